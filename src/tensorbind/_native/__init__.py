@@ -1,0 +1,1 @@
+"""The binding to the C API: the only package that handles pointers."""

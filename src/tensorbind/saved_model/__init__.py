@@ -1,0 +1,1 @@
+"""Locating, inspecting and loading SavedModels. Its public names are exported by `tensorbind`."""

@@ -1,0 +1,56 @@
+"""Running other processes from tests: official TensorFlow as the oracle, and fresh interpreters."""
+
+import fcntl
+import hashlib
+import importlib.metadata
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+_CACHE = REPOSITORY / ".oracle_cache"
+_QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
+
+
+def run_python(program, *arguments, env=None, timeout=240, check=True):
+    """Run source text, or a script given as a Path, in a new interpreter."""
+    source = [program] if isinstance(program, Path) else ["-c", textwrap.dedent(program)]
+    done = subprocess.run(
+        [sys.executable, *source, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        env={**os.environ, **(env or {})},
+    )
+    assert not check or done.returncode == 0, f"exit {done.returncode}\n{done.stderr[-4000:]}"
+    return done
+
+
+def run_official(program, *arguments, timeout=280):
+    """Run a program that imports the tensorflow package, and return what it printed."""
+    return run_python(program, *arguments, env=_QUIET, timeout=timeout).stdout
+
+
+def made_by_official(script, *inputs):
+    """The folder that `python script FOLDER` fills. Treat it as read-only.
+
+    Importing tensorflow takes seconds, so the folder is kept until the script, one of the other
+    files in `inputs`, or the TensorFlow version changes.
+    """
+    digest = hashlib.sha256(importlib.metadata.version("tensorflow").encode())
+    for path in (script, *inputs):
+        digest.update(path.read_bytes())
+    folder = _CACHE / f"{script.stem}-{digest.hexdigest()[:12]}"
+    _CACHE.mkdir(exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            partial = folder.with_suffix(".partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            run_official(script, partial)
+            partial.rename(folder)
+    return folder
