@@ -1,0 +1,125 @@
+"""Find a model's folder from whichever path its user has."""
+
+import os
+import re
+import shutil
+import weakref
+from pathlib import Path
+from typing import Self
+
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+from tensorbind.saved_model import _wrong_kind
+from tensorbind.saved_model._files import GRAPH_FILES, graph_file, head, reading, shown
+from tensorbind.saved_model._read import choose_meta_graph, read_saved_model
+
+__all__ = ["ModelFolder", "choose_meta_graph", "locate", "read_saved_model"]
+
+
+class ModelFolder:
+    """The folder that holds a model's graph file. Closing deletes it if it was unpacked."""
+
+    def __init__(self, path: Path, scratch: Path | None = None) -> None:
+        self.path = path
+        self._cleanup = weakref.finalize(self, _remove, scratch, os.getpid()) if scratch else None
+
+    def close(self) -> None:
+        if self._cleanup is not None:
+            self._cleanup()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"ModelFolder({str(self.path)!r})"
+
+
+def _remove(scratch: Path, owner: int) -> None:
+    # A forked child inherits the finalizer while its parent is still using the files.
+    if os.getpid() == owner:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def locate(path: str | os.PathLike[str]) -> ModelFolder:
+    """Find the model at a folder, a graph file, a parent of numbered versions or an archive."""
+    given = _as_path(path)
+    with reading(given):
+        if given.is_dir():
+            if folder := _model_in(given):
+                return ModelFolder(folder)
+            raise _wrong_kind.of_folder(given, shown(given))
+        if not given.exists():
+            raise _wrong_kind.of_missing(given)
+        if not given.is_file():
+            raise InvalidArgumentError(f"{shown(given)} is neither a regular file nor a folder.")
+        if given.name in GRAPH_FILES:
+            return ModelFolder(given.parent)
+        start = head(given)
+        if start.startswith(b"PK"):
+            return _unpacked(given, zipped=True)
+        if start.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or start[257:262] == b"ustar":
+            return _unpacked(given, zipped=False)
+        raise _wrong_kind.of_file(given, shown(given))
+
+
+def _as_path(path: object) -> Path:
+    text = os.fspath(path) if isinstance(path, str | os.PathLike) else path
+    if not isinstance(text, str):
+        raise InvalidTypeError(
+            f"Expected the model's path as a str or a pathlib.Path, got {type(path).__name__}."
+        )
+    if not text or "\0" in text:
+        raise InvalidArgumentError(f"Expected the path of a SavedModel, got {text[:100]!r}.")
+    # pathlib folds "gs://bucket" into "gs:/bucket".
+    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", text) and not os.path.exists(text):
+        raise InvalidArgumentError(
+            f"{shown(text)} is a URL, and tensorbind reads only local files. "
+            "Download the model, then pass its folder or archive."
+        )
+    if not os.path.lexists(text):
+        text = os.path.expanduser(text)
+    with reading(text):
+        return Path(text).absolute()
+
+
+def _model_in(folder: Path) -> Path | None:
+    if graph_file(folder):
+        return folder
+    versions = [child for child in folder.iterdir() if re.fullmatch(r"[0-9]+", child.name)]
+    versions.sort(key=lambda child: (int(child.name), child.name), reverse=True)
+    return next((child for child in versions if graph_file(child)), None)
+
+
+def _unpacked(archive: Path, *, zipped: bool) -> ModelFolder:
+    import tempfile
+
+    from tensorbind.saved_model import _archive
+
+    scratch = Path(tempfile.mkdtemp(prefix="tensorbind-")).absolute()
+    model = ModelFolder(scratch, scratch)
+    try:
+        (_archive.unpack_zip if zipped else _archive.unpack_tar)(archive, scratch)
+        while (found := _model_in(model.path)) is None:
+            children = _wrapped(model.path)
+            if len(children) != 1:
+                raise _wrong_kind.of_folder(model.path, f"The archive {shown(archive)}")
+            model.path = children[0]
+        model.path = found
+    except BaseException:
+        model.close()
+        raise
+    return model
+
+
+def _wrapped(folder: Path) -> list[Path]:
+    """The subfolders worth descending into: those that lead to a model, else a lone wrapper."""
+    children = list(folder.iterdir())
+    if len(children) == 1 and children[0].is_dir():
+        return children
+    return [
+        child
+        for child in children
+        if any(name in GRAPH_FILES for _, _, names in os.walk(child) for name in names)
+    ]

@@ -1,0 +1,194 @@
+"""Say what a path holds when it is not a SavedModel, and what to do about it."""
+
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+
+import tensorbind.proto as proto
+from tensorbind.errors import (
+    DataLossError,
+    InvalidArgumentError,
+    PathNotFoundError,
+    TensorbindError,
+)
+from tensorbind.saved_model._files import (
+    COPY_AGAIN,
+    GRAPH_FILES,
+    head,
+    listed,
+    refuse_placeholder,
+    shown,
+)
+
+_EXPORT = (
+    'Convert it with Keras: `model = keras.models.load_model(path)`, `model.export("folder")`.'
+)
+_REBUILD = (
+    "It holds weights but nothing to run. Restore it with the code that built the model, then "
+    "save that with `model.export` (Keras) or `tf.saved_model.save`."
+)
+_ORIGINAL = "ask for the SavedModel that it was converted from."
+
+_KERAS = ("a Keras model (.keras)", _EXPORT)
+_HDF5 = ("a Keras HDF5 file (.h5)", _EXPORT)
+_WEIGHTS = ("a Keras weights file (.weights.h5)", _REBUILD)
+_TFLITE = ("a TensorFlow Lite model (.tflite)", f"Run it with LiteRT, or {_ORIGINAL}")
+_ONNX = ("an ONNX model (.onnx)", f"Run it with ONNX Runtime, or {_ORIGINAL}")
+_TFJS = ("a TensorFlow.js model", f"Run it with TensorFlow.js, or {_ORIGINAL}")
+_TORCH = ("a PyTorch model", "Run it with PyTorch.")
+_CHECKPOINT = ("a TensorFlow checkpoint", _REBUILD)
+_FROZEN = ("a frozen graph (GraphDef)", "Run it with `tb.Session(tb.Graph.load(path))`.")
+_RENAMED = (
+    "a SavedModel's graph under another name",
+    "Name it saved_model.pb (saved_model.pbtxt if it is text), beside its variables folder.",
+)
+_BY_SUFFIX = {
+    ".keras": _KERAS,
+    ".h5": _HDF5,
+    ".hdf5": _HDF5,
+    ".tflite": _TFLITE,
+    ".onnx": _ONNX,
+    ".pt": _TORCH,
+    ".pth": _TORCH,
+    ".ckpt": _CHECKPOINT,
+    ".index": _CHECKPOINT,
+    ".meta": _CHECKPOINT,
+}
+_EXPECTED = "Expected a folder with saved_model.pb, or a .tar.gz or .zip of one."
+_SNIFF_BYTES = 2**28
+
+_Kind = tuple[str, str]
+
+
+def _error(label: str, kind: _Kind, verb: str = "is") -> TensorbindError:
+    what, remedy = kind
+    if kind is _RENAMED:
+        return InvalidArgumentError(f"{label} {verb} {what}. {remedy}")
+    return InvalidArgumentError(f"{label} {verb} {what}, not a SavedModel. {remedy}")
+
+
+def of_missing(path: Path) -> TensorbindError:
+    if Path(f"{path}.index").is_file():
+        return _error(shown(path), _CHECKPOINT, "is the prefix of")
+    if path.is_symlink():
+        return PathNotFoundError(f"{shown(path)} is a link to something that does not exist.")
+    return PathNotFoundError(f"{shown(path)} does not exist. {_EXPECTED}")
+
+
+def of_zip(names: Collection[str], label: str) -> TensorbindError | None:
+    """The error for another format that is a zip file underneath, if this is one."""
+    if any(name.endswith(GRAPH_FILES) for name in names):
+        return None
+    if _is_keras(names):
+        return _error(label, _KERAS)
+    if any(name.endswith("/data.pkl") for name in names):
+        return _error(label, _TORCH)
+    return None
+
+
+def of_file(path: Path, label: str) -> TensorbindError:
+    start = head(path)
+    refuse_placeholder(start, label)
+    if error := _part_of_model(path, label):
+        return error
+    if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        return DataLossError(f"{label} is a web page, saved in place of the model. {COPY_AGAIN}")
+    if kind := _kind_of(path):
+        return _error(label, kind)
+    if path.name.endswith((".zip", ".tar", ".tgz", ".tar.gz")):
+        return DataLossError(f"{label} is named like an archive but is not one. {COPY_AGAIN}")
+    return InvalidArgumentError(f"{label} is not a SavedModel. {_EXPECTED}")
+
+
+def of_graph_bytes(data: bytes, label: str) -> TensorbindError | None:
+    """The error for another kind of model that was renamed to saved_model.pb, if this is one."""
+    kind = _by_magic(data[:8]) or (_FROZEN if _is_graph_def(data) else None)
+    return _error(label, kind) if kind else None
+
+
+def of_folder(folder: Path, label: str) -> TensorbindError:
+    children = sorted(folder.iterdir())
+    names = [child.name for child in children]
+    if not names:
+        return PathNotFoundError(f"{label} is empty. {_EXPECTED}")
+    if error := _part_of_model(folder, label):
+        return error
+    inside = sorted(
+        {
+            str(found.parent.relative_to(folder))
+            for pattern in ("*/saved_model.pb*", "*/*/saved_model.pb*")
+            for found in islice(folder.glob(pattern), 50)
+        }
+    )
+    if inside:
+        return PathNotFoundError(
+            f"{label} has no saved_model.pb of its own. Pass the folder of one of the models "
+            f"inside it: {listed(inside)}."
+        )
+    if _is_keras(names):
+        return _error(label, _KERAS, "holds")
+    for child in children[:200]:
+        if child.name in GRAPH_FILES and child.is_symlink():
+            return of_missing(child)
+        if child.is_file() and (kind := _kind_of(child)):
+            return _error(f"{label} holds {shown(child.name, 60)}, which", kind)
+    return PathNotFoundError(
+        f"{label} has no saved_model.pb or saved_model.pbtxt, and no numbered version that has. "
+        f"It holds: {listed(names)}."
+    )
+
+
+def _part_of_model(path: Path, label: str) -> TensorbindError | None:
+    owner = path.parent
+    if owner.name in ("variables", "assets"):
+        owner = owner.parent
+    elif path.name not in ("variables", "assets", "fingerprint.pb", "keras_metadata.pb"):
+        return None
+    if not any((owner / name).is_file() for name in GRAPH_FILES):
+        return None
+    return InvalidArgumentError(f"{label} is only part of a SavedModel. Pass {shown(owner)}.")
+
+
+def _is_keras(names: Collection[str]) -> bool:
+    return "config.json" in names and any(name.startswith("model.weights.") for name in names)
+
+
+def _by_magic(start: bytes) -> _Kind | None:
+    if start.startswith(b"\x89HDF"):
+        return _HDF5
+    return _TFLITE if start[4:8] == b"TFL3" else None
+
+
+def _kind_of(path: Path) -> _Kind | None:
+    name = path.name.lower()
+    if name.endswith(".weights.h5"):
+        return _WEIGHTS
+    if name == "checkpoint" or ".data-0" in name:
+        return _CHECKPOINT
+    suffix = path.suffix.lower()
+    if kind := _by_magic(head(path)) or _BY_SUFFIX.get(suffix):
+        return kind
+    if suffix not in (".json", ".pb", ".pbtxt") or path.stat().st_size > _SNIFF_BYTES:
+        return None
+    data = path.read_bytes()
+    if suffix == ".json":
+        return _TFJS if b'"weightsManifest"' in data else None
+    if suffix == ".pbtxt":
+        return _RENAMED if b"meta_graphs" in data else _FROZEN if b"node" in data else None
+    if _is_graph_def(data):
+        return _FROZEN
+    try:
+        graphs = proto.SavedModel.FromString(data).meta_graphs
+    except DecodeError:
+        return None
+    return _RENAMED if any(graph.graph_def.node for graph in graphs) else None
+
+
+def _is_graph_def(data: bytes) -> bool:
+    try:
+        nodes = proto.GraphDef.FromString(data).node
+    except DecodeError:
+        return False
+    return bool(nodes and nodes[0].op)
