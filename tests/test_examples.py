@@ -1,0 +1,33 @@
+import json
+import re
+
+import numpy as np
+
+import tensorbind as tb
+from tests.support import REPOSITORY, run_python
+
+EXAMPLES = REPOSITORY / "examples"
+DIGITS = EXAMPLES / "digits"
+LABELS = json.loads((DIGITS / "labels.json").read_text())
+
+
+def test_the_demo_draws_the_digits_and_reads_them_correctly():
+    done = run_python(EXAMPLES / "run_model.py")
+    assert [int(digit) for digit in re.findall(r"Predicted: (\d)", done.stdout)] == LABELS
+    assert "##" in done.stdout
+    assert done.stderr == ""
+
+
+def test_the_json_input_holds_the_same_digits():
+    inputs = json.loads((DIGITS / "images.json").read_text())
+    np.testing.assert_array_equal(inputs["image"], np.load(DIGITS / "images.npy"))
+    with tb.load(DIGITS / "model") as model:
+        result = model(inputs)
+    assert result["digit"].tolist() == LABELS
+    np.testing.assert_allclose(result["probabilities"].sum(axis=1), 1, rtol=1e-5)
+
+
+def test_the_committed_model_is_small_and_names_no_source_file():
+    files = [path.read_bytes() for path in (DIGITS / "model").rglob("*") if path.is_file()]
+    assert 0 < sum(map(len, files)) < 100_000
+    assert not any(re.search(rb"site-packages|\w\.py\b", data) for data in files)
