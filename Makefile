@@ -1,0 +1,58 @@
+# Needs only make and Python 3.11 or later. To choose the interpreter: make PYTHON=python3.12 demo
+PYTHON ?= python3
+BIN := .venv/bin
+ENGINES := .venv-engines
+# Byte-compiling all of TensorFlow is slow, and Python compiles what it does import on first use.
+PIP_INSTALL := -m pip install --disable-pip-version-check --no-compile
+SITE_PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
+
+.PHONY: help demo dev test lint bench bench-engines
+
+help:
+	@echo "make demo           install into .venv and run the example model"
+	@echo "make test           run the tests (pytest options go in ARGS)"
+	@echo "make lint           check style, types and import layers"
+	@echo "make bench          measure against official TensorFlow (options go in ARGS)"
+	@echo "make bench-engines  add ONNX Runtime and OpenVINO to the benchmarks"
+
+demo: .venv/.installed
+	$(BIN)/python examples/run_model.py
+
+dev: .venv/.installed-dev
+
+test: dev
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict src
+	$(BIN)/lint-imports
+
+bench: .venv/.installed
+	$(BIN)/python -m benchmarks.inference $(ARGS)
+
+bench-engines: $(ENGINES)/.installed
+
+# pip is the last thing that venv writes, so an interrupted setup is done again.
+$(BIN)/pip:
+	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11))" || \
+		{ echo "Python 3.11 or later is needed: make PYTHON=/path/to/python"; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python $(PIP_INSTALL) -e .
+	touch $@
+
+.venv/.installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/python $(PIP_INSTALL) -e ".[dev]"
+	touch .venv/.installed $@
+
+# A second environment, so that the converters' version pins cannot change .venv. It reads .venv's
+# packages, since tf2onnx needs TensorFlow, but pip never modifies what lies outside it.
+$(ENGINES)/.installed: benchmarks/engines.txt | .venv/.installed
+	$(BIN)/python -m venv $(ENGINES)
+	$(BIN)/python $(SITE_PACKAGES) > "$$($(ENGINES)/bin/python $(SITE_PACKAGES))/project.pth"
+	$(ENGINES)/bin/python $(PIP_INSTALL) -r benchmarks/engines.txt
+	$(ENGINES)/bin/python -m pip uninstall --yes openvino-telemetry
+	touch $@
