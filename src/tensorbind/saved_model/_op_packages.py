@@ -1,0 +1,173 @@
+"""Which pip package defines an op, and where its libraries are, without importing the package."""
+
+import mmap
+import os
+import re
+import sys
+from collections.abc import Iterable
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import NamedTuple
+
+from tensorbind.saved_model._files import GRAPH_FILES
+
+
+class _Package(NamedTuple):
+    name: str
+    module: str
+    libraries: tuple[str, ...]  # Globs; the package's other shared libraries extend Python.
+    prefixes: tuple[str, ...]
+    ops: str = ""
+
+    def defines(self, op: str) -> bool:
+        return op in self.ops.split() or op.startswith(self.prefixes)
+
+
+_PACKAGES = (
+    _Package(
+        "tensorflow-text",
+        "tensorflow_text",
+        ("python/ops/*.so", "python/metrics/*.so", "python/ops/*.dylib", "python/metrics/*.dylib"),
+        ("TFText>", "Sentencepiece"),
+        """CaseFoldUTF8 ConstrainedSequence FastBertNormalize FastWordpieceTokenizeWithOffsets
+        FindSourceOffsets MaxSpanningTree NormalizeUTF8 NormalizeUTF8WithOffsetsMap PhraseTokenize
+        RegexSplitWithOffsets RougeL SentenceFragments SentenceFragmentsV2
+        SplitMergeTokenizeWithOffsets TokenizerFromLogits UnicodeScriptTokenizeWithOffsets
+        WhitespaceTokenizeWithOffsets WordpieceTokenizeWithOffsets""",
+    ),
+    _Package(
+        "tensorflow-decision-forests",
+        "tensorflow_decision_forests",
+        ("tensorflow/ops/inference/*.so", "tensorflow/ops/training/*.so"),
+        ("SimpleML",),
+    ),
+    _Package("tensorflow-io", "tensorflow_io", ("python/ops/libtensorflow_io.so",), ("IO>",)),
+    _Package("tensorflow-addons", "tensorflow_addons", ("custom_ops/*/*.so",), ("Addons>",)),
+    _Package(
+        "tensorflow-compression",
+        "tensorflow_compression",
+        ("cc/*.so",),
+        ("EntropyDecode", "EntropyEncode", "UnboundedIndexRange", "RunLengthGamma"),
+        """CreateRangeDecoder CreateRangeEncoder PmfToQuantizedCdf RangeDecode RangeEncode
+        RunLengthDecode RunLengthEncode StochasticRound Y4MDataset""",
+    ),
+    _Package("scann", "scann", ("scann_ops/cc/_scann_ops.so",), ("Scann>", "Addons>Scann")),
+)
+
+# Ops of TensorFlow 1's tf.contrib, which no package defines under these names any more.
+_CONTRIB = frozenset(
+    """AdjustHsvInYiq BipartiteMatch DecisionTreeResourceHandleOp FertileStatsResourceHandleOp
+    GatherTree GradientTreesPrediction ImageConnectedComponents ImageProjectiveTransform
+    PeriodicResample Resampler SparseFeatureCross SparseFeatureCrossV2 TreePredictionsV4""".split()  # noqa: SIM905
+)
+
+
+class OpPackage(NamedTuple):
+    """An installed package of ops. `requires` is its TensorFlow requirement, if it states one."""
+
+    name: str
+    version: str
+    requires: str | None
+    libraries: tuple[Path, ...]
+
+
+def package_for(op: str) -> str | None:
+    """The pip package that defines an op, or None for TensorFlow's own ops and unheard-of ones."""
+    package = _owner(op)
+    return package.name if package else None
+
+
+def is_contrib(op: str) -> bool:
+    """Whether the op went away with `tf.contrib`."""
+    return op in _CONTRIB
+
+
+def installed_libraries(ops: Iterable[str]) -> dict[Path, list[str]]:
+    """The libraries of installed packages that define these ops. Each op is under one at most."""
+    wanted: dict[_Package, list[str]] = {}
+    for op in sorted(set(ops)):
+        if package := _owner(op):
+            wanted.setdefault(package, []).append(op)
+    found: dict[Path, list[str]] = {}
+    for package, names in wanted.items():
+        folder = _folder(package)
+        offers = {path: _names_in(path, names) for path in _libraries(package, folder)}
+        taken: set[str] = set()
+        # Registering an op twice breaks it, so of overlapping libraries only the fullest is used.
+        for path, defined in sorted(offers.items(), key=lambda offer: -len(offer[1])):
+            if defined and taken.isdisjoint(defined):
+                found[path] = defined
+                taken.update(defined)
+    return found
+
+
+def installed_op_packages() -> list[OpPackage]:
+    """Every known package of ops that is installed."""
+    return [found for package in _PACKAGES if (found := installed_op_package(package.name))]
+
+
+def installed_op_package(name: str) -> OpPackage | None:
+    """The package that `package_for` named, if it is installed."""
+    package = next(package for package in _PACKAGES if package.name == name)
+    folder = _folder(package)
+    if folder is None:
+        return None
+    from importlib import metadata
+
+    version, requires = "unknown", None
+    for distribution in metadata.distributions(name=name, path=[str(folder.parent)]):
+        version = distribution.version
+        # One without a marker comes first: tensorflow-io states its TensorFlow only as an extra.
+        for line in sorted(distribution.requires or (), key=lambda line: ";" in line):
+            if requires is None and re.match(r"tensorflow\s*[(<>=~!]", line):
+                requires = re.sub(r"[\s()]", "", line.partition(";")[0])
+    return OpPackage(name, version, requires, _libraries(package, folder))
+
+
+def _owner(op: str) -> _Package | None:
+    # Backwards, so that scann's old names are claimed before those of tensorflow-addons.
+    return next((package for package in reversed(_PACKAGES) if package.defines(op)), None)
+
+
+def _folder(package: _Package) -> Path | None:
+    spec = PathFinder.find_spec(package.module, _trusted_paths())
+    return Path(spec.origin).parent if spec and spec.origin else None
+
+
+def _trusted_paths() -> list[str]:
+    """The import path, less the places where a downloaded model could have put a library."""
+    try:
+        here = os.getcwd()
+    except OSError:
+        here = None
+    # Packages installed beside this one are as trusted as it is, wherever that may be.
+    beside = os.path.realpath(Path(__file__).parents[2])
+    return [
+        path
+        for path in (os.path.realpath(entry) for entry in sys.path if os.path.isabs(entry))
+        if path == beside
+        or (path != here and not any(os.path.exists(f"{path}/{name}") for name in GRAPH_FILES))
+    ]
+
+
+def _libraries(package: _Package, folder: Path | None) -> tuple[Path, ...]:
+    if folder is None:
+        return ()
+    return tuple(path for pattern in package.libraries for path in sorted(folder.glob(pattern)))
+
+
+def _names_in(library: Path, names: list[str]) -> list[str]:
+    """The names that are whole C strings in a library, as the names of its ops are."""
+    try:
+        with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            # A pattern finds a literal several times faster than `find` does among so many zeros.
+            return [
+                name
+                for name in names
+                if any(
+                    not data[match.start() - 1 : match.start()].isalnum()
+                    for match in re.finditer(re.escape(name.encode()) + b"\0", data)
+                )
+            ]
+    except (OSError, ValueError):  # Unreadable or empty: it defines nothing that we could load.
+        return []
