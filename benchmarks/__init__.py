@@ -1,0 +1,1 @@
+"""Speed measurements. Run them from the repository root: python -m benchmarks.inference"""

@@ -1,0 +1,63 @@
+"""One inference call in each engine, written as its users would write it: NumPy in and out."""
+
+import numpy as np
+
+
+def _input(sample, batch):
+    """`sample` is a .npy file, or the Python type ("str" or "bytes") of strings to make."""
+    if sample not in ("str", "bytes"):
+        return np.load(sample).repeat(batch, axis=0)
+    words = [f"word {i} " * (1 + i % 5) for i in range(batch)]
+    return words if sample == "str" else np.array([word.encode() for word in words], dtype=object)
+
+
+def tensorbind(path, sample, batch):
+    import tensorbind as tb
+
+    x = _input(sample, batch)
+    model = tb.load(path)
+    return lambda: list(model(x=x).values())
+
+
+def official(path, sample, batch):
+    import tensorflow as tf
+
+    x = _input(sample, batch)
+    model = tf.saved_model.load(path)
+    serve = model.signatures["serving_default"]
+
+    def call(_owner_of_the_variables=model):
+        return [value.numpy() for _, value in sorted(serve(x=tf.constant(x)).items())]
+
+    return call
+
+
+def onnxruntime(path, sample, batch):
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    x = _input(sample, batch)
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    name = session.get_inputs()[0].name
+    return lambda: session.run(None, {name: x})
+
+
+def openvino(path, sample, batch):
+    x = _input(sample, batch)
+    core = import_openvino().Core()
+    model = core.read_model(path)
+    model.reshape(list(x.shape))
+    # On some processors the default is bfloat16, which is a different computation.
+    compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    request = compiled.create_infer_request()
+    return lambda: list(request.infer([x]).values())
+
+
+def import_openvino():
+    from importlib.util import find_spec
+
+    if find_spec("openvino_telemetry"):
+        raise RuntimeError("openvino-telemetry would report this run: uninstall it first")
+    import openvino
+
+    return openvino

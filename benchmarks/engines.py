@@ -1,0 +1,83 @@
+"""The engines to compare, and the converted copies of the models that some of them need.
+
+To convert ahead of a run: python -m benchmarks.engines [MODEL ...]
+"""
+
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from benchmarks import harness, models
+
+LABELS = {
+    "official": "TensorFlow",
+    "tensorbind": "tensorbind",
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+}
+_PYTHON = str(harness.ROOT / ".venv-engines" / "bin" / "python")
+_CONVERSION_SECONDS = 600
+_TO_OPENVINO = """
+import sys
+from benchmarks._workloads import import_openvino
+openvino = import_openvino()
+openvino.save_model(openvino.convert_model(sys.argv[1]), sys.argv[2], compress_to_fp16=False)
+"""
+# For each engine: the file that it reads, and Python's arguments for making it.
+_CONVERTERS = {
+    "onnxruntime": (
+        "model.onnx",
+        lambda source, file: ["-m", "tf2onnx.convert", "--saved-model", source, "--output", file],
+    ),
+    "openvino": ("model.xml", lambda source, file: ["-c", _TO_OPENVINO, source, file]),
+}
+
+
+@cache
+def version(engine: str) -> str | None:
+    """The version of an optional engine, or None if `make bench-engines` has not installed it."""
+    found = harness.ROOT.glob(f".venv-engines/lib/*/site-packages/{engine}-*.dist-info")
+    return next((path.stem.split("-")[1] for path in found), None)
+
+
+def installed() -> list[str]:
+    return [engine for engine in LABELS if engine not in _CONVERTERS or version(engine)]
+
+
+def workload(engine: str, model: str, batch: int) -> harness.Workload:
+    """One call of a model in an engine. Raises ChildFailed if the model cannot be converted."""
+    target = f"benchmarks._workloads:{engine}"
+    arguments = {"path": models.saved_model(model), "sample": models.sample(model), "batch": batch}
+    if engine not in _CONVERTERS:
+        return harness.Workload(target, arguments)
+    return harness.Workload(target, {**arguments, "path": _converted(engine, model)}, _PYTHON)
+
+
+def _converted(engine: str, model: str) -> Path:
+    file, arguments = _CONVERTERS[engine]
+    folder = models.FOLDER / f"{model}.{engine}-{version(engine)}"
+    if not folder.exists():
+        harness.progress(f"Converting {model} for {LABELS[engine]} (once)")
+        with tempfile.TemporaryDirectory(dir=models.FOLDER) as scratch:
+            partial = Path(scratch, "converted")
+            partial.mkdir()
+            command = [_PYTHON, *arguments(models.saved_model(model), partial / file)]
+            try:
+                harness.run(command, _CONVERSION_SECONDS)
+            except harness.ChildFailed as error:
+                # A failure can take as long as a success. Deleting the folder tries again.
+                (partial / "failure.txt").write_text(str(error))
+            partial.rename(folder)
+    if (folder / "failure.txt").exists():
+        raise harness.ChildFailed(f"conversion: {(folder / 'failure.txt').read_text()}")
+    return folder / file
+
+
+if __name__ == "__main__":
+    for name in models.named(sys.argv[1:]):
+        for each in installed():
+            try:
+                workload(each, name, batch=1)
+            except harness.ChildFailed as failure:
+                harness.progress(f"{name} in {LABELS[each]}: {failure}")
