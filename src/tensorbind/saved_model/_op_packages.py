@@ -18,6 +18,7 @@ class _Package(NamedTuple):
     libraries: tuple[str, ...]  # Globs; the package's other shared libraries extend Python.
     prefixes: tuple[str, ...]
     ops: str = ""
+    slim: "_Package | None" = None  # A smaller package of the same ops, used in preference.
 
     def defines(self, op: str) -> bool:
         return op in self.ops.split() or op.startswith(self.prefixes)
@@ -40,6 +41,7 @@ _PACKAGES = (
         "tensorflow_decision_forests",
         ("tensorflow/ops/inference/*.so", "tensorflow/ops/training/*.so"),
         ("SimpleML",),
+        slim=_Package("ydf-tf", "ydf_tf", ("inference.so",), ()),
     ),
     _Package("tensorflow-io", "tensorflow_io", ("python/ops/libtensorflow_io.so",), ("IO>",)),
     _Package("tensorflow-addons", "tensorflow_addons", ("custom_ops/*/*.so",), ("Addons>",)),
@@ -50,6 +52,7 @@ _PACKAGES = (
         ("EntropyDecode", "EntropyEncode", "UnboundedIndexRange", "RunLengthGamma"),
         """CreateRangeDecoder CreateRangeEncoder PmfToQuantizedCdf RangeDecode RangeEncode
         RunLengthDecode RunLengthEncode StochasticRound Y4MDataset""",
+        _Package("tensorflow-compression-ops", "tensorflow_compression_ops", ("cc/*.so",), ()),
     ),
     _Package("scann", "scann", ("scann_ops/cc/_scann_ops.so",), ("Scann>", "Addons>Scann")),
 )
@@ -77,6 +80,12 @@ def package_for(op: str) -> str | None:
     return package.name if package else None
 
 
+def alternative_for(op: str) -> str | None:
+    """A second pip package that defines the op, if there is one."""
+    package = _owner(op)
+    return package.slim.name if package and package.slim else None
+
+
 def is_contrib(op: str) -> bool:
     """Whether the op went away with `tf.contrib`."""
     return op in _CONTRIB
@@ -86,7 +95,7 @@ def installed_libraries(ops: Iterable[str]) -> dict[Path, list[str]]:
     """The libraries of installed packages that define these ops. Each op is under one at most."""
     wanted: dict[_Package, list[str]] = {}
     for op in sorted(set(ops)):
-        if package := _owner(op):
+        if package := _provider(op):
             wanted.setdefault(package, []).append(op)
     found: dict[Path, list[str]] = {}
     for package, names in wanted.items():
@@ -103,30 +112,40 @@ def installed_libraries(ops: Iterable[str]) -> dict[Path, list[str]]:
 
 def installed_op_packages() -> list[OpPackage]:
     """Every known package of ops that is installed."""
-    return [found for package in _PACKAGES if (found := installed_op_package(package.name))]
+    every = [each for package in _PACKAGES for each in (package, package.slim) if each]
+    return [found for package in every if (found := _describe(package))]
 
 
-def installed_op_package(name: str) -> OpPackage | None:
-    """The package that `package_for` named, if it is installed."""
-    package = next(package for package in _PACKAGES if package.name == name)
+def installed_package_for(op: str) -> OpPackage | None:
+    """The installed package that `installed_libraries` searches for this op."""
+    package = _provider(op)
+    return _describe(package) if package else None
+
+
+def _describe(package: _Package) -> OpPackage | None:
     folder = _folder(package)
     if folder is None:
         return None
     from importlib import metadata
 
     version, requires = "unknown", None
-    for distribution in metadata.distributions(name=name, path=[str(folder.parent)]):
+    for distribution in metadata.distributions(name=package.name, path=[str(folder.parent)]):
         version = distribution.version
-        # One without a marker comes first: tensorflow-io states its TensorFlow only as an extra.
+        # One without a marker comes first: some state their TensorFlow only as an extra.
         for line in sorted(distribution.requires or (), key=lambda line: ";" in line):
             if requires is None and re.match(r"tensorflow\s*[(<>=~!]", line):
                 requires = re.sub(r"[\s()]", "", line.partition(";")[0])
-    return OpPackage(name, version, requires, _libraries(package, folder))
+    return OpPackage(package.name, version, requires, _libraries(package, folder))
 
 
 def _owner(op: str) -> _Package | None:
     # Backwards, so that scann's old names are claimed before those of tensorflow-addons.
     return next((package for package in reversed(_PACKAGES) if package.defines(op)), None)
+
+
+def _provider(op: str) -> _Package | None:
+    package = _owner(op)
+    return package.slim if package and package.slim and _folder(package.slim) else package
 
 
 def _folder(package: _Package) -> Path | None:
@@ -160,14 +179,6 @@ def _names_in(library: Path, names: list[str]) -> list[str]:
     """The names that are whole C strings in a library, as the names of its ops are."""
     try:
         with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-            # A pattern finds a literal several times faster than `find` does among so many zeros.
-            return [
-                name
-                for name in names
-                if any(
-                    not data[match.start() - 1 : match.start()].isalnum()
-                    for match in re.finditer(re.escape(name.encode()) + b"\0", data)
-                )
-            ]
+            return [name for name in names if data.find(b"\0%b\0" % name.encode()) >= 0]
     except (OSError, ValueError):  # Unreadable or empty: it defines nothing that we could load.
         return []

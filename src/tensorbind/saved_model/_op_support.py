@@ -1,0 +1,175 @@
+"""Check that this runtime can run a graph's ops, loading installed op libraries where it cannot."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+import tensorbind.proto as proto
+from tensorbind.core._libraries import load_library
+from tensorbind.core._registry import has_kernel, op_def, runtime_version
+from tensorbind.errors import MissingOpError, TensorbindError
+from tensorbind.saved_model import _op_packages
+from tensorbind.saved_model._files import listed, shown
+from tensorbind.saved_model._op_usage import OpUsage
+
+__all__ = ["OpUsage", "check_attributes", "explain", "unusable_ops"]
+
+_REWRITTEN = frozenset({"AccumulateNV2"})  # Replaced by other ops before a graph runs.
+_PYTHON_CALLS = frozenset({"EagerPyFunc", "PyFunc", "PyFuncStateless"})
+_MESSAGE_LIMIT = 500  # Leaves a caller room to say which signature it was.
+
+
+def unusable_ops(graph_def: proto.GraphDef) -> dict[str, str]:
+    """Each op type in a graph or its functions that cannot run here, with the reason and remedy.
+
+    Ops with the same cause get the same sentence, so that `explain` can group them.
+    """
+    usage = OpUsage(graph_def)
+    ops = usage.all_ops()
+    problems = _load_installed({op for op in ops if op_def(op) is None})
+    bare = {op for op in ops - problems.keys() - _REWRITTEN if not has_kernel(op)}
+    if bare:
+        # XLA has kernels of its own, which the registry does not list until it first compiles.
+        problems.update({op: _no_kernel(op) for op in bare & usage.outside_xla()})
+    return dict(sorted(problems.items()))
+
+
+def _load_installed(unknown: set[str]) -> dict[str, str]:
+    failures: dict[str, str] = {}
+    for path, ops in _op_packages.installed_libraries(unknown).items():
+        try:
+            load_library(path)
+        except TensorbindError as error:
+            failures.update(dict.fromkeys(ops, _not_loadable(ops[0], error)))
+    return {op: failures.get(op) or _unknown(op) for op in unknown if op_def(op) is None}
+
+
+def _not_loadable(op: str, error: TensorbindError) -> str:
+    package = _op_packages.installed_package_for(op)
+    if package and package.requires and "built for" in str(error):
+        return (
+            f"{package.name} {package.version} is installed but cannot be loaded: it was built "
+            f"for {package.requires}, and this is TensorFlow {runtime_version()}. Install a "
+            "release that matches."
+        )
+    return shown(" ".join(str(error).split()), 380)
+
+
+def _unknown(op: str) -> str:
+    version = runtime_version()
+    if installed := _op_packages.installed_package_for(op):
+        return (
+            f"Not defined by the installed {installed.name} {installed.version}. Try "
+            f"`pip install -U {installed.name}`, or pass the library in `op_libraries=`."
+        )
+    if package := _op_packages.package_for(op):
+        other = _op_packages.alternative_for(op)
+        return (
+            f"Defined by a package that is not installed. Run `pip install {package}`"
+            f"{f' (or {other})' if other else ''}, in a release built for TensorFlow {version}."
+        )
+    if _op_packages.is_contrib(op):
+        return (
+            "Removed with TensorFlow 1's tf.contrib. Save the model again without it, or build "
+            f"the op for TensorFlow {version} and pass the library in `op_libraries=`."
+        )
+    return (
+        f"Unknown to TensorFlow {version}. For a custom op, pass its compiled library in "
+        "`op_libraries=`."
+    )
+
+
+def _no_kernel(op: str) -> str:
+    if op in _PYTHON_CALLS:
+        return (
+            "Calls Python code (tf.py_function or tf.numpy_function), which is not saved with a "
+            "model and has no kernel here. Save the model again with TensorFlow ops in its place."
+        )
+    if "TPU" in op or op.startswith(("Infeed", "Outfeed")):
+        return "Has no kernel in this runtime: it needs a TPU. Use a MetaGraph saved for the CPU."
+    return (
+        f"Has no kernel in this runtime (TensorFlow {runtime_version()}). Run the model with the "
+        "TensorFlow that saved it, or save it again without the op."
+    )
+
+
+def explain(problems: Mapping[str, str]) -> str:
+    """One short message for a result of `unusable_ops`, with a line for each remedy."""
+    groups: dict[str, list[str]] = {}
+    for op, reason in sorted(problems.items()):
+        groups.setdefault(reason, []).append(op)
+    count = f"{len(problems)} ops" if len(problems) != 1 else "an op"
+    message = f"The model needs {count} that cannot run here."
+    left_out: list[str] = []
+    for reason, ops in groups.items():
+        line = f"\n  {listed(ops, 130 // len(groups))}: {reason}"
+        if "\n" not in message or len(message + line) <= _MESSAGE_LIMIT - 60:
+            message += line
+        else:
+            left_out += ops
+    if left_out:
+        message = f"{message[: _MESSAGE_LIMIT - 60]}\n  Also: {listed(left_out, 30)}."
+    return message[:_MESSAGE_LIMIT]
+
+
+def check_attributes(meta_graph: proto.MetaGraphDef) -> None:
+    """Fit a model from a newer TensorFlow to this runtime in place, or raise if that is unsound.
+
+    The runtime ignores attributes that it does not know, and would compute something else.
+    """
+    info = meta_graph.meta_info_def
+    ours = runtime_version()
+    if _release(info.tensorflow_version) <= _release(ours):
+        return
+    versions = (
+        f"The model was saved by TensorFlow {shown(info.tensorflow_version, 40)}, and this "
+        f"runtime is TensorFlow {ours}"
+    )
+    remedy = f"Upgrade tensorbind and tensorflow, or save the model with TensorFlow {ours}."
+    needed = meta_graph.graph_def.versions.min_consumer
+    if needed > (supported := _graph_version()):
+        raise MissingOpError(
+            f"{versions}, which reads graphs up to version {supported} where the model needs "
+            f"{needed}. {remedy}"
+        )
+    defaults = {
+        (op.name, attr.name): attr.default_value
+        for op in info.stripped_op_list.op
+        for attr in op.attr
+        if attr.HasField("default_value")
+    }
+    for node, name in list(_unknown_attributes(meta_graph.graph_def)):
+        if defaults.get((node.op, name)) != node.attr[name]:
+            raise MissingOpError(
+                f"{versions}, whose {node.op} op lacks the attribute '{shown(name, 60)}' that "
+                f"node '{shown(node.name, 100)}' sets. {remedy}"
+            )
+        del node.attr[name]
+
+
+def _release(version: str) -> tuple[int, ...]:
+    """Major and minor numbers, since patch releases add no attributes; empty when unstated."""
+    match = re.match(r"([0-9]{1,9})\.([0-9]{1,9})", version)
+    return tuple(map(int, match.groups())) if match else ()
+
+
+def _graph_version() -> int:
+    from tensorbind.core._graph import Graph
+
+    with Graph() as graph:
+        return graph.to_proto().versions.producer
+
+
+def _unknown_attributes(graph_def: proto.GraphDef) -> Iterator[tuple[proto.NodeDef, str]]:
+    bodies: list[Iterable[proto.NodeDef]] = [graph_def.node]
+    bodies += [function.node_def for function in graph_def.library.function]
+    known: dict[str, set[str] | None] = {}
+    for nodes in bodies:
+        for node in nodes:
+            if node.op not in known:
+                definition = op_def(node.op)
+                known[node.op] = {attr.name for attr in definition.attr} if definition else None
+            if (names := known[node.op]) is not None:
+                # Names with a leading underscore are annotations, which no OpDef declares.
+                yield from (
+                    (node, name) for name in node.attr if name not in names and name[:1] != "_"
+                )
