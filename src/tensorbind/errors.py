@@ -35,9 +35,14 @@ __all__ = [
 
 
 class TensorbindError(Exception):
-    """The base of every error. `code` is the runtime's status code."""
+    """The base of every error.
+
+    `code` is the runtime's status code. Where the runtime raised the error, `native_message` is
+    its text in full.
+    """
 
     code: ClassVar[int] = 2
+    native_message: str | None = None
 
     def __str__(self) -> str:
         # KeyError would print the message in quotes, with its line breaks escaped.

@@ -1,0 +1,88 @@
+"""Arrays to native tensors and back."""
+
+import functools
+
+import numpy as np
+
+from tensorbind._native import dtypes, strings
+from tensorbind._native.dtypes import Array
+from tensorbind._native.runtime import Pointer, api, ffi
+from tensorbind._native.strings import Strings
+from tensorbind.errors import ResourceExhaustedError
+
+# What can be fed: a C-contiguous array of exactly the right dtype, or strings.
+Data = Array | Strings
+
+# Below this many bytes a copy costs less than the bookkeeping of sharing.
+SHARE_FROM = 1 << 16
+_ALIGNMENT = 64
+
+
+def is_worth_lending(data: Data) -> bool:
+    if isinstance(data, Strings):
+        return len(data.items) > strings.FEW
+    return data.nbytes >= SHARE_FROM and data.ctypes.data % _ALIGNMENT == 0
+
+
+def to_tensor(data: Data, dtype: int, lender: list[object] | None = None) -> Pointer:
+    """A new tensor, which the caller must delete.
+
+    With a `lender`, the tensor may point into memory that is appended to that list. The caller
+    keeps the list until nothing in the runtime refers to the tensor's contents any more.
+    """
+    if isinstance(data, Strings):
+        return strings.to_tensor(data, lender)
+    lib = api()
+    shape, size = data.shape, data.nbytes
+    if lender is not None and is_worth_lending(data):
+        lender.append(data)
+        # A Python deallocator could be called on a pool thread during shutdown. TF_Version takes
+        # no arguments and does nothing, so it serves as an empty one.
+        address, keep = ffi.cast("void*", data.ctypes.data), ffi.cast("void*", lib.TF_Version)
+        return lib.TF_NewTensor(dtype, shape, len(shape), address, size, keep, ffi.NULL)
+    tensor = lib.TF_AllocateTensor(dtype, shape, len(shape), size)
+    if size:
+        memory = lib.TF_TensorData(tensor) if tensor else None
+        if not memory:
+            lib.TF_DeleteTensor(tensor)
+            raise ResourceExhaustedError(f"no memory for {size} bytes; use smaller batches")
+        ffi.memmove(memory, _as_buffer(data), size)
+    return tensor
+
+
+def shape_of(tensor: Pointer) -> tuple[int, ...]:
+    lib = api()
+    return tuple([lib.TF_Dim(tensor, axis) for axis in range(lib.TF_NumDims(tensor))])
+
+
+def take_array(tensor: Pointer) -> Array:
+    """The tensor's value as a writable array that aliases nothing. Takes over the tensor."""
+    lib = api()
+    owned = True
+    try:
+        dtype, shape = lib.TF_TensorType(tensor), shape_of(tensor)
+        if dtype == dtypes.STRING:
+            return strings.to_array(tensor, shape)
+        element = dtypes.to_numpy(dtype)
+        size = lib.TF_TensorByteSize(tensor)
+        # MaybeMove fails for a buffer that a variable, a constant or the caller also holds.
+        if size >= SHARE_FROM and lib.TF_TensorMaybeMove(tensor):
+            memory = ffi.gc(lib.TF_TensorData(tensor), functools.partial(_delete, tensor))
+            owned = False
+            return np.frombuffer(ffi.buffer(memory, size), element).reshape(shape)
+        array = np.empty(shape, element)
+        if array.size:
+            ffi.memmove(_as_buffer(array), lib.TF_TensorData(tensor), array.nbytes)
+        return array
+    finally:
+        if owned:
+            lib.TF_DeleteTensor(tensor)
+
+
+def _delete(tensor: Pointer, _memory: Pointer) -> None:
+    api().TF_DeleteTensor(tensor)
+
+
+def _as_buffer(array: Array) -> Array:
+    # The buffer protocol has no format for the ml_dtypes types.
+    return array if array.dtype.isbuiltin == 1 else array.reshape(-1).view(np.uint8)

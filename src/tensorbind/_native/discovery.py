@@ -1,0 +1,55 @@
+"""Where the runtime's two shared libraries are. Nothing is opened or imported here."""
+
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+from tensorbind.errors import RuntimeUnavailableError
+
+VARIABLE = "TENSORBIND_RUNTIME"
+OLDEST = (2, 20)
+REMEDY = "run `pip install 'tensorflow>=2.22,<2.23'`"
+
+
+def library_names(stem: str) -> list[str]:
+    if sys.platform == "darwin":
+        return [f"lib{stem}.2.dylib", f"lib{stem}.dylib"]
+    return [f"lib{stem}.so.2", f"lib{stem}.so"]
+
+
+def find_libraries() -> tuple[Path, Path]:
+    """The framework library, and the one with the C API and the kernels, which needs it."""
+    if sys.platform in ("win32", "cygwin"):
+        raise RuntimeUnavailableError(
+            "Windows is not supported: its TensorFlow wheel has no C library. "
+            "Install tensorbind under WSL (Windows Subsystem for Linux)."
+        )
+    if named := os.environ.get(VARIABLE):
+        folder = Path(named).expanduser().absolute()
+        folders, remedy = [folder, folder / "lib"], f"correct or unset {VARIABLE}"
+    else:
+        folders, remedy = _package_folders(), REMEDY
+    for folder in folders:
+        framework = _first(folder, "tensorflow_framework")
+        # libtensorflow archives call the second library "tensorflow".
+        main = _first(folder, "tensorflow_cc") or _first(folder, "tensorflow")
+        if framework and main:
+            return framework, main
+    wanted = " and ".join(library_names(s)[0] for s in ("tensorflow_cc", "tensorflow_framework"))
+    raise RuntimeUnavailableError(f"expected {wanted} in {folders[0]}; {remedy}")
+
+
+def _package_folders() -> list[Path]:
+    spec = importlib.util.find_spec("tensorflow")
+    if spec is not None and spec.submodule_search_locations:
+        return [Path(folder) for folder in spec.submodule_search_locations]
+    shadow = f" ({spec.origin} hides it)" if spec is not None else ""
+    raise RuntimeUnavailableError(
+        f"TensorFlow's runtime was not found{shadow}; {REMEDY}, "
+        f"or set {VARIABLE} to a folder that has its libraries"
+    )
+
+
+def _first(folder: Path, stem: str) -> Path | None:
+    return next((folder / n for n in library_names(stem) if (folder / n).is_file()), None)

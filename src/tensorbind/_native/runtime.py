@@ -1,0 +1,165 @@
+"""Opening the runtime, once, and the settings that it fixes for the whole process."""
+
+import contextlib
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tensorbind._native import _ffi, discovery
+from tensorbind.errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    RuntimeUnavailableError,
+    TensorbindWarning,
+)
+
+Pointer = Any
+ffi: Any = _ffi.ffi
+
+LOG_VARIABLE = "TENSORBIND_LOG"
+_LOG_LEVELS = {"info": "0", "1": "0", "warning": "1", "error": "2", "off": "3", "0": "3", "": "3"}
+FORK_MESSAGE = (
+    "this process was forked after TensorFlow's threads had started, and they do not survive "
+    "a fork. Use multiprocessing's 'spawn' or 'forkserver', or load models only after forking."
+)
+
+
+class _Process:
+    lock = threading.RLock()
+    library: Any = None
+    path: Path
+    opening = False
+    threads_started = False
+    forked = False
+    shares_intra_op_pool = False
+    environment: dict[str, str] = {}  # noqa: RUF012
+
+
+def api() -> Any:
+    """The C API, opened on first use."""
+    if _Process.library is None:
+        with _Process.lock:
+            refuse_if_forked()
+            if _Process.library is None:
+                _Process.opening = True
+                try:
+                    _Process.library = _open()
+                finally:
+                    _Process.opening = False
+    return _Process.library
+
+
+def is_open() -> bool:
+    return _Process.library is not None
+
+
+def version() -> str:
+    return text(api().TF_Version())
+
+
+def path() -> Path:
+    api()
+    return _Process.path
+
+
+def text(pointer: Pointer) -> str:
+    return str(ffi.string(pointer), "utf-8", "replace")
+
+
+def refuse_if_forked() -> None:
+    if _Process.forked:
+        raise FailedPreconditionError(FORK_MESSAGE)
+
+
+@contextlib.contextmanager
+def starting_threads(intra_op_threads: int) -> Iterator[None]:
+    """Wraps the creation of a session or eager context; the first one reads the environment."""
+    refuse_if_forked()
+    with _Process.lock:
+        if _Process.threads_started:
+            yield
+        else:
+            _Process.threads_started = True
+            _Process.shares_intra_op_pool = _official_context_exists()
+            with _startup_environment():
+                yield
+    if intra_op_threads > 0 and _Process.shares_intra_op_pool:
+        warnings.warn(
+            f"{intra_op_threads} intra-op threads cannot take effect: the tensorflow package ran "
+            "first and fixed that pool for the process. Load the model before using it.",
+            TensorbindWarning,
+            stacklevel=2,
+        )
+
+
+def release_memory() -> None:
+    """Hand freed heap pages back to the system, which glibc otherwise keeps."""
+    if trim := getattr(ffi.dlopen(None), "malloc_trim", None):
+        trim(0)
+
+
+def _official_context_exists() -> bool:
+    context = getattr(sys.modules.get("tensorflow.python.eager.context"), "_context", None)
+    return bool(getattr(context, "_initialized", False))
+
+
+@contextlib.contextmanager
+def _startup_environment() -> Iterator[None]:
+    """Variables that the runtime reads once. They are taken back, so children do not get them."""
+    level = os.environ.get(LOG_VARIABLE, "")
+    if level.lower() not in _LOG_LEVELS:
+        raise InvalidArgumentError(
+            f"{LOG_VARIABLE} must be info, warning, error or off, but is {level[:40]!r}"
+        )
+    settings = {
+        "TF_CPP_MIN_LOG_LEVEL": _LOG_LEVELS[level.lower()],
+        # Gives each session its own intra-op pool. Otherwise the first one sizes it for all.
+        "TF_OVERRIDE_GLOBAL_THREADPOOL": "1",
+        **_Process.environment,
+    }
+    for name, value in settings.items():
+        os.putenv(name, value)
+    try:
+        yield
+    finally:
+        for name in settings:
+            if name in os.environ:
+                os.putenv(name, os.environ[name])
+            else:
+                os.unsetenv(name)
+
+
+def _open() -> Any:
+    framework, main = discovery.find_libraries()
+    # Without NODELETE the library is unmapped at exit, before its own exit handlers run.
+    flags = os.RTLD_LAZY | os.RTLD_LOCAL | os.RTLD_NODELETE
+    try:
+        with _startup_environment():
+            ffi.dlopen(str(framework), flags)
+            library = ffi.dlopen(str(main), flags)
+        found = text(library.TF_Version())
+    except (OSError, ffi.error, AttributeError) as error:
+        raise RuntimeUnavailableError(
+            f"cannot open TensorFlow's runtime: {str(error)[-300:]}; {discovery.REMEDY}"
+        ) from None
+    major, minor = (int(part) for part in found.split(".")[:2])
+    if major != discovery.OLDEST[0] or minor < discovery.OLDEST[1]:
+        raise RuntimeUnavailableError(
+            f"expected TensorFlow 2.{discovery.OLDEST[1]} or a later 2.x, but {main.parent} "
+            f"has {found}; {discovery.REMEDY}"
+        )
+    _Process.path = main
+    return library
+
+
+def _after_fork() -> None:
+    _Process.lock = threading.RLock()
+    _Process.forked = _Process.forked or _Process.threads_started or _Process.opening
+
+
+if hasattr(os, "register_at_fork"):  # absent on Windows, which must reach its own message
+    os.register_at_fork(after_in_child=_after_fork)

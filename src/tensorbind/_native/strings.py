@@ -1,0 +1,145 @@
+"""String tensors in and out.
+
+An element is a 24-byte TF_TString. The low two bits of its first byte give its form, and the
+bits above them its size:
+
+    small   size in byte 0, the text from byte 1
+    large   size in word 0, capacity in word 1, pointer in word 2
+    offset  size in the first 32 bits, distance from the element in the next 32
+    view    size in word 0, pointer in word 1
+
+One C call an element costs ten times what TensorFlow's own conversion does, so all but the
+smallest tensors are handled in bulk.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import tensorbind.proto as proto
+from tensorbind._native.dtypes import STRING, Array
+from tensorbind._native.runtime import Pointer, api, ffi
+from tensorbind._native.status import Buffer, call
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError, ResourceExhaustedError
+
+_ELEMENT = 24
+_SMALL, _LARGE, _OFFSET, _VIEW = range(4)
+FEW = 24
+_PROTO_LIMIT = 1 << 30
+
+
+class Strings(NamedTuple):
+    """The elements of a string tensor in row-major order; each should be a str or bytes."""
+
+    items: Sequence[Any]
+    shape: tuple[int, ...]
+
+
+def encode(item: object) -> bytes:
+    if isinstance(item, bytes):
+        return item
+    if isinstance(item, bytearray | memoryview):
+        return bytes(item)
+    if not isinstance(item, str):
+        nested = "; nested lists must have equal lengths" if isinstance(item, list) else ""
+        raise InvalidTypeError(f"expected str or bytes, but got {type(item).__name__}{nested}")
+    try:
+        return item.encode()
+    except UnicodeEncodeError as error:
+        raise InvalidArgumentError(f"a str is not valid Unicode ({error}); pass bytes") from None
+
+
+def to_tensor(strings: Strings, lender: list[object] | None) -> Pointer:
+    """A new tensor. With a `lender` it may point into memory that is appended to that list."""
+    lib = api()
+    items, shape = strings
+    count = len(items)
+    if count > FEW:
+        data, starts, sizes = _pack(items)
+        if lender is not None:
+            tensor = _allocate(shape, count)
+            lender.append(data)
+            words = _words(lib.TF_TensorData(tensor), count)
+            words[:, 0] = sizes << 2 | _VIEW
+            words[:, 1] = starts + int(ffi.cast("intptr_t", ffi.from_buffer(data)))
+            return tensor
+        if len(data) < _PROTO_LIMIT:
+            return _through_proto(items, shape)
+    encoded = [encode(item) for item in items]
+    tensor = _allocate(shape, count)
+    first = lib.TF_TensorData(tensor)
+    for index, item in enumerate(encoded):
+        lib.TF_StringCopy(first + index * _ELEMENT, item, len(item))
+    return tensor
+
+
+def to_array(tensor: Pointer, shape: tuple[int, ...]) -> Array:
+    """The elements, copied into an object array of bytes."""
+    lib = api()
+    count = math.prod(shape)
+    result = np.empty(count, object)
+    first = lib.TF_TensorData(tensor)
+    if count <= FEW:
+        for index in range(count):
+            element = first + index * _ELEMENT
+            size = lib.TF_StringGetSize(element)
+            result[index] = ffi.unpack(lib.TF_StringGetDataPointer(element), size) if size else b""
+        return result.reshape(shape)
+    words = _words(first, count)
+    head = words[:, 0]
+    form = head & 3
+    own = int(ffi.cast("intptr_t", first)) + _ELEMENT * np.arange(count)
+    sizes = np.choose(form, [head & 0xFF, head, head & 0xFFFFFFFF, head]) >> 2
+    starts = np.choose(form, [own + 1, words[:, 2], own + (head >> 32), words[:, 1]])
+    # A window on the address space: slicing it reads only the slice.
+    memory = ffi.buffer(ffi.cast("char*", 0), int((starts + sizes).max()))
+    result[:] = [
+        memory[a:b] for a, b in zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
+    ]
+    return result.reshape(shape)
+
+
+def _allocate(shape: tuple[int, ...], count: int) -> Pointer:
+    tensor = api().TF_AllocateTensor(STRING, shape, len(shape), count * _ELEMENT)
+    if not tensor:
+        raise ResourceExhaustedError(f"no memory for {count} strings; use smaller batches")
+    return tensor
+
+
+def _words(first: Pointer, count: int) -> Array:
+    return np.frombuffer(ffi.buffer(first, count * _ELEMENT), np.int64).reshape(count, 3)
+
+
+def _pack(items: Sequence[Any]) -> tuple[bytes, Array, Array]:
+    """All the elements in one block, with the start and size of each."""
+    try:
+        # Joining with a separator finds every size in one pass, if no element contains it.
+        data = "\0".join(items).encode()
+        ends = np.append(np.flatnonzero(np.frombuffer(data, np.uint8) == 0), len(data))
+        if len(ends) == len(items):
+            starts = np.append(0, ends[:-1] + 1)
+            return data, starts, ends - starts
+    except (TypeError, UnicodeEncodeError):
+        pass
+    if set(map(type, items)) != {bytes}:
+        items = [encode(item) for item in items]
+    sizes = np.fromiter(map(len, items), np.int64, len(items))
+    return b"".join(items), np.cumsum(sizes) - sizes, sizes
+
+
+def _through_proto(items: Sequence[Any], shape: tuple[int, ...]) -> Pointer:
+    """Let the runtime copy every element, so that the tensor owns them."""
+    lib = api()
+    message = proto.TensorProto(dtype=STRING, string_val=map(encode, items))
+    for size in shape:
+        message.tensor_shape.dim.add(size=size)
+    serialized = Buffer(message.SerializeToString())
+    tensor = _allocate((0,), 0)
+    try:
+        call(lib.TF_TensorFromProto, serialized.pointer, tensor)
+    except BaseException:
+        lib.TF_DeleteTensor(tensor)
+        raise
+    return tensor

@@ -1,0 +1,37 @@
+"""Pieces of error messages, kept short whatever a model's names are like."""
+
+from collections.abc import Iterable, Sequence
+
+from tensorbind.errors import UnknownNameError
+
+
+def quoted(name: object, limit: int = 80) -> str:
+    text = repr(name)
+    return text if len(text) <= limit else f"{text[: limit // 2]}...{text[-limit // 2 :]}"
+
+
+def listing(names: Iterable[object], limit: int = 240) -> str:
+    """The names, quoted, as far as they fit."""
+    items = [quoted(name) for name in names]
+    shown: list[str] = []
+    for item in items:
+        limit -= len(item) + 2
+        if limit < 0 and shown:
+            return f"{', '.join(shown)} and {len(items) - len(shown)} more"
+        shown.append(item)
+    return ", ".join(shown) or "none"
+
+
+def shape_text(shape: Sequence[int | None] | None) -> str:
+    if shape is None:
+        return "[...]"
+    return "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"
+
+
+def unknown_name(what: str, name: object, choices: Iterable[str]) -> UnknownNameError:
+    import difflib
+
+    names = list(choices)
+    close = difflib.get_close_matches(str(name)[:200], names[:20_000], n=1)
+    hint = f" Did you mean {quoted(close[0])}?" if close else ""
+    return UnknownNameError(f"no {what} {quoted(name)}; the choices are {listing(names)}.{hint}")

@@ -1,0 +1,80 @@
+"""Paths through a TF2 model's object graph, such as `encoder.kernel` or `en.tokenize`."""
+
+from collections.abc import Iterator
+
+import tensorbind.proto as proto
+
+# Children that only repeat what is reachable elsewhere, or that serve the loader.
+_PLUMBING = frozenset(
+    {
+        "signatures",
+        "keras_api",
+        "_create_resource",
+        "_initialize",
+        "_destroy_resource",
+        "_default_save_signature",
+        "call_and_return_all_conditional_losses",
+        "call_and_return_conditional_losses",
+        "_serialize_to_tensors",
+        "_restore_from_tensors",
+    }
+)
+FUNCTION_KINDS = ("function", "bare_concrete_function")
+
+
+def function_paths(meta_graph: proto.MetaGraphDef) -> dict[str, int]:
+    """The node of each saved function that can be called, by path."""
+    nodes = meta_graph.object_graph_def.nodes
+    return {
+        path: node
+        for path, node in _edges(meta_graph.object_graph_def)
+        if nodes[node].function.concrete_functions or nodes[node].HasField("bare_concrete_function")
+    }
+
+
+def variable_paths(meta_graph: proto.MetaGraphDef) -> dict[str, int]:
+    """The node of each variable, under its shortest path."""
+    nodes = meta_graph.object_graph_def.nodes
+    paths: dict[int, str] = {0: ""}
+    for skipped in (_PLUMBING, frozenset[str]()):
+        for path, node in _edges(meta_graph.object_graph_def, skipped):
+            paths.setdefault(node, path)
+    for optimizer, path in list(paths.items()):
+        for slot in nodes[optimizer].slot_variables if nodes else ():
+            of = paths.get(slot.original_variable_node_id)
+            if 0 <= slot.slot_variable_node_id < len(nodes):
+                paths.setdefault(slot.slot_variable_node_id, f"{path}.{slot.slot_name}.{of}")
+    return {
+        path: node for node, path in paths.items() if nodes and nodes[node].HasField("variable")
+    }
+
+
+def child(objects: proto.SavedObjectGraph, node: int, name: str) -> int | None:
+    found = (c.node_id for c in objects.nodes[node].children if c.local_name == name)
+    return next((n for n in found if 0 <= n < len(objects.nodes)), None)
+
+
+def resolve(objects: proto.SavedObjectGraph, path: str) -> int | None:
+    """The node at any path, not only a shortest one. Slashes may stand for the dots."""
+    node: int | None = 0 if objects.nodes else None
+    for name in path.replace("/", ".").split("."):
+        if node is not None:
+            node = child(objects, node, name)
+    return node
+
+
+def _edges(
+    objects: proto.SavedObjectGraph, skipped: frozenset[str] = _PLUMBING
+) -> Iterator[tuple[str, int]]:
+    """Every child of every object, breadth first, each object under the first path to it."""
+    nodes = objects.nodes
+    queue, seen = [("", 0)] if nodes else [], {0}
+    for prefix, parent in queue:
+        for reference in nodes[parent].children:
+            node = reference.node_id
+            if reference.local_name in skipped or not 0 <= node < len(nodes):
+                continue
+            yield prefix + reference.local_name, node
+            if node not in seen and nodes[node].WhichOneof("kind") not in FUNCTION_KINDS:
+                seen.add(node)
+                queue.append((f"{prefix}{reference.local_name}.", node))

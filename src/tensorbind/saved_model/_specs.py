@@ -1,0 +1,109 @@
+"""What the inputs and outputs of signatures are. Reading this opens no runtime."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Literal
+
+import tensorbind.proto as proto
+from tensorbind._native import dtypes
+from tensorbind.core._wording import shape_text
+
+Shape = tuple[int | None, ...] | None
+Kind = Literal["dense", "sparse", "ragged", "composite"]
+
+# Before this GraphDef version, a placeholder wrote an unknown shape as a scalar one.
+_SCALAR_PLACEHOLDERS_SINCE = 22
+
+
+@dataclasses.dataclass(frozen=True)
+class TensorInfo:
+    """One input or output. In `shape`, None is a free size; a shape of None is a free rank.
+
+    `tensors` names the graph's tensors that carry it: indices, values and dense shape if it is
+    sparse; flat values, then row splits from the outermost, if it is ragged.
+    """
+
+    dtype: str
+    shape: Shape
+    kind: Kind = "dense"
+    tensors: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        prefix = "" if self.kind == "dense" else f"{self.kind} "
+        return f"{prefix}{self.dtype}{shape_text(self.shape)}"
+
+
+@dataclasses.dataclass(frozen=True)
+class SignatureSpec:
+    inputs: Mapping[str, TensorInfo]
+    outputs: Mapping[str, TensorInfo]
+    method: str
+
+
+def shape_from(message: proto.TensorShapeProto) -> Shape:
+    if message.unknown_rank:
+        return None
+    return tuple(None if dim.size < 0 else dim.size for dim in message.dim)
+
+
+def composite_info(spec: proto.TypeSpecProto, tensors: tuple[str, ...] = ()) -> TensorInfo:
+    kinds: dict[int, Kind] = {spec.SPARSE_TENSOR_SPEC: "sparse", spec.RAGGED_TENSOR_SPEC: "ragged"}
+    state = spec.type_state.tuple_value.values
+    if spec.type_spec_class not in kinds or len(state) < 2:
+        return TensorInfo(spec.type_spec_class_name or "composite", None, "composite", tensors)
+    dtype, shape = state[1].tensor_dtype_value, state[0].tensor_shape_value
+    return TensorInfo(dtypes.name(dtype), shape_from(shape), kinds[spec.type_spec_class], tensors)
+
+
+def signature_specs(meta_graph: proto.MetaGraphDef) -> dict[str, SignatureSpec]:
+    """The signatures by sorted key, without the markers for the init and train ops.
+
+    Old exporters declared wrong dtypes and shapes, so what the graph says comes first.
+    """
+    nodes = {node.name: node for node in meta_graph.graph_def.node}
+    producer = meta_graph.graph_def.versions.producer
+
+    def described(infos: Mapping[str, proto.TensorInfo]) -> dict[str, TensorInfo]:
+        return {key: _described(infos[key], nodes, producer) for key in sorted(infos)}
+
+    return {
+        key: SignatureSpec(described(s.inputs), described(s.outputs), s.method_name)
+        for key, s in sorted(meta_graph.signature_def.items())
+        if not key.startswith("__saved_model_")
+    }
+
+
+def _described(
+    info: proto.TensorInfo, nodes: Mapping[str, proto.NodeDef], producer: int
+) -> TensorInfo:
+    if info.HasField("composite_tensor"):
+        return composite_info(info.composite_tensor.type_spec, _tensor_names(info))
+    dtype = info.dtype
+    shape = shape_from(info.tensor_shape) if info.HasField("tensor_shape") else None
+    if info.HasField("coo_sparse"):
+        return TensorInfo(dtypes.name(dtype), shape, "sparse", _tensor_names(info))
+    name, _, index = info.name.partition(":")
+    if node := nodes.get(name):
+        attrs, position = node.attr, int(index) if index.isdecimal() else 0
+        in_graph: Shape = None
+        if "_output_shapes" in attrs and position < len(attrs["_output_shapes"].list.shape):
+            in_graph = shape_from(attrs["_output_shapes"].list.shape[position])
+        if node.op.startswith("Placeholder") and "dtype" in attrs:
+            dtype = attrs["dtype"].type
+            if in_graph is None and "shape" in attrs:
+                in_graph = shape_from(attrs["shape"].shape)
+                if not in_graph and producer < _SCALAR_PLACEHOLDERS_SINCE:
+                    in_graph = None
+        elif node.op == "Identity" and "T" in attrs:
+            dtype = attrs["T"].type
+        shape = shape if in_graph is None else in_graph
+    return TensorInfo(dtypes.name(dtype), shape, "dense", (info.name,))
+
+
+def _tensor_names(info: proto.TensorInfo) -> tuple[str, ...]:
+    if info.HasField("coo_sparse"):
+        coo = info.coo_sparse
+        return coo.indices_tensor_name, coo.values_tensor_name, coo.dense_shape_tensor_name
+    if info.HasField("composite_tensor"):
+        return tuple(n for part in info.composite_tensor.components for n in _tensor_names(part))
+    return (info.name,)

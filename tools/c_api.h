@@ -1,0 +1,96 @@
+/* The part of TensorFlow's C API that tensorbind calls, in the form that cffi reads.
+   Enums are plain ints here. After an edit, run tools/generate_ffi.py. */
+
+typedef struct TF_Status TF_Status;
+typedef struct TF_Tensor TF_Tensor;
+typedef struct TF_Graph TF_Graph;
+typedef struct TF_Operation TF_Operation;
+typedef struct TF_ImportGraphDefOptions TF_ImportGraphDefOptions;
+typedef struct TF_Session TF_Session;
+typedef struct TF_SessionOptions TF_SessionOptions;
+typedef struct TF_DeviceList TF_DeviceList;
+typedef struct TF_Library TF_Library;
+typedef struct { const void* data; size_t length; void* deallocator; } TF_Buffer;
+typedef struct { TF_Operation* oper; int index; } TF_Output;
+typedef struct { TF_Operation* oper; int index; } TF_Input;
+
+const char* TF_Version(void);
+
+TF_Status* TF_NewStatus(void);
+void TF_DeleteStatus(TF_Status*);
+int TF_GetCode(const TF_Status*);
+const char* TF_Message(const TF_Status*);
+
+TF_Buffer* TF_NewBuffer(void);
+void TF_DeleteBuffer(TF_Buffer*);
+
+TF_Tensor* TF_AllocateTensor(int dtype, const int64_t* dims, int rank, size_t length);
+TF_Tensor* TF_NewTensor(int dtype, const int64_t* dims, int rank, void* data, size_t length,
+                        void* deallocator, void* argument);
+void TF_TensorFromProto(const TF_Buffer* from, TF_Tensor* to, TF_Status*);
+TF_Tensor* TF_TensorMaybeMove(TF_Tensor*);
+void TF_DeleteTensor(TF_Tensor*);
+int TF_TensorType(const TF_Tensor*);
+int TF_NumDims(const TF_Tensor*);
+int64_t TF_Dim(const TF_Tensor*, int index);
+size_t TF_TensorByteSize(const TF_Tensor*);
+char* TF_TensorData(const TF_Tensor*);
+void TF_StringCopy(void* to, const char* from, size_t size);
+const char* TF_StringGetDataPointer(const void*);
+size_t TF_StringGetSize(const void*);
+
+TF_Graph* TF_NewGraph(void);
+void TF_DeleteGraph(TF_Graph*);
+TF_ImportGraphDefOptions* TF_NewImportGraphDefOptions(void);
+void TF_DeleteImportGraphDefOptions(TF_ImportGraphDefOptions*);
+void TF_ImportGraphDefOptionsSetPrefix(TF_ImportGraphDefOptions*, const char*);
+void TF_ImportGraphDefOptionsSetValidateColocationConstraints(TF_ImportGraphDefOptions*,
+                                                              unsigned char);
+void TF_ImportGraphDefOptionsAddInputMapping(TF_ImportGraphDefOptions*, const char* name,
+                                             int index, TF_Output to);
+void TF_GraphImportGraphDef(TF_Graph*, const TF_Buffer*, const TF_ImportGraphDefOptions*,
+                            TF_Status*);
+void TF_GraphToGraphDef(TF_Graph*, TF_Buffer*, TF_Status*);
+TF_Operation* TF_GraphOperationByName(TF_Graph*, const char*);
+TF_Operation* TF_GraphNextOperation(TF_Graph*, size_t* position);
+int TF_GraphGetTensorNumDims(TF_Graph*, TF_Output, TF_Status*);
+void TF_GraphGetTensorShape(TF_Graph*, TF_Output, int64_t* dims, int rank, TF_Status*);
+
+const char* TF_OperationName(TF_Operation*);
+const char* TF_OperationOpType(TF_Operation*);
+int TF_OperationNumOutputs(TF_Operation*);
+int TF_OperationOutputType(TF_Output);
+int TF_OperationNumInputs(TF_Operation*);
+void TF_OperationAllInputs(TF_Operation*, TF_Output* inputs, int count);
+int TF_OperationNumControlInputs(TF_Operation*);
+int TF_OperationGetControlInputs(TF_Operation*, TF_Operation** inputs, int count);
+void TF_OperationToNodeDef(TF_Operation*, TF_Buffer*, TF_Status*);
+
+TF_SessionOptions* TF_NewSessionOptions(void);
+void TF_DeleteSessionOptions(TF_SessionOptions*);
+void TF_SetConfig(TF_SessionOptions*, const void* config, size_t length, TF_Status*);
+TF_Session* TF_NewSession(TF_Graph*, const TF_SessionOptions*, TF_Status*);
+void TF_CloseSession(TF_Session*, TF_Status*);
+void TF_DeleteSession(TF_Session*, TF_Status*);
+void TF_SessionRun(TF_Session*, const TF_Buffer* run_options,
+                   const TF_Output* feeds, TF_Tensor* const* fed, int feed_count,
+                   const TF_Output* fetches, TF_Tensor** fetched, int fetch_count,
+                   const TF_Operation* const* targets, int target_count,
+                   TF_Buffer* run_metadata, TF_Status*);
+
+TF_DeviceList* TF_SessionListDevices(TF_Session*, TF_Status*);
+void TF_DeleteDeviceList(TF_DeviceList*);
+int TF_DeviceListCount(const TF_DeviceList*);
+const char* TF_DeviceListName(const TF_DeviceList*, int index, TF_Status*);
+const char* TF_DeviceListType(const TF_DeviceList*, int index, TF_Status*);
+int64_t TF_DeviceListMemoryBytes(const TF_DeviceList*, int index, TF_Status*);
+
+TF_Library* TF_LoadLibrary(const char* path, TF_Status*);
+TF_Buffer TF_GetOpList(TF_Library*);
+void TF_DeleteLibraryHandle(TF_Library*);
+TF_Buffer* TF_GetAllOpList(void);
+void TF_GraphGetOpDef(TF_Graph*, const char* name, TF_Buffer*, TF_Status*);
+TF_Buffer* TF_GetRegisteredKernelsForOp(const char* name, TF_Status*);
+
+/* From the C library. */
+int malloc_trim(size_t pad);
