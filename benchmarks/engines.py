@@ -18,20 +18,7 @@ LABELS = {
 }
 _PYTHON = str(harness.ROOT / ".venv-engines" / "bin" / "python")
 _CONVERSION_SECONDS = 600
-_TO_OPENVINO = """
-import sys
-from benchmarks._workloads import import_openvino
-openvino = import_openvino()
-openvino.save_model(openvino.convert_model(sys.argv[1]), sys.argv[2], compress_to_fp16=False)
-"""
-# For each engine: the file that it reads, and Python's arguments for making it.
-_CONVERTERS = {
-    "onnxruntime": (
-        "model.onnx",
-        lambda source, file: ["-m", "tf2onnx.convert", "--saved-model", source, "--output", file],
-    ),
-    "openvino": ("model.xml", lambda source, file: ["-c", _TO_OPENVINO, source, file]),
-}
+_CONVERTED_FILE = {"onnxruntime": "model.onnx", "openvino": "model.xml"}
 
 
 @cache
@@ -42,27 +29,28 @@ def version(engine: str) -> str | None:
 
 
 def installed() -> list[str]:
-    return [engine for engine in LABELS if engine not in _CONVERTERS or version(engine)]
+    return [engine for engine in LABELS if engine not in _CONVERTED_FILE or version(engine)]
 
 
 def workload(engine: str, model: str, batch: int) -> harness.Workload:
     """One call of a model in an engine. Raises ChildFailed if the model cannot be converted."""
     target = f"benchmarks._workloads:{engine}"
     arguments = {"path": models.saved_model(model), "sample": models.sample(model), "batch": batch}
-    if engine not in _CONVERTERS:
+    if engine not in _CONVERTED_FILE:
         return harness.Workload(target, arguments)
     return harness.Workload(target, {**arguments, "path": _converted(engine, model)}, _PYTHON)
 
 
 def _converted(engine: str, model: str) -> Path:
-    file, arguments = _CONVERTERS[engine]
+    file = _CONVERTED_FILE[engine]
     folder = models.FOLDER / f"{model}.{engine}-{version(engine)}"
     if not folder.exists():
         harness.progress(f"Converting {model} for {LABELS[engine]} (once)")
         with tempfile.TemporaryDirectory(dir=models.FOLDER) as scratch:
             partial = Path(scratch, "converted")
             partial.mkdir()
-            command = [_PYTHON, *arguments(models.saved_model(model), partial / file)]
+            source = models.saved_model(model)
+            command = [_PYTHON, "-m", "benchmarks._convert", engine, source, partial / file]
             try:
                 harness.run(command, _CONVERSION_SECONDS)
             except harness.ChildFailed as error:

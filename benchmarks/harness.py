@@ -113,9 +113,9 @@ class Worker:
 
 
 def _failure(status: int, log: str) -> ChildFailed:
-    lines = log.strip().splitlines() or ["no message"]
+    lines = log.replace(f"{ROOT}/", "").strip().splitlines() or ["no message"]
     last_error = next((line for line in reversed(lines) if "Error" in line), lines[-1])
-    return ChildFailed(f"exit {status}: {last_error.strip()[:200]}")
+    return ChildFailed(f"exit {status}: {last_error.strip()[:300]}")
 
 
 def compare(
