@@ -1,0 +1,136 @@
+from pathlib import Path
+
+import pytest
+
+import tensorbind.proto as proto
+from tensorbind import errors
+from tensorbind.core._registry import op_def, runtime_version
+from tensorbind.saved_model._op_packages import installed_op_packages, package_for
+from tensorbind.saved_model._op_support import OpUsage, check_attributes, explain, unusable_ops
+from tensorbind.saved_model._read import read_saved_model
+from tests.saved_model.op_fixtures import add_call, add_function, add_node, model_of
+from tests.support import made_by_official, run_python
+
+
+def graph_of(*ops, **options):
+    signatures = {f"s{index}": op for index, op in enumerate(ops)}
+    return model_of(**signatures, **options).meta_graphs[0].graph_def
+
+
+def test_needed_ops_stop_at_feeds_and_follow_control_edges():
+    graph = proto.GraphDef()
+    add_node(graph.node, "a", "A", "d")
+    add_node(graph.node, "b", "B")
+    add_node(graph.node, "c", "C", "a:1", "^b")
+    add_node(graph.node, "d", "D", "c")
+    usage = OpUsage(graph)
+    assert usage.needed_by(["c:0"]) == usage.needed_by(["c"], ["a:0"]) == {"A", "B", "C", "D"}
+    assert usage.needed_by(["c"], ["a:1", "b"]) == {"B", "C"}
+    assert usage.needed_by(["c:0", "absent"], ["c"]) == set()
+
+
+def test_needed_ops_follow_every_kind_of_call():
+    graph = proto.GraphDef()
+    for name in ("attr", "listed", "direct", "unused"):
+        add_function(graph, name, name.upper())
+    outer = add_function(graph, "outer", "direct")
+    add_node(outer.node_def, "case", "Case").attr["branches"].list.func.add(name="listed")
+    add_call(outer.node_def, "again", "outer", "x").attr["f"].func.attr["g"].func.name = "attr"
+    add_node(graph.node, "top", "outer")
+    expected = {"ATTR", "LISTED", "DIRECT", "Case", "PartitionedCall"}
+    usage = OpUsage(graph)
+    assert usage.needed_by(["top"]) == usage.of_function("outer") == expected
+    assert usage.all_ops() == expected | {"UNUSED"}
+
+
+@pytest.mark.parametrize("in_functions", [False, True])
+def test_each_cause_has_its_remedy(in_functions):
+    words = {
+        "ZeroOut": "op_libraries=",
+        "IO>DecodeWebP": "`pip install tensorflow-io`",
+        "TFText>FromTheFuture": "pip install -U tensorflow-text",
+        "GatherTree": "tf.contrib",
+        "BoostedTreesBucketize": "no kernel",
+        "TPUPartitionedCall": "needs a TPU",
+    }
+    problems = unusable_ops(graph_of("Neg", "AccumulateNV2", *words, in_functions=in_functions))
+    assert problems.keys() == words.keys()
+    assert all(words[op] in problems[op] for op in words), problems
+
+
+def test_an_op_that_only_xla_implements_is_fine_where_xla_runs_it():
+    made = made_by_official(Path(__file__).with_name("make_checkpoints_and_ops.py"))
+    graph = read_saved_model(made / "xla_only").meta_graphs[0].graph_def
+    assert "SegmentSumV2" in OpUsage(graph).all_ops()
+    assert unusable_ops(graph) == {}
+
+
+def test_every_op_of_tensorflow_text_is_traced_to_its_library():
+    (text,) = [each for each in installed_op_packages() if each.name == "tensorflow-text"]
+    program = """
+        import sys
+        from tensorbind.core._libraries import load_library
+        from tensorbind.saved_model._op_packages import installed_libraries
+        for path in sys.argv[1:]:
+            ops = sorted(load_library(path).op_names)
+            found = {str(key): value for key, value in installed_libraries(ops).items()}
+            assert found == {path: ops}, (path, ops, found)
+            print(*ops)
+    """
+    ops = run_python(program, *text.libraries).stdout.split()
+    assert {package_for(op) for op in ops} == {"tensorflow-text"}
+
+
+def test_an_explanation_groups_ops_by_remedy():
+    message = explain(unusable_ops(graph_of("SimpleMLA", "SimpleMLB", "ZeroOut")))
+    assert "SimpleMLA, SimpleMLB: " in message
+    assert message.count("pip install tensorflow-decision-forests") == 1
+    assert "ZeroOut: " in message
+
+
+def test_an_explanation_stays_short_and_plain():
+    ops = [f"{start}{i}" for start in ("A\x1b" * 99, "IO>", "Addons>", "Scann>") for i in range(99)]
+    message = explain(unusable_ops(graph_of(*ops)))
+    assert len(message) < 600
+    assert "396 ops" in message
+    assert "\x1b" not in message
+
+
+def newer(value, version="3.1.0", **options):
+    meta = model_of(s="Neg", version=version, **options).meta_graphs[0]
+    declared = meta.meta_info_def.stripped_op_list.op.add()
+    declared.CopyFrom(op_def("Neg"))
+    declared.attr.add(name="saturate", type="bool").default_value.b = False
+    graph = meta.graph_def
+    node = graph.library.function[0].node_def[0] if options else graph.node[1]
+    node.attr["saturate"].b = value
+    node.attr["_note"].b = True
+    return meta, node
+
+
+@pytest.mark.parametrize("options", [{}, {"in_functions": True}])
+def test_a_newer_attribute_is_dropped_at_its_default_and_refused_otherwise(options):
+    meta, node = newer(False, **options)
+    check_attributes(meta)
+    assert set(node.attr) == {"T", "_note"}
+    with pytest.raises(errors.MissingOpError) as caught:
+        check_attributes(newer(True, **options)[0])
+    assert all(
+        word in str(caught.value) for word in ("Neg", "saturate", "3.1.0", runtime_version())
+    )
+
+
+@pytest.mark.parametrize("version", ["1.15.0", "2.9.1", "unknown", ""])
+def test_an_older_model_is_left_alone(version):
+    meta, node = newer(True, version)
+    check_attributes(meta)
+    assert "saturate" in node.attr
+
+
+def test_a_graph_version_from_the_future_is_refused():
+    meta, _ = newer(False)
+    meta.graph_def.versions.min_consumer = 12
+    check_attributes(meta)
+    meta.graph_def.versions.min_consumer = 999_999
+    with pytest.raises(errors.MissingOpError, match=r"3\.1\.0.*999999"):
+        check_attributes(meta)
