@@ -1,15 +1,15 @@
 """Turning plain dicts into serialized tf.Example records, by the types that a model parses."""
 
-import difflib
 import math
 import reprlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 import tensorbind.proto as proto
-from tensorbind.errors import InvalidArgumentError, InvalidTypeError, UnknownNameError
+from tensorbind.core._wording import listing, quoted, unknown_name
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.saved_model._string_inputs import Feature
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -34,13 +34,13 @@ def encode_examples(
         example = proto.Example()
         for name, value in record.items():
             if not isinstance(name, str) or (features and name not in features):
-                raise _unknown_feature(position, str(name), features)
+                raise unknown_name("feature", name, features)
             if value is not None:
                 _fill(example, name, value, features.get(name), position)
         if missing := [name for name in required if name not in example.features.feature]:
             raise InvalidArgumentError(
                 f"record {position} lacks required features, which have no default: "
-                f"{_listing(missing, 450)}"
+                f"{listing(missing, 480)}"
             )
         encoded.append(example.SerializeToString(deterministic=True))
     return encoded
@@ -49,7 +49,7 @@ def encode_examples(
 def _fill(
     example: proto.Example, name: str, value: object, feature: Feature | None, position: int
 ) -> None:
-    where = f"record {position}, feature {name[:80]!r}"
+    where = f"record {position}, feature {quoted(name)}"
     values = _flatten(value, where)
     dtype = _own_dtype(values) if feature is None else feature.dtype
     if feature is not None:
@@ -123,22 +123,3 @@ def _to_bytes(value: object) -> bytes | None:
         except UnicodeEncodeError:
             return None
     return bytes(value) if isinstance(value, bytes | bytearray | memoryview) else None
-
-
-def _unknown_feature(position: int, name: str, known: Iterable[str]) -> UnknownNameError:
-    close = difflib.get_close_matches(name[:80], known, n=1)
-    guess = f" Did you mean {close[0][:80]!r}?" if close else ""
-    return UnknownNameError(
-        f"record {position}: the model reads no feature {name[:80]!r}.{guess} "
-        f"Its features are: {_listing(list(known), 300)}"
-    )
-
-
-def _listing(names: Sequence[str], room: int) -> str:
-    shown = []
-    for name in names:
-        room -= len(name) + 2
-        if room < 0:
-            return ", ".join([*shown, f"and {len(names) - len(shown)} more"])
-        shown.append(name)
-    return ", ".join(shown)

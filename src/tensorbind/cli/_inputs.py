@@ -1,0 +1,257 @@
+"""Turning command-line input specs into the values that a signature or function is called with."""
+
+import base64
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import click
+import numpy as np
+
+import tensorbind.proto as proto
+from tensorbind.cli._expressions import evaluate
+from tensorbind.cli._input_files import (
+    existing_file,
+    is_data_file,
+    parse_json,
+    read_data_file,
+    read_standard_input,
+)
+from tensorbind.core._values import Ragged, Sparse
+from tensorbind.core._wording import listing
+from tensorbind.errors import InvalidArgumentError
+from tensorbind.saved_model._dataflow import Dataflow
+from tensorbind.saved_model._examples import encode_examples
+from tensorbind.saved_model._info import TensorDescription
+from tensorbind.saved_model._inspect import describe_inputs
+from tensorbind.saved_model._signature import Signature
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+_NAMED = re.compile(r"([\w./:()\- ]+)=(.*)", re.DOTALL)
+_EXPRESSION = re.compile(r"""\s*([\[{"']|b["']|np\.|numpy\.)""")
+# An entry ends at a semicolon that is outside quotes.
+_ENTRY = re.compile(r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|[^;])++""", re.DOTALL)
+_FILE_KINDS = ("image", "base64_image", "wav")
+
+HELP = """\b
+Each INPUT is NAME=VALUE, or a VALUE alone for the only input:
+  x=[[1,2]]  x=np.ones((2,3))     JSON, a Python literal or a NumPy constructor
+  x=a.npy  x=b.npz[key]  x=c.json a file of values; - is JSON on standard input
+  text=hello  image=@cat.jpg      text, or a file's bytes; repeat for a batch
+  examples=[{"age":39}]           tf.Example records
+A .npz or JSON object alone gives several inputs by name."""
+
+
+def options(command: _Command) -> _Command:
+    """Add saved_model_cli's input options, as the parameters `files`, `exprs` and `examples`."""
+    for flag, name, metavar, text in (
+        ("--input_examples", "examples", "'NAME=[{...}];...'", "Inputs as tf.Example records."),
+        ("--input_exprs", "exprs", "'NAME=EXPR;...'", "Inputs as expressions."),
+        ("--inputs", "files", "'NAME=FILE[KEY];...'", "Inputs from .npy or .npz files."),
+    ):
+        command = click.option(flag, name, multiple=True, metavar=metavar, help=text)(command)
+    return command
+
+
+@dataclass(frozen=True)
+class _Item:
+    """Text or a file's bytes: one element of a string tensor, whose batch is yet to be built."""
+
+    data: str | bytes
+
+
+@dataclass(frozen=True)
+class InputSpecs:
+    """Inputs as they were typed: the INPUT arguments, and the three options."""
+
+    arguments: Sequence[str] = ()
+    files: Sequence[str] = ()
+    exprs: Sequence[str] = ()
+    examples: Sequence[str] = ()
+
+    def for_signature(self, signature: Signature, graph_def: proto.GraphDef) -> dict[str, object]:
+        """The values by input name, in the form that each input takes."""
+        wanted = describe_inputs(signature.inputs, signature.outputs, Dataflow(graph_def))
+        only = next(iter(wanted)) if len(wanted) == 1 else None
+        given: dict[str, list[object]] = {}
+        for argument in self.arguments:
+            name, text = _split(argument, wanted)
+            value = _read(text, wanted.get(name or only or ""))
+            for key, each in ({name: value} if name else _by_name(value, wanted, only)).items():
+                given.setdefault(key, []).append(each)
+        values = {name: _batched(name, each, wanted.get(name)) for name, each in given.items()}
+        values |= self._from_options(wanted)
+        return {name: _fitted(value, wanted.get(name)) for name, value in values.items()}
+
+    def for_function(self) -> tuple[list[object], dict[str, object]]:
+        """Positional and keyword arguments. A function has no one dtype or shape to fit them to."""
+        positional: list[object] = []
+        keywords: dict[str, object] = {}
+        for argument in self.arguments:
+            name, text = _split(argument, {})
+            value = _read(text, None)
+            value = value.data if isinstance(value, _Item) else value
+            if name is None:
+                positional.append(_only_array(value))
+            elif name in keywords:
+                raise InvalidArgumentError(f"the argument {name!r} is given more than once")
+            else:
+                keywords[name] = _only_array(value)
+        return positional, keywords | self._from_options({})
+
+    def _from_options(self, wanted: Mapping[str, TensorDescription]) -> dict[str, object]:
+        # A later option overrides an earlier one, in the same order as saved_model_cli's.
+        values = {name: read_data_file(text) for name, text in _entries("--inputs", self.files)}
+        for name, text in _entries("--input_exprs", self.exprs):
+            values[name] = _literal(text)
+        for name, text in _entries("--input_examples", self.examples):
+            records = _literal(text)
+            if not isinstance(records, list):
+                raise InvalidArgumentError(
+                    f"--input_examples: expected a list of dicts for {name!r}, "
+                    f"such as [{{'age': [39]}}], got {type(records).__name__}"
+                )
+            takes = wanted[name].takes if name in wanted else None
+            values[name] = encode_examples(records, takes.features if takes else {})
+        return values
+
+
+def _entries(flag: str, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for text in texts:
+        for entry in text.split(";") if flag == "--inputs" else _ENTRY.findall(text):
+            name, equals, value = entry.partition("=")
+            if equals:
+                yield name.strip(), value.strip()
+            elif entry.strip():
+                raise InvalidArgumentError(
+                    f"{flag}: expected NAME=VALUE entries separated by ';', got {entry[:100]!r}"
+                )
+
+
+def _split(argument: str, wanted: Mapping[str, object]) -> tuple[str | None, str]:
+    name, equals, text = argument.partition("=")
+    named = equals and (name in wanted or (_NAMED.match(argument) and not _EXPRESSION.match(name)))
+    return (name, text) if named else (None, argument)
+
+
+def _read(text: str, tensor: TensorDescription | None) -> object:
+    if text == "-":
+        return read_standard_input()
+    if _EXPRESSION.match(text):
+        return _literal(text)
+    kind = tensor.takes.kind if tensor and tensor.takes else None
+    if is_data_file(text) and not text.startswith("@") and kind != "path":
+        return read_data_file(text)
+    if text.startswith("@") or kind in _FILE_KINDS:
+        if tensor and tensor.dtype != "string":
+            raise InvalidArgumentError(
+                f"{text[:100]} would give a file's bytes, but the input takes {tensor.dtype} "
+                "numbers. Give a .npy, .npz or .json file, without the @"
+            )
+        data = existing_file(text.removeprefix("@")).read_bytes()
+        encode = kind in ("base64", "base64_image")
+        return _Item(base64.urlsafe_b64encode(data) if encode else data)
+    if tensor and tensor.dtype == "string":
+        return _Item(text)
+    try:
+        return _literal(text)
+    except InvalidArgumentError:
+        if tensor:
+            raise
+        return _Item(text)
+
+
+def _literal(text: str) -> object:
+    try:
+        return parse_json(text, "the value")
+    except InvalidArgumentError:
+        return evaluate(text)
+
+
+def _by_name(
+    value: object, wanted: Mapping[str, TensorDescription], only: str | None
+) -> Mapping[str, object]:
+    """The inputs in a value that came without a name."""
+    takes = wanted[only].takes if only is not None else None
+    if isinstance(value, dict) and takes and not takes.features.keys().isdisjoint(value):
+        value = [value]
+    if isinstance(value, dict) and wanted.keys().isdisjoint(value):
+        # The two forms of a request to TensorFlow Serving.
+        value = value.get("instances", value.get("inputs", value))
+    rows = value if isinstance(value, list) and all(isinstance(r, dict) for r in value) else []
+    if rows and (only is None or (only in rows[0] and not (takes and only in takes.features))):
+        if any(row.keys() != rows[0].keys() for row in rows):
+            raise InvalidArgumentError("expected the same input names in every row of the list")
+        return {name: [row[name] for row in rows] for name in rows[0]}
+    if isinstance(value, dict) and (only is None or only in value):
+        return value
+    if only is None:
+        raise InvalidArgumentError(
+            f"give each value as NAME=VALUE; the inputs are: {listing(wanted)}"
+        )
+    return {only: value}
+
+
+def _batched(name: str, values: list[object], tensor: TensorDescription | None) -> object:
+    items = [each.data for each in values if isinstance(each, _Item)]
+    if len(values) > 1 and len(items) < len(values):
+        raise InvalidArgumentError(
+            f"the input {name!r} is given more than once; put its batch in one list or file"
+        )
+    if not items:
+        return values[0]
+    shape = tensor.shape if tensor else None
+    if shape == () and len(items) == 1:
+        return items[0]
+    return np.array(items, object).reshape(-1, *[1] * (len(shape or ()) - 1))
+
+
+def _fitted(value: object, tensor: TensorDescription | None) -> object:
+    if tensor is None:
+        return value  # the signature refuses the name, and lists the right ones
+    record = isinstance(value, dict) and not any(isinstance(v, np.ndarray) for v in value.values())
+    if record and tensor.takes and tensor.takes.kind == "example":
+        return value if tensor.shape == () else [value]
+    if tensor.kind == "sparse" and isinstance(value, dict):
+        if value.keys() != {"indices", "values", "dense_shape"}:
+            raise _wrong_fields("a sparse", "indices, values and dense_shape", value)
+        return Sparse(**value)
+    if tensor.kind == "ragged" and isinstance(value, dict):
+        levels = ["row_splits", *(f"row_splits_{level}" for level in range(1, len(value) - 1))]
+        if value.keys() != {"values", *levels}:
+            raise _wrong_fields("a ragged", "values and row_splits", value)
+        ragged = value["values"]
+        for level in reversed(levels):
+            ragged = Ragged(ragged, value[level])
+        return ragged
+    value = _only_array(value)
+    if isinstance(value, dict):
+        raise InvalidArgumentError(
+            f"expected one array, got several by name: {listing(value)}. Choose one with FILE[name]"
+        )
+    return value if tensor.dtype == "string" else _numbers(value)
+
+
+def _wrong_fields(kind: str, fields: str, value: Mapping[str, object]) -> InvalidArgumentError:
+    return InvalidArgumentError(f"{kind} input has the fields {fields}, got: {listing(value)}")
+
+
+def _only_array(value: object) -> object:
+    """The array of a .npz that holds just one."""
+    if isinstance(value, dict) and len(value) == 1:
+        (array,) = value.values()
+        if isinstance(array, np.ndarray):
+            return array
+    return value
+
+
+def _numbers(value: object) -> object:
+    """Read back the strings that `--json` writes for numbers which JSON lacks."""
+    if isinstance(value, list):
+        return [_numbers(each) for each in value]
+    if isinstance(value, str) and value in ("NaN", "Infinity", "-Infinity"):
+        return json.loads(value)
+    return value

@@ -1,0 +1,152 @@
+"""Describing a SavedModel from its files, without the runtime."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+
+import tensorbind.proto as proto
+from tensorbind._native import dtypes
+from tensorbind.core._wording import listing, unknown_name
+from tensorbind.errors import DataLossError, TensorbindError
+from tensorbind.saved_model._checkpoint import read_index
+from tensorbind.saved_model._dataflow import Dataflow
+from tensorbind.saved_model._files import COPY_AGAIN
+from tensorbind.saved_model._info import (
+    MetaGraphInfo,
+    ModelInfo,
+    SignatureInfo,
+    TensorDescription,
+    VariableInfo,
+)
+from tensorbind.saved_model._locate import choose_meta_graph, locate, read_saved_model
+from tensorbind.saved_model._object_graph import function_paths, variable_paths
+from tensorbind.saved_model._op_packages import package_for
+from tensorbind.saved_model._op_usage import OpUsage
+from tensorbind.saved_model._specs import TensorInfo, shape_from, signature_specs
+from tensorbind.saved_model._string_inputs import describe_string_input
+from tensorbind.saved_model._structure import describe_overloads
+
+_VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
+
+
+def inspect(
+    path: str | os.PathLike[str],
+    *,
+    tags: str | Iterable[str] | None = None,
+    signature: str | None = None,
+) -> ModelInfo:
+    """Describe a model, at any path that `load` takes. Nothing in it is run.
+
+    `tags` keeps only the MetaGraph with those tags, and `signature` only that signature.
+    """
+    with locate(path) as folder:
+        saved_model = read_saved_model(folder.path)
+        chosen = saved_model.meta_graphs if tags is None else [choose_meta_graph(saved_model, tags)]
+        graphs = [_describe(each, signature) for each in chosen]
+        problems = tuple(_problems(folder.path, graphs))
+    if signature is not None:
+        graphs = [each for each in graphs if each.signatures]
+        if not graphs:
+            keys = {key for each in chosen for key in signature_specs(each)}
+            raise unknown_name("signature", signature, sorted(keys))
+    # An archive's unpacked folder is gone by now.
+    where = folder.path if folder.path.exists() else Path(path).absolute()
+    return ModelInfo(str(where), tuple(graphs), problems)
+
+
+def describe_inputs(
+    inputs: Mapping[str, TensorInfo], outputs: Mapping[str, TensorInfo], flow: Dataflow
+) -> dict[str, TensorDescription]:
+    """A signature's inputs, with what each string input takes on the way to these outputs."""
+    fetches = [name for each in outputs.values() for name in each.tensors]
+    return {
+        name: TensorDescription(
+            **vars(each),
+            takes=describe_string_input(flow, each.tensors[0], fetches)
+            if (each.dtype, each.kind) == ("string", "dense")
+            else None,
+        )
+        for name, each in inputs.items()
+    }
+
+
+def _describe(meta_graph: proto.MetaGraphDef, only: str | None) -> MetaGraphInfo:
+    flow = Dataflow(meta_graph.graph_def)
+    objects = meta_graph.object_graph_def
+    ops = sorted(OpUsage(meta_graph.graph_def).all_ops())
+    packages: dict[str, tuple[str, ...]] = {}
+    for op in ops:
+        if package := package_for(op):
+            packages[package] = (*packages.get(package, ()), op)
+    return MetaGraphInfo(
+        tags=tuple(sorted(meta_graph.meta_info_def.tags)),
+        saved_by=meta_graph.meta_info_def.tensorflow_version or None,
+        signatures={
+            key: SignatureInfo(
+                describe_inputs(spec.inputs, spec.outputs, flow),
+                {name: TensorDescription(**vars(each)) for name, each in spec.outputs.items()},
+                spec.method,
+            )
+            for key, spec in signature_specs(meta_graph).items()
+            if only in (None, key)
+        },
+        functions={
+            path: tuple(describe_overloads(objects, node))
+            for path, node in function_paths(meta_graph).items()
+        },
+        variables=_variables(meta_graph),
+        assets=_assets(meta_graph),
+        ops=tuple(ops),
+        packages=packages,
+    )
+
+
+def _variables(meta_graph: proto.MetaGraphDef) -> dict[str, VariableInfo]:
+    if objects := meta_graph.object_graph_def.nodes:
+        saved = {path: objects[node].variable for path, node in variable_paths(meta_graph).items()}
+        return {
+            path: VariableInfo(dtypes.name(each.dtype), shape_from(each.shape), each.trainable)
+            for path, each in saved.items()
+        }
+    with _collection(meta_graph, "trainable_variables") as collection:
+        names = [proto.VariableDef.FromString(v).variable_name for v in collection.bytes_list.value]
+    trainable = {name.partition(":")[0] for name in (*names, *collection.node_list.value)}
+    return {
+        node.name: VariableInfo(
+            dtypes.name(node.attr["dtype"].type),
+            shape_from(node.attr["shape"].shape),
+            node.name in trainable,
+        )
+        for node in meta_graph.graph_def.node
+        if node.op in _VARIABLE_OPS
+    }
+
+
+def _assets(meta_graph: proto.MetaGraphDef) -> tuple[str, ...]:
+    with _collection(meta_graph, "saved_model_assets") as collection:
+        collected = [proto.AssetFileDef.FromString(v.value) for v in collection.any_list.value]
+    return tuple(sorted({each.filename for each in meta_graph.asset_file_def or collected}))
+
+
+@contextmanager
+def _collection(meta_graph: proto.MetaGraphDef, name: str) -> Iterator[proto.CollectionDef]:
+    try:
+        yield meta_graph.collection_def.get(name, proto.CollectionDef())
+    except DecodeError:
+        raise DataLossError(f"The model's collection {name} is damaged. {COPY_AGAIN}") from None
+
+
+def _problems(folder: Path, graphs: list[MetaGraphInfo]) -> Iterator[str]:
+    # Variables that an init op sets, such as counters, need no checkpoint.
+    learned = any(each.trainable for graph in graphs for each in graph.variables.values())
+    if learned or any(folder.glob("variables/variables.*")):
+        try:
+            read_index(folder / "variables" / "variables")
+        except TensorbindError as error:
+            yield str(error)
+    assets = sorted({name for graph in graphs for name in graph.assets})
+    if missing := [name for name in assets if not os.path.exists(folder / "assets" / name)]:
+        yield f"The assets folder lacks {listing(missing)}. {COPY_AGAIN}"

@@ -1,0 +1,118 @@
+"""A model's description as text for people."""
+
+import math
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from tensorbind.saved_model._info import MetaGraphInfo, ModelInfo, SignatureInfo, VariableInfo
+from tensorbind.saved_model._specs import TensorInfo
+from tensorbind.saved_model._string_inputs import Feature
+from tensorbind.saved_model._text import printable, text_or_bytes
+
+_SHORT_LIST = 10
+_SHORT_DEFAULT = 6
+_WIDTH = 100
+_WIDEST_COLUMN = 48
+
+
+def model_report(
+    info: ModelInfo, *, shorten: bool = False, contents: bool = True, ops: bool = True
+) -> str:
+    """The report. `contents` covers functions, variables and assets; `shorten` cuts their lists."""
+    lines = [f"SavedModel {info.path}"]
+    if len(info.meta_graphs) > 1:
+        lines.append(f"Tag sets: {'; '.join(map(_tags, info.tag_sets))}")
+    for graph in info.meta_graphs:
+        lines += ["", f"Tags: {_tags(graph.tags)}"]
+        lines.append(f"Saved by: TensorFlow {graph.saved_by or '(version not recorded)'}")
+        for package, needed in graph.packages.items():
+            lines += _wrapped(f"Needs: {package}, for", needed)
+        lines += _signatures(graph.signatures)
+        if contents:
+            lines += _contents(graph, _SHORT_LIST if shorten else None)
+        if ops:
+            lines += ["", *_wrapped(f"Ops ({len(graph.ops)}):", graph.ops)]
+    for problem in info.problems:
+        lines += ["", *f"Problem: {problem}".split("\n")]
+    return "\n".join(map(printable, lines))
+
+
+def _tags(tags: Sequence[str]) -> str:
+    return ",".join(tags) or "(none)"
+
+
+def _wrapped(heading: str, names: Iterable[str]) -> list[str]:
+    text = f"{heading} {', '.join(map(printable, names))}"
+    return textwrap.wrap(text, _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+
+
+def _table(rows: Sequence[Sequence[str]], indent: int) -> list[str]:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
+    return [(" " * indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
+
+
+def _signatures(signatures: Mapping[str, SignatureInfo]) -> Iterator[str]:
+    if not signatures:
+        yield from ("", "No signatures")
+    listed: list[tuple[str, Mapping[str, Feature]]] = []
+    for key, signature in signatures.items():
+        yield from ("", f"Signature {key}" + (f"  ({signature.method})" * bool(signature.method)))
+        for title, tensors in (("Inputs", signature.inputs), ("Outputs", signature.outputs)):
+            yield f"  {title}" if tensors else f"  No {title.lower()}"
+            rows = [(name, str(each), _tensor_name(each.tensors)) for name, each in tensors.items()]
+            for line, tensor in zip(_table(rows, 4), tensors.values(), strict=True):
+                yield line
+                if tensor.takes is None:
+                    continue
+                features = tensor.takes.features
+                if earlier := next((where for where, each in listed if each == features), None):
+                    yield f"      takes {tensor.takes}, with the features listed under {earlier}"
+                elif features:
+                    listed.append((key, features))
+                    yield f"      takes {tensor.takes}, or dicts, with these features:"
+                    yield from _table([_feature(*each) for each in features.items()], 8)
+                else:
+                    yield f"      takes {tensor.takes}"
+
+
+def _tensor_name(tensors: Sequence[str]) -> str:
+    return tensors[0] if len(tensors) == 1 else ""
+
+
+def _feature(name: str, feature: Feature) -> tuple[str, str, str]:
+    note = "required" if feature.required else "optional"
+    if feature.default is not None:
+        values = [
+            f"{each:.7g}" if isinstance(each, float) else repr(text_or_bytes(each))
+            for each in feature.default[:_SHORT_DEFAULT]
+        ]
+        text = ", ".join(values + ["..."] * (len(feature.default) > _SHORT_DEFAULT))
+        note = f"default {text}" if len(values) == 1 else f"default [{text}]"
+    return name, str(TensorInfo(feature.dtype, feature.shape, feature.kind)), note
+
+
+def _contents(graph: MetaGraphInfo, limit: int | None) -> Iterator[str]:
+    # The functions nearest the root are the ones that the author meant to be called.
+    paths = sorted(graph.functions, key=lambda path: (path.count("."), path))
+    functions = [
+        f"  {path}{overload}" for path in paths[:limit] for overload in graph.functions[path]
+    ]
+    variables = [
+        (name, str(TensorInfo(each.dtype, each.shape)), "trainable" if each.trainable else "")
+        for name, each in graph.variables.items()
+    ]
+    values = f", {sum(map(_size, graph.variables.values())):,} values"
+    for title, count, note, lines in (
+        ("Functions", len(paths), "", functions),
+        ("Variables", len(variables), values, _table(variables[:limit], 2)),
+        ("Assets", len(graph.assets), "", [f"  {name}" for name in graph.assets[:limit]]),
+    ):
+        if count:
+            yield from ("", f"{title} ({count}{note})", *lines)
+        if limit is not None and count > limit:
+            yield f"  ... and {count - limit} more (--all lists them)"
+
+
+def _size(variable: VariableInfo) -> int:
+    return 0 if variable.shape is None else math.prod(size or 0 for size in variable.shape)

@@ -1,0 +1,31 @@
+"""Making names and values that came from a model safe to show."""
+
+import base64
+import math
+
+
+def printable(text: str) -> str:
+    """The text with control characters, line breaks among them, written as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def text_or_bytes(value: object) -> object:
+    """Bytes as text if they are UTF-8, and anything else as it is."""
+    try:
+        return value.decode() if isinstance(value, bytes) else value
+    except UnicodeDecodeError:
+        return value
+
+
+def json_scalar(value: object) -> object:
+    """A form of the value that strict JSON holds without loss."""
+    value = text_or_bytes(value)
+    if isinstance(value, bytes):
+        return {"b64": base64.b64encode(value).decode()}
+    if isinstance(value, complex):
+        return {"real": json_scalar(value.real), "imag": json_scalar(value.imag)}
+    if isinstance(value, float) and not math.isfinite(value):
+        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return value
