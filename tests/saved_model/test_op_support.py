@@ -4,7 +4,8 @@ import pytest
 
 import tensorbind.proto as proto
 from tensorbind import errors
-from tensorbind.core._registry import op_def, runtime_version
+from tensorbind.core._registry import has_kernel, op_def, runtime_version
+from tensorbind.saved_model import _op_support
 from tensorbind.saved_model._op_packages import installed_op_packages, package_for
 from tensorbind.saved_model._op_support import OpUsage, check_attributes, explain, unusable_ops
 from tensorbind.saved_model._read import read_saved_model
@@ -56,6 +57,10 @@ def test_each_cause_has_its_remedy(in_functions):
     problems = unusable_ops(graph_of("Neg", "AccumulateNV2", *words, in_functions=in_functions))
     assert problems.keys() == words.keys()
     assert all(words[op] in problems[op] for op in words), problems
+
+
+def test_the_ops_that_go_unchecked_do_have_kernels():
+    assert [op for op in _op_support._EVERYDAY if not has_kernel(op)] == []
 
 
 def test_an_op_that_only_xla_implements_is_fine_where_xla_runs_it():

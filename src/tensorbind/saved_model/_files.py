@@ -1,19 +1,12 @@
 """What every reader of a model's files shares: their names, and errors that say what went wrong."""
 
-import errno
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from tensorbind.errors import (
-    DataLossError,
-    InvalidArgumentError,
-    PathNotFoundError,
-    PermissionDeniedError,
-    ResourceExhaustedError,
-    TensorbindError,
-)
+from tensorbind.core._files import file_errors
+from tensorbind.errors import DataLossError
+from tensorbind.saved_model._text import printable
 
 # In order of preference.
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt", "tfhub_module.pb", "saved_model.cpb")
@@ -45,10 +38,10 @@ def refuse_placeholder(start: bytes, label: str) -> None:
 
 def shown(text: object, limit: int = 200) -> str:
     """A path or a name from a file, fit for a message: short, and free of control characters."""
-    plain = str(text)
+    plain = printable(str(text))
     if len(plain) > limit:
         plain = f"{plain[: limit // 3]}...{plain[-(limit * 2 // 3 - 3) :]}"
-    return plain if plain.isprintable() else ascii(plain)[1:-1][-limit:]
+    return plain
 
 
 def listed(names: Iterable[str], limit: int = 160) -> str:
@@ -61,22 +54,6 @@ def listed(names: Iterable[str], limit: int = 160) -> str:
     return ", ".join(every[:count]) + rest
 
 
-@contextmanager
-def reading(path: str | Path) -> Iterator[None]:
+def reading(path: str | Path) -> AbstractContextManager[None]:
     """Turn the operating system's errors into ours."""
-    try:
-        yield
-    except TensorbindError:
-        raise
-    except OSError as error:
-        kinds: dict[int | None, type[TensorbindError]] = {
-            errno.ENOENT: PathNotFoundError,
-            errno.ENOTDIR: PathNotFoundError,
-            errno.EACCES: PermissionDeniedError,
-            errno.EPERM: PermissionDeniedError,
-            errno.ENOSPC: ResourceExhaustedError,
-        }
-        reason = os.strerror(error.errno) if error.errno else shown(error)
-        raise kinds.get(error.errno, InvalidArgumentError)(
-            f"Cannot read {shown(error.filename or path)}: {reason}."
-        ) from None
+    return file_errors("read", Path(shown(path)))

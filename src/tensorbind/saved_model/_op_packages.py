@@ -161,9 +161,10 @@ def _trusted_paths() -> list[str]:
         here = None
     # Packages installed beside this one are as trusted as it is, wherever that may be.
     beside = os.path.realpath(Path(__file__).parents[2])
+    paths = [os.path.realpath(entry) for entry in sys.path if here or os.path.isabs(entry)]
     return [
         path
-        for path in (os.path.realpath(entry) for entry in sys.path if os.path.isabs(entry))
+        for path in paths
         if path == beside
         or (path != here and not any(os.path.exists(f"{path}/{name}") for name in GRAPH_FILES))
     ]

@@ -13,6 +13,16 @@ from tensorbind.saved_model._op_usage import OpUsage
 
 __all__ = ["OpUsage", "check_attributes", "explain", "unusable_ops"]
 
+# Asking the runtime about an op scans all its kernels, and these are in every build.
+_EVERYDAY = frozenset(
+    """Add AddV2 Assign AssignVariableOp BatchMatMulV2 BiasAdd Cast ConcatV2 Const Conv2D
+    DepthwiseConv2dNative DisableCopyOnRead Einsum ExpandDims Fill GatherV2 Identity Less MatMul
+    MaxPool Mean MergeV2Checkpoints Mul Neg NoOp Pack Pad PartitionedCall Placeholder
+    PlaceholderWithDefault Prod Range ReadVariableOp RealDiv Relu Relu6 Reshape RestoreV2 Rsqrt
+    SaveV2 Select SelectV2 Shape ShardedFilename Sigmoid Softmax Split SquaredDifference Squeeze
+    StatefulPartitionedCall StaticRegexFullMatch StopGradient StridedSlice StringJoin Sub Sum Tanh
+    Transpose VarHandleOp VarIsInitializedOp VariableV2""".split()  # noqa: SIM905
+)
 _REWRITTEN = frozenset({"AccumulateNV2"})  # Replaced by other ops before a graph runs.
 _PYTHON_CALLS = frozenset({"EagerPyFunc", "PyFunc", "PyFuncStateless"})
 _MESSAGE_LIMIT = 500  # Leaves a caller room to say which signature it was.
@@ -24,7 +34,7 @@ def unusable_ops(graph_def: proto.GraphDef) -> dict[str, str]:
     Ops with the same cause get the same sentence, so that `explain` can group them.
     """
     usage = OpUsage(graph_def)
-    ops = usage.all_ops()
+    ops = usage.all_ops() - _EVERYDAY
     problems = _load_installed({op for op in ops if op_def(op) is None})
     bare = {op for op in ops - problems.keys() - _REWRITTEN if not has_kernel(op)}
     if bare:

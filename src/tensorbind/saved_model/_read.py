@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
@@ -77,7 +78,7 @@ def _parse_text(data: bytes, label: str) -> proto.SavedModel:
     try:
         # Windows PowerShell's redirection writes UTF-16.
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        pool = model.DESCRIPTOR.file.pool
+        pool: Any = model.DESCRIPTOR.file.pool
         text_format.Parse(text, model, allow_unknown_field=True, descriptor_pool=pool)
         # The text parser has no depth limit, and the runtime is given the binary form.
         return proto.SavedModel.FromString(model.SerializeToString())
@@ -128,4 +129,4 @@ def _tag_set(tags: object) -> set[str]:
         raise InvalidTypeError(
             f"Expected tags as a str or a list of str, such as ['serve'], got {shown(repr(tags))}."
         )
-    return set(items)
+    return set(map(str, items))
