@@ -53,7 +53,7 @@ def test_long_lists_are_cut_short_unless_all_is_given(tmp_path):
     for index in range(25):
         graph.node.add(name=f"v{index}", op="VariableV2")
     (tmp_path / "saved_model.pb").write_bytes(model.SerializeToString())
-    assert "and 15 more" in invoke("show", tmp_path).stdout
+    assert "and 10 more" in invoke("show", tmp_path).stdout
     assert "v24" in invoke("show", tmp_path, "--all").stdout
 
 

@@ -94,7 +94,8 @@ def _describe(meta_graph: proto.MetaGraphDef, only: str | None) -> MetaGraphInfo
             if only in (None, key)
         },
         functions={
-            path: tuple(describe_overloads(objects, node))
+            # Keras saves some overloads twice, under different tensor names.
+            path: tuple(dict.fromkeys(describe_overloads(objects, node)))
             for path, node in function_paths(meta_graph).items()
         },
         variables=_variables(meta_graph),

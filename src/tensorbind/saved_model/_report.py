@@ -9,7 +9,7 @@ from tensorbind.saved_model._specs import TensorInfo
 from tensorbind.saved_model._string_inputs import Feature
 from tensorbind.saved_model._text import printable, text_or_bytes
 
-_SHORT_LIST = 10
+_SHORT_LIST = 15
 _SHORT_DEFAULT = 6
 _WIDTH = 100
 _WIDEST_COLUMN = 48
@@ -96,15 +96,17 @@ def _contents(graph: MetaGraphInfo, limit: int | None) -> Iterator[str]:
     # The functions nearest the root are the ones that the author meant to be called.
     paths = sorted(graph.functions, key=lambda path: (path.count("."), path))
     functions = [
-        f"  {path}{overload}" for path in paths[:limit] for overload in graph.functions[path]
+        f"{path}{overload}" for path in paths[:limit] for overload in graph.functions[path]
     ]
+    if limit is not None:
+        functions = [textwrap.shorten(line, 2 * _WIDTH, placeholder=" ...") for line in functions]
     variables = [
         (name, str(TensorInfo(each.dtype, each.shape)), "trainable" if each.trainable else "")
         for name, each in graph.variables.items()
     ]
     values = f", {sum(map(_size, graph.variables.values())):,} values"
     for title, count, note, lines in (
-        ("Functions", len(paths), "", functions),
+        ("Functions", len(paths), "", [f"  {line}" for line in functions]),
         ("Variables", len(variables), values, _table(variables[:limit], 2)),
         ("Assets", len(graph.assets), "", [f"  {name}" for name in graph.assets[:limit]]),
     ):
