@@ -83,6 +83,7 @@ tf.saved_model.save(
         "csv": strings(lambda x: tf.io.decode_csv(x, [0.0])[0]),
         "raw": strings(lambda x: tf.io.decode_raw(x, tf.uint8)),
         "text": strings(tf.identity),
+        "pairs": strings(tf.identity, (None, 2)),
         "beside": strings(lambda x: pixels(only_second(x, tf.constant("a"))[1]), ()),
         "returned": strings(lambda x: pixels(only_second(tf.constant("a"), x)[1]), ()),
     },

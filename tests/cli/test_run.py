@@ -92,6 +92,12 @@ def test_image_files_are_encoded_as_the_model_wants(model, key, tmp_path):
     assert list(found.values()) == [pixels.sum((1, 2, 3)).tolist()]
 
 
+def test_repeated_text_fills_rows():
+    found = as_json("run", "decoders", "-s", "pairs", *"abcd")
+    assert found == {"output_0": [["a", "b"], ["c", "d"]]}
+    assert "string[?, 2]" in error("run", "decoders", "-s", "pairs", *"abc")
+
+
 def test_example_records():
     record = {"age": 30, "height": [1, 2]}
     expected = {"score": [33], "city": ["Oslo"], "clicks": [0]}
@@ -169,7 +175,7 @@ def test_damaged_files(tmp_path):
     ("arguments", "message"),
     [
         (["tf2", "[1]"], "NAME=VALUE"),
-        (["tf2", "x=[[1,1,1]]"], "'y'"),
+        (["tf2", "x=[[1,1,1]]"], "y: int32"),
         (["tf1", "z=[1]"], "'z'"),
         (["tf1", "x=[1]", "x=[2]"], "more than once"),
         (["tf1", "x=absent.npy"], "absent.npy"),

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ _ENTRY = re.compile(r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|[^;])++""", re.
 _FILE_KINDS = ("image", "base64_image", "wav")
 
 HELP = """\b
-Each INPUT is NAME=VALUE, or a VALUE alone for the only input:
+Each INPUT is NAME=VALUE, or a VALUE alone for the only input (quote it):
   x=[[1,2]]  x=np.ones((2,3))     JSON, a Python literal or a NumPy constructor
   x=a.npy  x=b.npz[key]  x=c.json a file of values; - is JSON on standard input
   text=hello  image=@cat.jpg      text, or a file's bytes; repeat for a batch
@@ -206,7 +207,9 @@ def _batched(name: str, values: list[object], tensor: TensorDescription | None) 
     shape = tensor.shape if tensor else None
     if shape == () and len(items) == 1:
         return items[0]
-    return np.array(items, object).reshape(-1, *[1] * (len(shape or ()) - 1))
+    row = [size or 1 for size in (shape or ())[1:]]
+    batch = np.array(items, object)
+    return batch if len(items) % math.prod(row) else batch.reshape(-1, *row)
 
 
 def _fitted(value: object, tensor: TensorDescription | None) -> object:
