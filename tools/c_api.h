@@ -48,6 +48,8 @@ void TF_ImportGraphDefOptionsSetValidateColocationConstraints(TF_ImportGraphDefO
                                                               unsigned char);
 void TF_ImportGraphDefOptionsAddInputMapping(TF_ImportGraphDefOptions*, const char* name,
                                              int index, TF_Output to);
+void TF_ImportGraphDefOptionsRemapControlDependency(TF_ImportGraphDefOptions*, const char* name,
+                                                    TF_Operation* to);
 void TF_GraphImportGraphDef(TF_Graph*, const TF_Buffer*, const TF_ImportGraphDefOptions*,
                             TF_Status*);
 void TF_GraphToGraphDef(TF_Graph*, TF_Buffer*, TF_Status*);

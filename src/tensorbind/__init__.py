@@ -1,3 +1,45 @@
-"""Run, inspect and ship TensorFlow models from Python, without importing tensorflow."""
+"""Run, inspect and ship TensorFlow models from Python, without importing tensorflow.
+
+Each name is imported when it is first used, so that a program pays only for what it needs.
+`__init__.pyi` states the same names for type checkers.
+"""
+
+import importlib as _importlib
 
 __version__ = "0.1.0"
+
+_SUBMODULES = ["errors", "proto"]
+_NAMES = {
+    "errors": "TensorbindError TensorbindWarning",
+    "core._devices": "Device list_devices",
+    "core._graph": "Graph Operation",
+    "core._libraries": "OpLibrary load_library",
+    "core._registry": "runtime_version",
+    "core._result": "Result",
+    "core._runner": "Runner",
+    "core._session": "Session",
+    "core._values": "Ragged Sparse",
+    "saved_model._bundle": "SavedModelBundle",
+    "saved_model._functions": "SavedFunction",
+    "saved_model._info": "ModelInfo",
+    "saved_model._inspect": "inspect",
+    "saved_model._load": "load",
+    "saved_model._signature": "Signature",
+    "saved_model._specs": "TensorInfo",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+
+__all__ = sorted([*_SUBMODULES, *_HOMES])
+
+
+def __getattr__(name: str) -> object:
+    if name in _SUBMODULES:
+        return _importlib.import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(_importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,6 +1,8 @@
 """Arrays to native tensors and back."""
 
 import functools
+import math
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from tensorbind._native import dtypes, strings
 from tensorbind._native.dtypes import Array
 from tensorbind._native.runtime import Pointer, api, ffi
 from tensorbind._native.strings import Strings
-from tensorbind.errors import ResourceExhaustedError
+from tensorbind.errors import FailedPreconditionError, ResourceExhaustedError
 
 # What can be fed: a C-contiguous array of exactly the right dtype, or strings.
 Data = Array | Strings
@@ -16,6 +18,13 @@ Data = Array | Strings
 # Below this many bytes a copy costs less than the bookkeeping of sharing.
 SHARE_FROM = 1 << 16
 _ALIGNMENT = 64
+
+
+def is_small(data: Data) -> bool:
+    """Whether this is a few plain numbers, which can be copied over an earlier tensor's."""
+    return (
+        not isinstance(data, Strings) and data.dtype.isbuiltin == 1 and 0 < data.nbytes < SHARE_FROM
+    )
 
 
 def is_worth_lending(data: Data) -> bool:
@@ -50,30 +59,29 @@ def to_tensor(data: Data, dtype: int, lender: list[object] | None = None) -> Poi
     return tensor
 
 
-def shape_of(tensor: Pointer) -> tuple[int, ...]:
-    lib = api()
-    return tuple([lib.TF_Dim(tensor, axis) for axis in range(lib.TF_NumDims(tensor))])
-
-
-def take_array(tensor: Pointer) -> Array:
+def take_array(lib: Any, tensor: Pointer) -> Array:
     """The tensor's value as a writable array that aliases nothing. Takes over the tensor."""
-    lib = api()
     owned = True
     try:
-        dtype, shape = lib.TF_TensorType(tensor), shape_of(tensor)
+        dtype = lib.TF_TensorType(tensor)
+        shape = []
+        for axis in range(lib.TF_NumDims(tensor)):
+            shape.append(lib.TF_Dim(tensor, axis))
         if dtype == dtypes.STRING:
-            return strings.to_array(tensor, shape)
+            return strings.to_array(tensor, tuple(shape))
         element = dtypes.to_numpy(dtype)
-        size = lib.TF_TensorByteSize(tensor)
+        size = math.prod(shape) * element.itemsize
+        if not size:
+            return np.empty(shape, element)
+        memory = lib.TF_TensorData(tensor)
+        if not memory:
+            raise FailedPreconditionError("a fetched variable has no value; run its initializer")
         # MaybeMove fails for a buffer that a variable, a constant or the caller also holds.
         if size >= SHARE_FROM and lib.TF_TensorMaybeMove(tensor):
-            memory = ffi.gc(lib.TF_TensorData(tensor), functools.partial(_delete, tensor))
+            memory = ffi.gc(memory, functools.partial(_delete, tensor))
             owned = False
-            return np.frombuffer(ffi.buffer(memory, size), element).reshape(shape)
-        array = np.empty(shape, element)
-        if array.size:
-            ffi.memmove(_as_buffer(array), lib.TF_TensorData(tensor), array.nbytes)
-        return array
+            return np.ndarray(shape, element, ffi.buffer(memory, size))
+        return np.ndarray(shape, element, bytearray(ffi.buffer(memory, size)))
     finally:
         if owned:
             lib.TF_DeleteTensor(tensor)

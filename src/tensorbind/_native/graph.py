@@ -26,6 +26,7 @@ class NativeGraph:
         self.handle = Handle(self._lib.TF_NewGraph(), self._lib.TF_DeleteGraph, "graph")
 
     def import_graph_def(self, data: bytes, prefix: str, input_map: Mapping[str, Output]) -> None:
+        """The keys of `input_map` are tensors of the GraphDef, or "^name" for control inputs."""
         lib = self._lib
         serialized = Buffer(data)
         options = ffi.gc(lib.TF_NewImportGraphDefOptions(), lib.TF_DeleteImportGraphDefOptions)
@@ -34,9 +35,14 @@ class NativeGraph:
         lib.TF_ImportGraphDefOptionsSetValidateColocationConstraints(options, 0)
         for name, output in input_map.items():
             node, _, position = name.partition(":")
-            lib.TF_ImportGraphDefOptionsAddInputMapping(
-                options, c_string(node), int(position or 0), output
-            )
+            if name.startswith("^"):
+                lib.TF_ImportGraphDefOptionsRemapControlDependency(
+                    options, c_string(node[1:]), output.node
+                )
+            else:
+                lib.TF_ImportGraphDefOptionsAddInputMapping(
+                    options, c_string(node), int(position or 0), output
+                )
         with self.handle as graph:
             call(lib.TF_GraphImportGraphDef, graph, serialized.pointer, options)
 

@@ -1,10 +1,9 @@
 """TF_Session, and runs whose feeds and fetches are bound ahead of time."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from tensorbind._native import runtime
-from tensorbind._native.arrays import Data, take_array, to_tensor
+from tensorbind._native.arrays import Data, is_small, take_array, to_tensor
 from tensorbind._native.dtypes import Array
 from tensorbind._native.graph import NativeGraph, Output
 from tensorbind._native.handle import Handle
@@ -12,6 +11,7 @@ from tensorbind._native.runtime import Pointer, api, ffi, text
 from tensorbind._native.status import Buffer, call, error_from, new_status, take_buffer
 
 _NULL = ffi.NULL
+_memmove = ffi.memmove
 
 
 class NativeSession:
@@ -41,12 +41,17 @@ class NativeSession:
         ]
 
 
-class _Scratch(NamedTuple):
-    """What one run writes to. Reused, since allocating it costs as much as a small kernel."""
+class _Scratch:
+    """What one run writes to. It is reused, since making it costs as much as a small model."""
 
-    status: Pointer
-    fed: Pointer
-    fetched: Pointer
+    __slots__ = ("fed", "fetched", "kept", "status")
+
+    def __init__(self, feed_count: int, fetch_count: int) -> None:
+        self.status = new_status()
+        self.fed = ffi.new("TF_Tensor*[]", feed_count)
+        self.fetched = ffi.new("TF_Tensor*[]", fetch_count)
+        # For each feed, a small tensor from an earlier run: its shape, itself and its memory.
+        self.kept: list[tuple[object, Pointer, Pointer]] = [(None, None, None)] * feed_count
 
 
 class BoundRun:
@@ -73,31 +78,39 @@ class BoundRun:
         self._wants_metadata = wants_metadata
         self._spare: list[_Scratch] = []
 
-    def __call__(self, values: Sequence[Data], may_lend: bool) -> tuple[list[Array], bytes | None]:
+    def run(self, values: Sequence[Data], may_lend: bool) -> tuple[list[Array], bytes | None]:
         """The fetched arrays and the serialized RunMetadata.
 
-        `may_lend` promises that no op of the run keeps or overwrites what is fed.
+        `may_lend` promises that no op of the run keeps or overwrites what is fed. Large values
+        are then not copied, and the tensors of small ones serve again for the next run.
         """
-        lib = self._lib
+        lib, handle = self._lib, self._handle
         feed_count, fetch_count, target_count = self._counts
         try:
             scratch = self._spare.pop()
         except IndexError:
-            scratch = _Scratch(
-                new_status(),
-                ffi.new("TF_Tensor*[]", feed_count),
-                ffi.new("TF_Tensor*[]", fetch_count),
-            )
-        status, fed, fetched = scratch
-        lender: list[object] | None = [] if may_lend else None
+            scratch = _Scratch(feed_count, fetch_count)
+        fed, fetched, status = scratch.fed, scratch.fetched, scratch.status
+        lender: list[object] = []
+        temporary = []
         metadata = lib.TF_NewBuffer() if self._wants_metadata else _NULL
-        made = 0
         try:
             try:
-                for dtype in self._dtypes:
-                    fed[made] = to_tensor(values[made], dtype, lender)
-                    made += 1
-                with self._handle as session:
+                index = 0
+                for shape, tensor, memory in scratch.kept:
+                    data = values[index]
+                    if shape == data.shape:
+                        _memmove(memory, data, data.nbytes)  # type: ignore[union-attr]
+                    else:
+                        tensor = to_tensor(data, self._dtypes[index], lender if may_lend else None)
+                        if may_lend and is_small(data):
+                            owner = ffi.gc(tensor, lib.TF_DeleteTensor)
+                            scratch.kept[index] = data.shape, owner, lib.TF_TensorData(tensor)
+                        else:
+                            temporary.append(tensor)
+                    fed[index] = tensor
+                    index += 1  # noqa: SIM113
+                with handle as session:
                     lib.TF_SessionRun(
                         session, self._options.pointer,
                         self._feeds, fed, feed_count,
@@ -107,16 +120,16 @@ class BoundRun:
                     )  # fmt: skip
             finally:
                 # First, so that an output which shares a fed buffer is its only holder.
-                for index in range(made):
-                    lib.TF_DeleteTensor(fed[index])
+                for tensor in temporary:
+                    lib.TF_DeleteTensor(tensor)
                 report = take_buffer(metadata) if self._wants_metadata else None
             if lib.TF_GetCode(status):
-                self._handle.check_open()
+                handle.check_open()
                 raise error_from(status)
             arrays = []
             for index in range(fetch_count):
                 tensor, fetched[index] = fetched[index], _NULL
-                arrays.append(take_array(tensor))
+                arrays.append(take_array(lib, tensor))
         except BaseException:
             for tensor in fetched:
                 lib.TF_DeleteTensor(tensor)

@@ -69,10 +69,14 @@ def session_settings(config: ConfigLike | None, threads: int | None) -> SessionS
     return SessionSettings(result, in_caller)
 
 
-def with_timeout(run_options: RunOptionsLike | None, timeout: float | None) -> proto.RunOptions:
-    result = as_message(
-        b"" if run_options is None else run_options, proto.RunOptions, "run_options"
-    )
+def with_timeout(
+    run_options: RunOptionsLike | None, timeout: float | None, base: proto.RunOptions | None = None
+) -> proto.RunOptions:
+    """New RunOptions: `base`, then `run_options`, then the timeout."""
+    result = proto.RunOptions()
+    for options in (base, run_options):
+        if options is not None:
+            result.MergeFrom(as_message(options, proto.RunOptions, "run_options"))
     if timeout is not None:
         if not isinstance(timeout, numbers.Real) or not 0 < timeout < 1e9:
             raise InvalidArgumentError(

@@ -25,11 +25,25 @@ FUNCTION_KINDS = ("function", "bare_concrete_function")
 def function_paths(meta_graph: proto.MetaGraphDef) -> dict[str, int]:
     """The node of each saved function that can be called, by path."""
     nodes = meta_graph.object_graph_def.nodes
-    return {
-        path: node
-        for path, node in _edges(meta_graph.object_graph_def)
-        if nodes[node].function.concrete_functions or nodes[node].HasField("bare_concrete_function")
-    }
+    edges = _edges(meta_graph.object_graph_def)
+    return {path: node for path, node in edges if is_callable(nodes[node])}
+
+
+def is_callable(node: proto.SavedObject) -> bool:
+    return bool(trace_names(node))
+
+
+def trace_names(node: proto.SavedObject) -> list[str]:
+    """The library function for each overload of a saved function."""
+    if node.HasField("bare_concrete_function"):
+        return [node.bare_concrete_function.concrete_function_name]
+    return list(node.function.concrete_functions)
+
+
+def traces(meta_graph: proto.MetaGraphDef) -> list[str]:
+    """The library functions of all the model's saved functions."""
+    nodes = meta_graph.object_graph_def.nodes
+    return [name for n in function_paths(meta_graph).values() for name in trace_names(nodes[n])]
 
 
 def variable_paths(meta_graph: proto.MetaGraphDef) -> dict[str, int]:

@@ -1,7 +1,7 @@
 """What the inputs and outputs of signatures are. Reading this opens no runtime."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal
 
 import tensorbind.proto as proto
@@ -71,6 +71,13 @@ def signature_specs(meta_graph: proto.MetaGraphDef) -> dict[str, SignatureSpec]:
         for key, s in sorted(meta_graph.signature_def.items())
         if not key.startswith("__saved_model_")
     }
+
+
+def default_key(keys: Collection[str]) -> str | None:
+    """The signature that is meant when none is named."""
+    if "serving_default" in keys:
+        return "serving_default"
+    return next(iter(keys)) if len(keys) == 1 else None
 
 
 def _described(

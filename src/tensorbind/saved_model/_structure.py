@@ -8,6 +8,7 @@ from typing import Any
 import tensorbind.proto as proto
 from tensorbind._native import dtypes
 from tensorbind.errors import DataLossError
+from tensorbind.saved_model._object_graph import trace_names
 from tensorbind.saved_model._specs import TensorInfo, composite_info, shape_from
 
 
@@ -100,10 +101,8 @@ def fill(structure: Any, value_for: Callable[[Slot], Any]) -> Any:
 
 
 def overloads(objects: proto.SavedObjectGraph, node_id: int) -> list[Overload]:
-    node = objects.nodes[node_id]
-    names = node.function.concrete_functions or [node.bare_concrete_function.concrete_function_name]
     found = []
-    for name in names:
+    for name in trace_names(objects.nodes[node_id]):
         saved = objects.concrete_functions.get(name)
         match decode(saved.canonicalized_input_signature) if saved else None:
             case (args, dict(kwargs)) if saved and isinstance(args, list | tuple):

@@ -1,0 +1,78 @@
+"""The outputs of one run."""
+
+import operator
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import tensorbind.proto as proto
+from tensorbind.core._wording import shape_text, unknown_name
+from tensorbind.errors import ClosedError, OutOfRangeError
+
+
+class Result(Mapping[str, Any]):
+    """Arrays (or `Sparse` and `Ragged` values) by name and by position. Iterating gives names.
+
+    The arrays are yours: writing to one changes nothing else, and each outlives `close`.
+    """
+
+    __slots__ = ("_metadata", "_positions", "_values")
+
+    def __init__(
+        self, positions: Mapping[str, int], values: list[Any], metadata: bytes | None = None
+    ) -> None:
+        self._positions = positions
+        self._values: list[Any] | None = values
+        self._metadata = metadata
+
+    def __getitem__(self, key: str | int) -> Any:
+        values = self._values
+        if values is None:
+            raise ClosedError("the result is closed; take its arrays before closing it")
+        try:
+            return values[self._positions[key]]  # type: ignore[index]
+        except (KeyError, TypeError):
+            if not hasattr(key, "__index__"):
+                raise unknown_name("output", key, self) from None
+        position = operator.index(key)
+        if not -len(values) <= position < len(values):
+            raise OutOfRangeError(f"no output at position {position}; there are {len(values)}")
+        return values[position]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._positions)
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __contains__(self, key: object) -> bool:
+        return isinstance(key, str) and key in self._positions
+
+    def __eq__(self, other: object) -> bool:
+        return self is other  # Mapping's own would ask arrays for their truth
+
+    __hash__ = object.__hash__
+
+    @property
+    def metadata(self) -> proto.RunMetadata | None:
+        """The trace or the partition graphs, if the run's options asked for them."""
+        return None if self._metadata is None else proto.RunMetadata.FromString(self._metadata)
+
+    def close(self) -> None:
+        """Free at once every array that is not referred to from elsewhere."""
+        self._values = None
+
+    def __enter__(self) -> "Result":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        if self._values is None:
+            return "<Result, closed>"
+        return f"<Result {', '.join(f'{name!r}: {_summary(self[name])}' for name in self)}>"
+
+
+def _summary(value: Any) -> str:
+    kind = getattr(value, "dtype", type(value).__name__)
+    return f"{'string' if kind == 'O' else kind}{shape_text(getattr(value, 'shape', None))}"

@@ -1,0 +1,167 @@
+"""A run whose feeds and fetches are looked up once."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorbind._native import dtypes
+from tensorbind._native.arrays import Data, is_worth_lending
+from tensorbind._native.graph import Output, Shape
+from tensorbind._native.runtime import Pointer
+from tensorbind._native.session import BoundRun, NativeSession
+from tensorbind.core._convert import as_array, as_data
+from tensorbind.core._graph import Graph
+from tensorbind.core._result import Result
+from tensorbind.core._wording import listing, quoted, shape_text, unknown_name
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+
+
+class Feed:
+    """One fed tensor. `label` is what messages call it."""
+
+    __slots__ = ("accepted", "dtype", "element", "label", "output", "shape")
+
+    def __init__(self, graph: Graph, output: Output, label: str) -> None:
+        self.output = output
+        self.label = label
+        self.dtype = dtypes.base(graph._native.dtype(output))
+        self.shape = graph._native.shape(output)
+        self.element = None if self.dtype == dtypes.STRING else _element(self.dtype, label)
+        self.accepted: tuple[int, ...] | None = None  # the last shape that passed the check
+
+    def prepare(self, value: Any) -> Data:
+        data = as_data(value, self.dtype, self.label)
+        shape = data.shape
+        if shape != self.accepted:
+            check_shape(shape, self.shape, self.dtype, self.label)
+            self.accepted = shape
+        return data
+
+
+class Runner:
+    """Call it with one value for each feed, in order, or with one mapping by feed name."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        session: NativeSession,
+        feeds: Mapping[str, Feed],
+        fetches: Sequence[tuple[str, Output]],
+        targets: Sequence[Pointer],
+        options: tuple[bytes, bool],
+    ) -> None:
+        self._graph = graph
+        self._session = session
+        self._names = tuple(feeds)
+        self._feeds = list(feeds.values())
+        self._positions = {name: position for position, (name, _) in enumerate(fetches)}
+        fed = {feed.output: index for index, feed in enumerate(self._feeds)}
+        if len(fed) < len(feeds):
+            raise InvalidArgumentError(f"one tensor is fed twice among {listing(feeds)}")
+        for name, output in fetches:
+            _element(dtypes.base(graph._native.dtype(output)), f"output {quoted(name)}")
+        # The runtime refuses to fetch what is fed, so such values are copied across here.
+        self._echoes = [
+            (at, fed[output]) for at, (_, output) in enumerate(fetches) if output in fed
+        ]
+        self._fetches = [output for _, output in fetches if output not in fed]
+        self._targets = targets
+        self._has_work = bool(self._fetches or targets)
+        self._bound = BoundRun(
+            session, list(fed), [f.dtype for f in self._feeds], self._fetches, targets, *options
+        )
+        self._has_run = False
+        self._may_lend: bool | None = None
+
+    def __call__(self, *values: Any) -> Result:
+        if len(values) == 1 and isinstance(values[0], Mapping):
+            named = values[0]
+            for name in named:
+                if name not in self._names:
+                    raise unknown_name("feed", name, self._names)
+            values = tuple(named[name] for name in self._names if name in named)
+        if len(values) != len(self._names):
+            raise InvalidArgumentError(
+                f"expected a value for each of {listing(self._names)}, but got {len(values)}"
+            )
+        return self._run(values)
+
+    def _run(self, values: Iterable[Any]) -> Result:
+        data: list[Data] = []
+        feeds = self._feeds
+        for value in values:
+            feed = feeds[len(data)]
+            if not (
+                type(value) is np.ndarray
+                and value.dtype is feed.element
+                and value.shape == feed.accepted
+                and value.flags.c_contiguous
+            ):
+                value = feed.prepare(value)
+            data.append(value)
+        may_lend = self._may_lend
+        if may_lend is None:
+            may_lend = self._decide_lending(data)
+        if self._has_work:
+            arrays, metadata = self._bound.run(data, may_lend)
+        else:
+            self._session.handle.check_open()
+            arrays, metadata = [], None
+        for position, index in self._echoes:
+            arrays.insert(position, _copy(data[index], feeds[index]))
+        return Result(self._positions, arrays, metadata)
+
+    def _decide_lending(self, data: Sequence[Data]) -> bool:
+        """Finding out takes milliseconds, which a single small run would not earn back."""
+        if data and (self._has_run or any(map(is_worth_lending, data))):
+            from tensorbind.core._retention import only_reads_feeds
+
+            self._session.handle.check_open()
+            graph = self._graph
+            self._may_lend = not graph._native.handle.closed and only_reads_feeds(
+                graph,
+                graph._upstream(self._fetches, self._targets, [f.output for f in self._feeds]),
+            )
+        self._has_run = True
+        return bool(self._may_lend)
+
+
+def fits(shape: Sequence[int | None], wanted: Sequence[int | None] | None) -> bool:
+    return wanted is None or (
+        len(shape) == len(wanted)
+        and all(size in (None, given) for given, size in zip(shape, wanted, strict=True))
+    )
+
+
+def check_shape(shape: tuple[int, ...], wanted: Shape, dtype: int, label: str) -> None:
+    if not fits(shape, wanted):
+        raise InvalidArgumentError(
+            f"{label} expects {dtypes.name(dtype)}{shape_text(wanted)}, "
+            f"but got shape {shape_text(shape)}{_shape_hint(shape, wanted)}"
+        )
+
+
+def _shape_hint(shape: tuple[int, ...], wanted: Sequence[int | None] | None) -> str:
+    if fits((1, *shape), wanted):
+        return "; add a batch dimension, as in x[None] or [x]"
+    if fits((*shape, 1), wanted):
+        return "; add a last dimension, as in x[..., None]"
+    if shape[:1] == (1,) and fits(shape[1:], wanted):
+        return "; it takes no batch dimension, so pass x[0]"
+    if len(shape) == 4 and fits((shape[0], *shape[2:], shape[1]), wanted):
+        return "; put the channels last, as in x.transpose(0, 2, 3, 1)"
+    return ""
+
+
+def _element(dtype: int, label: str) -> np.dtype[Any]:
+    try:
+        return dtypes.to_numpy(dtype)
+    except InvalidTypeError as error:
+        raise InvalidTypeError(f"{label}: {error}") from None
+
+
+def _copy(data: Data, feed: Feed) -> dtypes.Array:
+    if isinstance(data, np.ndarray):
+        return data.copy()
+    return as_array(list(data.items), feed.dtype, feed.label).reshape(data.shape)

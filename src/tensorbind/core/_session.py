@@ -1,0 +1,163 @@
+"""Running a graph."""
+
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import tensorbind.proto as proto
+from tensorbind._native import dtypes
+from tensorbind._native.graph import Output
+from tensorbind._native.session import NativeSession
+from tensorbind.core._closing import Closing
+from tensorbind.core._graph import Graph, Operation
+from tensorbind.core._options import (
+    ConfigLike,
+    RunOptionsLike,
+    run_settings,
+    session_settings,
+    with_timeout,
+)
+from tensorbind.core._result import Result
+from tensorbind.core._runner import Feed, Runner
+from tensorbind.core._wording import quoted
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+
+Name = str | Operation
+Names = Name | Iterable[Name]
+
+_REMEMBERED_RUNNERS = 256
+
+
+class Session(Closing):
+    """Runs parts of a graph, and holds the values of its variables. Many threads may use one.
+
+    `config` is a ConfigProto. `threads` limits the threads that one op may use.
+    """
+
+    def __init__(
+        self, graph: Graph, config: ConfigLike | None = None, *, threads: int | None = None
+    ) -> None:
+        if not isinstance(graph, Graph):
+            raise InvalidTypeError(
+                f"expected a Graph, but got {type(graph).__name__}; see Graph.load"
+            )
+        self.graph = graph
+        self._settings = session_settings(config, threads)
+        settings = self._settings.config
+        self._native = NativeSession(
+            graph._native, settings.SerializeToString(), settings.intra_op_parallelism_threads
+        )
+        self._runners: dict[object, Runner] = {}
+        self._lock = threading.Lock()
+
+    def run(
+        self,
+        fetches: Names = (),
+        feeds: Mapping[Any, Any] | None = None,
+        *,
+        targets: Names = (),
+        timeout: float | None = None,
+        run_options: RunOptionsLike | None = None,
+    ) -> Result:
+        """Compute the tensors in `fetches`, and run the operations in `targets`.
+
+        Tensors are named "op:index", or "op" for its first. Fetching a resource variable gives
+        its value. `timeout` is in seconds.
+        """
+        feeds = {} if feeds is None else feeds
+        if not isinstance(feeds, Mapping):
+            raise InvalidTypeError(
+                f"feeds must map tensor names to values, but got {type(feeds).__name__}"
+            )
+        options = None
+        if timeout is not None or run_options is not None:
+            options = with_timeout(run_options, timeout).SerializeToString()
+        key = (_as_tuple(fetches), _as_tuple(feeds), _as_tuple(targets), options)
+        runner = self._runners.get(key)
+        if runner is None:
+            runner = self.runner(key[0], key[1], targets=key[2], run_options=options)
+            if len(self._runners) >= _REMEMBERED_RUNNERS:
+                self._runners.clear()
+            self._runners[key] = runner
+        return runner._run(feeds.values())
+
+    def runner(
+        self,
+        fetches: Names = (),
+        feeds: Names = (),
+        *,
+        targets: Names = (),
+        timeout: float | None = None,
+        run_options: RunOptionsLike | None = None,
+    ) -> Runner:
+        """Like `run`, but bound once to be called often: `runner(x)` gives the Result."""
+        self._native.handle.check_open()
+        fed, fetched, run = (list(map(self._name, _as_tuple(n))) for n in (feeds, fetches, targets))
+        if not fetched and not run:
+            raise InvalidArgumentError("nothing to run; name at least one fetch or target")
+        return self._bind(
+            [(name, name, f"feed {quoted(name)}") for name in fed],
+            [(name, name) for name in fetched],
+            run,
+            with_timeout(run_options, timeout),
+        )
+
+    def close(self) -> None:
+        """Free the variables and threads. Runs that are under way end with a ClosedError."""
+        self._native.close()
+        self._runners.clear()
+
+    def _bind(
+        self,
+        feeds: Sequence[tuple[str, str, str]],
+        fetches: Sequence[tuple[str, str]],
+        targets: Sequence[str],
+        options: proto.RunOptions,
+    ) -> Runner:
+        """Feeds are (key, tensor, label for messages), and fetches are (key, tensor)."""
+        self._native.handle.check_open()
+        graph = self.graph
+        graph._version_is_fixed = True
+        return Runner(
+            graph,
+            self._native,
+            {key: Feed(graph, graph._output(tensor), label) for key, tensor, label in feeds},
+            [(key, self._readable(tensor)) for key, tensor in fetches],
+            [graph.operation(name.lstrip("^").partition(":")[0])._node for name in targets],
+            run_settings(options, self._settings),
+        )
+
+    def _name(self, item: Name) -> str:
+        if isinstance(item, str):
+            return item
+        if item.graph is not self.graph:
+            raise InvalidArgumentError(
+                f"{item!r:.200} belongs to another graph than this session's"
+            )
+        return item.name
+
+    def _readable(self, name: str) -> Output:
+        """The tensor itself or, for the handle of a variable, one that reads it."""
+        graph = self.graph
+        output = graph._output(name)
+        handle = Operation(graph, output.node)
+        if graph._native.dtype(output) != dtypes.RESOURCE or handle.type != "VarHandleOp":
+            return output
+        # Exporters give most variables such a node, and adding one makes the session start over.
+        reader = f"{handle.name}/Read/ReadVariableOp"
+        with self._lock:
+            if reader not in graph or graph._native.inputs(graph[reader]._node) != [output]:
+                reader = f"{handle.name}/tensorbind_read"
+            if reader not in graph:
+                node = proto.NodeDef(name=reader, op="ReadVariableOp", input=["handle"])
+                node.attr["dtype"].type = handle.node_def.attr["dtype"].type
+                graph._import(proto.GraphDef(node=[node]), input_map={"handle": output})
+        return graph._output(reader)
+
+
+def _as_tuple(names: Names) -> tuple[Name, ...]:
+    items = (names,) if isinstance(names, str) or not isinstance(names, Iterable) else tuple(names)
+    for item in items:
+        if not isinstance(item, Name):
+            raise InvalidTypeError(f"expected a name, such as 'y:0', but got {quoted(item)}")
+    return items

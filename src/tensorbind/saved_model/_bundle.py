@@ -1,0 +1,120 @@
+"""A loaded SavedModel."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import tensorbind.proto as proto
+from tensorbind._native.dtypes import Array
+from tensorbind.core._closing import Closing
+from tensorbind.core._graph import Graph
+from tensorbind.core._result import Result
+from tensorbind.core._session import Session
+from tensorbind.core._wording import listing, unknown_name
+from tensorbind.errors import InvalidArgumentError
+from tensorbind.saved_model._resident import Resident
+from tensorbind.saved_model._signature import ABSENT, Signature
+from tensorbind.saved_model._specs import SignatureSpec, default_key
+
+if TYPE_CHECKING:
+    from tensorbind.saved_model._functions import SavedFunction
+
+
+class SavedModelBundle(Closing):
+    """What `load` returns. Calling it calls `serving_default`, or else the only signature."""
+
+    def __init__(self, model: Resident, specs: Mapping[str, SignatureSpec]) -> None:
+        self._model = model
+        self.signatures: Mapping[str, Signature] = _Signatures(
+            {key: Signature(model, key, spec) for key, spec in specs.items()}
+        )
+        self._default = self.signatures.get(default_key(specs) or "")
+
+    def __call__(self, inputs: Any = ABSENT, /, **named: Any) -> Result:
+        return (self._default or self.signature())._call(inputs, named)
+
+    def signature(self, key: str | None = None) -> Signature:
+        """The signature of that key, or with None the one that calling the model uses."""
+        if key is not None:
+            return self.signatures[key]
+        if self._default is not None:
+            return self._default
+        if self.signatures:
+            raise InvalidArgumentError(
+                "the model has no 'serving_default'; choose among its signatures: "
+                + listing(self.signatures, 400)
+            )
+        others = f"one of its functions: {listing(self.functions, 400)}"
+        raise InvalidArgumentError(
+            f"the model has no signatures; call {others if self.functions else 'its session'}"
+        )
+
+    @functools.cached_property
+    def functions(self) -> Mapping[str, "SavedFunction"]:
+        """The saved `tf.function`s, by attribute path, such as "en.tokenize"."""
+        from tensorbind.saved_model._functions import Functions
+
+        return Functions(self._model)
+
+    @functools.cached_property
+    def variables(self) -> Mapping[str, Array]:
+        """Copies of the current values: by object-graph path, or by node name in a TF1 model."""
+        from tensorbind.saved_model._variables import Variables
+
+        return Variables(self._model)
+
+    @property
+    def graph(self) -> Graph:
+        """The whole graph, less any nodes that need an op which cannot run here."""
+        self._model.check_open()
+        return self._model.graph.complete()
+
+    @property
+    def session(self) -> Session:
+        """The session that holds the variables, for running any tensor of `graph`."""
+        self._model.check_open()
+        self._model.graph.complete()
+        return self._model.session
+
+    @property
+    def meta_graph_def(self) -> proto.MetaGraphDef:
+        """The MetaGraph as it was saved. It is the model's own: copy it before changing it."""
+        return self._model.meta_graph
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return tuple(self._model.meta_graph.meta_info_def.tags)
+
+    @property
+    def path(self) -> Path:
+        """The model's folder. For an archive it is a temporary one, which `close` deletes."""
+        return self._model.folder.path
+
+    def close(self) -> None:
+        """Free the model. Calls that are under way in other threads end with a ClosedError."""
+        self._model.close()
+
+    def __repr__(self) -> str:
+        state = ", closed" if self._model.session._native.handle.closed else ""
+        return f"<SavedModelBundle {self.path}: signatures {listing(self.signatures)}{state}>"
+
+
+class _Signatures(Mapping[str, Signature]):
+    def __init__(self, items: dict[str, Signature]) -> None:
+        self._items = items
+
+    def __getitem__(self, key: str) -> Signature:
+        try:
+            return self._items[key]
+        except (KeyError, TypeError):
+            raise unknown_name("signature", key, self) from None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __repr__(self) -> str:
+        return repr(self._items)

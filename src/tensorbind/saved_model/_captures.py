@@ -1,0 +1,59 @@
+"""Which tensor of the graph each object of a TF2 model is.
+
+The file does not say, and names do not tell: two variables may share one.
+"""
+
+import collections
+from pathlib import Path
+
+import tensorbind.proto as proto
+from tensorbind.saved_model._checkpoint import read_object_graph
+from tensorbind.saved_model._initialize import asset_files
+from tensorbind.saved_model._nodes import CALL_OPS, attr, data_inputs
+from tensorbind.saved_model._restore import checkpoint_prefix, keras_twins, saver_assignments
+
+
+def object_tensors(meta_graph: proto.MetaGraphDef, folder: Path) -> dict[int, str]:
+    """By node of the object graph. Later evidence below is the surer, and overrides."""
+    objects, graph_def = meta_graph.object_graph_def, meta_graph.graph_def
+    found = _variables_by_name(meta_graph) | _variables_by_key(meta_graph, folder)
+    # The graph calls each signature and initializer with its captures as the last arguments.
+    for node in graph_def.node:
+        name = attr(node, "f").func.name if node.op in CALL_OPS else ""
+        if function := objects.concrete_functions.get(name):
+            found.update(zip(function.bound_inputs[::-1], data_inputs(node)[::-1], strict=False))
+    assets = dict(enumerate(asset_files(meta_graph)))
+    for number, each in enumerate(objects.nodes):
+        if each.HasField("constant"):
+            found[number] = each.constant.operation
+        elif each.HasField("asset") and (asset := assets.get(each.asset.asset_file_def_index)):
+            found[number] = asset.tensor_info.name
+    return found
+
+
+def _variables_by_key(meta_graph: proto.MetaGraphDef, folder: Path) -> dict[int, str]:
+    """The checkpoint gives each object's key, and the restore function each key's handle."""
+    nodes = {node.name: node for node in meta_graph.graph_def.node}
+    assignments, _ = saver_assignments(meta_graph, nodes)
+    saved = read_object_graph(checkpoint_prefix(folder)) if assignments else None
+    twins = keras_twins(nodes, assignments)
+    handles = {
+        each.key.decode(errors="replace"): twins.get(each.variable, each.variable)
+        for each in assignments
+        if not each.part
+    }
+    return {
+        number: handles[attribute.checkpoint_key]
+        for number, node in enumerate(saved.nodes if saved else ())
+        for attribute in node.attributes
+        if attribute.name == "VARIABLE_VALUE" and attribute.checkpoint_key in handles
+    }
+
+
+def _variables_by_name(meta_graph: proto.MetaGraphDef) -> dict[int, str]:
+    """For variables that a custom saver restores, and only where the name is unique."""
+    objects = meta_graph.object_graph_def.nodes
+    names = {n: each.variable.name for n, each in enumerate(objects) if each.HasField("variable")}
+    counts = collections.Counter(names.values())
+    handles = {node.name for node in meta_graph.graph_def.node if node.op == "VarHandleOp"}
+    return {n: name for n, name in names.items() if counts[name] == 1 and name in handles}

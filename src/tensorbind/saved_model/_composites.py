@@ -1,0 +1,72 @@
+"""Sparse and ragged values to and from the plain tensors that carry them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorbind._native import dtypes
+from tensorbind.core._runner import fits
+from tensorbind.core._values import Ragged, Sparse
+from tensorbind.core._wording import shape_text
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+from tensorbind.saved_model._specs import TensorInfo
+
+
+def split(value: Any, info: TensorInfo, count: int, label: str) -> list[Any]:
+    """The `count` components of a value, in the order of `TensorInfo.tensors`."""
+    if info.kind == "dense":
+        if not isinstance(value, Sparse | Ragged):
+            return [value]
+        remedy = "pass an array"
+    elif info.kind == "sparse":
+        if isinstance(value, Sparse):
+            _check_shape(value.shape, info, label)
+            return [value.indices, value.values, value.dense_shape]
+        remedy = "pass tensorbind.Sparse(indices, values, dense_shape)"
+    elif info.kind == "ragged":
+        if isinstance(value, list | tuple | np.ndarray):
+            value = Ragged.from_rows(value, count - 1)  # type: ignore[arg-type]
+        parts, flat = [], value
+        while isinstance(flat, Ragged):
+            parts.append(flat.row_splits)
+            flat = flat.values
+        if len(parts) == count - 1:
+            _check_shape(value.shape, info, label)
+            return [flat, *parts]
+        remedy = (
+            f"pass nested lists, or a tensorbind.Ragged with {count - 1} level(s) of row_splits"
+        )
+    else:
+        if isinstance(value, list | tuple) and len(value) == count:
+            return list(value)
+        remedy = f"pass a tuple of its {count} component arrays"
+    raise InvalidTypeError(f"{label} expects {info}, but got {type(value).__name__}; {remedy}")
+
+
+def join(info: TensorInfo, parts: Sequence[dtypes.Array]) -> Any:
+    """The inverse of `split`. What a model returns is passed on unchecked."""
+    if info.kind == "dense":
+        return parts[0]
+    if info.kind == "sparse":
+        return _unchecked(Sparse, indices=parts[0], values=parts[1], dense_shape=parts[2])
+    if info.kind == "ragged":
+        value = parts[0]
+        for row_splits in reversed(parts[1:]):
+            value = _unchecked(Ragged, values=value, row_splits=row_splits)
+        return value
+    return tuple(parts)
+
+
+def _unchecked(cls: type, **fields: Any) -> Any:
+    value: Any = object.__new__(cls)
+    vars(value).update(fields)
+    return value
+
+
+def _check_shape(shape: Sequence[int | None], info: TensorInfo, label: str) -> None:
+    # A dimension that is given as ragged may be declared with a size.
+    pairs = zip(shape, info.shape or shape, strict=False)
+    given = [wanted if size is None else size for size, wanted in pairs]
+    if info.shape is not None and not (len(shape) == len(given) and fits(given, info.shape)):
+        raise InvalidArgumentError(f"{label} expects {info}, but got shape {shape_text(shape)}")

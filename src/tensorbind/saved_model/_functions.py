@@ -1,0 +1,143 @@
+"""Calling the saved `tf.function`s of a loaded model."""
+
+import copy
+import functools
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import tensorbind.proto as proto
+from tensorbind.core._options import RunOptionsLike, with_timeout
+from tensorbind.core._runner import Runner
+from tensorbind.core._tensor_proto import shape_to_proto
+from tensorbind.core._wording import quoted, unknown_name
+from tensorbind.errors import DataLossError, UnimplementedError
+from tensorbind.saved_model import _composites, _object_graph, _structure
+from tensorbind.saved_model._nodes import call_node, typed_node
+from tensorbind.saved_model._overloads import choose
+from tensorbind.saved_model._resident import Resident
+from tensorbind.saved_model._structure import Overload, Slot
+
+
+class SavedFunction:
+    """A saved `tf.function`. Call it as the original was called; it returns the same structure,
+    of arrays, `Sparse` and `Ragged` values."""
+
+    def __init__(self, model: Resident, path: str, node: int) -> None:
+        self.path = path
+        self._model = model
+        self._node = node
+        objects = model.meta_graph.object_graph_def
+        self._overloads = _structure.overloads(objects, node)
+        self._parameters = _structure.parameters(objects, node)
+        self._options: proto.RunOptions | None = None
+        self._calls: dict[str, list[proto.NodeDef]] = {}  # placeholders, then the call
+        self._runners: dict[str, Runner] = {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        self._model.check_open()
+        overload, tensors = choose(self.path, self._overloads, self._parameters, args, kwargs)
+        if overload.function not in self._runners:
+            self._runners[overload.function] = self._bind(overload)
+        arrays = iter(self._runners[overload.function]._run(tensors)._values or ())
+
+        def value_for(slot: Slot) -> Any:
+            return _composites.join(slot.info, list(itertools.islice(arrays, len(slot.parts))))
+
+        return _structure.fill(overload.result, value_for)
+
+    def with_options(
+        self, *, timeout: float | None = None, run_options: RunOptionsLike | None = None
+    ) -> Self:
+        """This function with a `timeout` in seconds, or with RunOptions, for each call."""
+        other = copy.copy(self)
+        other._options, other._runners = with_timeout(run_options, timeout, self._options), {}
+        return other
+
+    def __repr__(self) -> str:
+        lines = _structure.describe_overloads(self._model.meta_graph.object_graph_def, self._node)
+        return f"<SavedFunction {self.path}{' | '.join(lines)}>"
+
+    def _bind(self, overload: Overload) -> Runner:
+        self._model.check_ops(self._model.graph.usage.of_function(overload.function))
+        if overload.function not in self._calls:
+            self._calls[overload.function] = self._add_call(overload)
+        *placeholders, call = self._calls[overload.function]
+        count = sum(len(slot.parts) for slot in _structure.slots(overload.result))
+        return self._model.bind(
+            [
+                (each.name, each.name, f"an argument of {quoted(self.path)}")
+                for each in placeholders
+            ],
+            [(f"{self.path}[{index}]", f"{call.name}:{index}") for index in range(count)],
+            [call.name],
+            self._options,
+        )
+
+    def _add_call(self, overload: Overload) -> list[proto.NodeDef]:
+        graph = self._model.graph
+        scope = graph.new_prefix()
+        nodes: list[proto.NodeDef] = []
+        for slot in _structure.slots((overload.args, overload.kwargs)):
+            shape = shape_to_proto(slot.info.shape if slot.info.kind == "dense" else None)
+            for dtype in slot.parts:
+                nodes.append(typed_node(f"{scope}arg_{len(nodes)}", "Placeholder", (), dtype=dtype))
+                nodes[-1].attr["shape"].shape.CopyFrom(shape)
+        inputs = [node.name for node in nodes] + [self._captured(n) for n in overload.bound_inputs]
+        function = graph.functions.get(overload.function)
+        if function is None or len(function.signature.input_arg) != len(inputs):
+            raise DataLossError(f"function {quoted(self.path)} does not match its saved arguments")
+        nodes.append(call_node(f"{scope}call", function, inputs))
+        graph.add(nodes)
+        return nodes
+
+    def _captured(self, node: int) -> str:
+        """The tensor for a variable, constant, asset or table that the function uses."""
+        model = self._model
+        if node in model.object_tensors:
+            return model.object_tensors[node]
+        objects = model.meta_graph.object_graph_def
+        is_known = 0 <= node < len(objects.nodes)
+        maker = _object_graph.child(objects, node, "_create_resource") if is_known else None
+        if maker is None:
+            raise UnimplementedError(
+                f"function {quoted(self.path)} uses an object that the graph has no tensor for; "
+                "save the model again with the function as a signature"
+            )
+        # A resource is found by its shared name, so making it again gives the same one.
+        name = _structure.overloads(objects, maker)[0].function
+        call = call_node(f"{model.graph.new_prefix()}resource", model.graph.functions[name], ())
+        model.graph.add([call])
+        return call.name
+
+
+class Functions(Mapping[str, SavedFunction]):
+    """A model's saved functions, by attribute path."""
+
+    def __init__(self, model: Resident) -> None:
+        self._model = model
+        self._made: dict[int, SavedFunction] = {}
+
+    @functools.cached_property
+    def _paths(self) -> dict[str, int]:
+        return _object_graph.function_paths(self._model.meta_graph)
+
+    def __getitem__(self, path: str) -> SavedFunction:
+        objects = self._model.meta_graph.object_graph_def
+        node = None
+        if isinstance(path, str):
+            node = self._paths.get(path) or _object_graph.resolve(objects, path)
+        if node is None or not _object_graph.is_callable(objects.nodes[node]):
+            raise unknown_name("saved function", path, self)
+        if node not in self._made:
+            self._made[node] = SavedFunction(self._model, path, node)
+        return self._made[node]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._paths)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __repr__(self) -> str:
+        return f"<functions {list(self)}>"

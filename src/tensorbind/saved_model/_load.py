@@ -1,0 +1,160 @@
+"""Loading a SavedModel into a session."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+
+import tensorbind.proto as proto
+from tensorbind._native import dtypes
+from tensorbind.core._files import PathLike
+from tensorbind.core._options import ConfigLike, RunOptionsLike, as_message, with_timeout
+from tensorbind.core._registry import kernel_defs
+from tensorbind.core._session import Session
+from tensorbind.errors import TensorbindWarning
+from tensorbind.saved_model import _initialize
+from tensorbind.saved_model._bundle import SavedModelBundle
+from tensorbind.saved_model._locate import ModelFolder, choose_meta_graph, locate, read_saved_model
+from tensorbind.saved_model._model_graph import ModelGraph
+from tensorbind.saved_model._nodes import node_name
+from tensorbind.saved_model._op_support import check_attributes, unusable_ops
+from tensorbind.saved_model._resident import Resident
+from tensorbind.saved_model._restore import checkpoint_prefix, plan_restore
+from tensorbind.saved_model._specs import SignatureSpec, TensorInfo, signature_specs
+
+
+def load(
+    path: PathLike,
+    tags: str | Iterable[str] | None = None,
+    *,
+    config: ConfigLike | None = None,
+    run_options: RunOptionsLike | None = None,
+    threads: int | None = None,
+    op_libraries: PathLike | Iterable[PathLike] = (),
+) -> SavedModelBundle:
+    """Load a SavedModel, restore its variables and initialise its tables.
+
+    path: the folder, its saved_model.pb, a parent of numbered versions, or an archive.
+    tags: which MetaGraph. By default the only one, or else the one tagged "serve".
+    config: a ConfigProto, as a message or serialized.
+    run_options: RunOptions for restoring and initialising. For calls see `Signature.with_options`.
+    threads: how many threads one op may use. By default, one for each core.
+    op_libraries: libraries of custom ops to load first. Installed packages are found without it.
+    """
+    settings = _session_config(config)
+    options = with_timeout(run_options, None)
+    if options.trace_level or options.output_partition_graphs:
+        warnings.warn(
+            "tracing in load's run_options cannot take effect on calls, since they cover only "
+            "restoring and initialising; use signature.with_options(run_options=...)",
+            TensorbindWarning,
+            stacklevel=2,
+        )
+    folder = locate(path)
+    model = None
+    try:
+        meta_graph = choose_meta_graph(read_saved_model(folder.path), tags)
+        _load_libraries(op_libraries)
+        model = _make_resident(folder, meta_graph, settings, threads)
+        specs = signature_specs(meta_graph)
+        _start(model, _usable_tensors(model, specs), options)
+        return SavedModelBundle(model, {key: _as_built(model, spec) for key, spec in specs.items()})
+    except BaseException:
+        (model or folder).close()
+        raise
+
+
+def _session_config(config: ConfigLike | None) -> proto.ConfigProto:
+    settings = as_message(b"" if config is None else config, proto.ConfigProto, "config")
+    settings.allow_soft_placement = True  # the model may be pinned to a device that is not here
+    if not settings.HasField("graph_options"):
+        # A second round of grappler, and the older optimizer that runs after it, take a third of
+        # the first call and leave later ones no faster.
+        settings.graph_options.rewrite_options.meta_optimizer_iterations = proto.RewriterConfig.ONE
+        settings.graph_options.optimizer_options.opt_level = proto.OptimizerOptions.L0
+    return settings
+
+
+def _load_libraries(paths: PathLike | Iterable[PathLike]) -> None:
+    from tensorbind.core._libraries import load_library
+
+    several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike)
+    for path in paths if several else [paths] if paths is not None else []:  # type: ignore[union-attr]
+        load_library(path)  # type: ignore[arg-type]
+
+
+def _make_resident(
+    folder: ModelFolder,
+    meta_graph: proto.MetaGraphDef,
+    config: proto.ConfigProto,
+    threads: int | None,
+) -> Resident:
+    check_attributes(meta_graph)
+    unusable = unusable_ops(meta_graph.graph_def)
+    assets = {
+        node_name(each.tensor_info.name): folder.path / "assets" / each.filename
+        for each in _initialize.asset_files(meta_graph)
+    }
+    graph = ModelGraph(meta_graph.graph_def, assets)
+    session = Session(graph.graph, config, threads=threads)
+    session._native.handle.what = graph.graph._native.handle.what = "model"
+    # One node that fits no device would stop the session from running anything.
+    here = {kind for _, kind, _ in session._native.devices()} | {"DEFAULT"}
+    for op in {node.op for node in graph.nodes.values()} - unusable.keys():
+        kinds = {kernel.device_type for kernel in kernel_defs(op)}
+        if "GPU" in kinds and not kinds & here:
+            unusable[op] = "Has a kernel only for GPUs, and this session has none."
+    dropped = graph.exclude(unusable) if unusable else {}
+    return Resident(folder, meta_graph, graph, session, unusable, dropped)
+
+
+def _usable_tensors(model: Resident, specs: Mapping[str, SignatureSpec]) -> list[str]:
+    """The tensors of the signatures that can run. Raises if the model is of no use at all."""
+    tensors = [
+        [name for info in (*spec.inputs.values(), *spec.outputs.values()) for name in info.tensors]
+        for spec in specs.values()
+    ]
+    missing = [model.missing_ops(names) for names in tensors]
+    if not specs and model.unusable_ops:
+        from tensorbind.saved_model._object_graph import traces
+
+        used = [model.graph.usage.of_function(name) for name in traces(model.meta_graph)]
+        missing = [ops & model.unusable_ops.keys() for ops in used or [set(model.unusable_ops)]]
+    if all(missing):
+        model.check_ops(op for ops in missing for op in ops)
+    return [name for names in tensors for name in names]
+
+
+def _start(model: Resident, tensors: list[str], options: proto.RunOptions) -> None:
+    """Import all that is needed in one go, since the session starts over after each import."""
+    graph, folder = model.graph, model.folder.path
+    model.check_ops(model.missing_ops([model.meta_graph.saver_def.restore_op_name]))
+    restore = plan_restore(model.meta_graph, graph.nodes, folder, graph.new_prefix())
+    targets = _initialize.runnable_init_ops(model.meta_graph, graph.nodes)
+    if restore is not None:
+        graph.add(restore.nodes)
+        tensors = [*tensors, restore.target, restore.feed]
+    graph.require([*tensors, *targets])
+    if restore is not None:
+        runner = model.bind([("", restore.feed, "the checkpoint")], [], [restore.target], options)
+        runner(os.fsencode(checkpoint_prefix(folder)))
+    if targets:
+        model.bind([], [], targets, options)()
+
+
+def _as_built(model: Resident, spec: SignatureSpec) -> SignatureSpec:
+    """The spec with the dtypes that the runtime gives its tensors, where the file misstates them."""
+    graph = model.graph.graph
+
+    def checked(info: TensorInfo) -> TensorInfo:
+        node = graph._native.find(node_name(info.tensors[0])) if info.kind == "dense" else None
+        if node is None or not graph._native.output_count(node):
+            return info
+        output = graph._output(info.tensors[0])
+        dtype = dtypes.name(graph._native.dtype(output))
+        if dtype in (info.dtype, "resource"):
+            return info
+        return dataclasses.replace(info, dtype=dtype, shape=graph._native.shape(output))
+
+    inputs, outputs = ({k: checked(v) for k, v in s.items()} for s in (spec.inputs, spec.outputs))
+    return SignatureSpec(inputs, outputs, spec.method)

@@ -1,0 +1,58 @@
+"""Reading and making NodeDefs."""
+
+import os
+from collections.abc import Sequence
+
+import tensorbind.proto as proto
+from tensorbind.core._files import PathLike
+
+CALL_OPS = ("StatefulPartitionedCall", "PartitionedCall")
+VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
+
+
+def node_name(tensor: str) -> str:
+    """The node of "node:1", "node:output:0" or "^node"."""
+    return tensor.lstrip("^").partition(":")[0]
+
+
+def full_name(tensor: str) -> str:
+    """A graph's tensor with its index, which may be left out when it is 0."""
+    return tensor if ":" in tensor else f"{tensor.lstrip('^')}:0"
+
+
+def data_inputs(node: proto.NodeDef) -> list[str]:
+    return [name for name in node.input if not name.startswith("^")]
+
+
+def attr(node: proto.NodeDef, name: str) -> proto.AttrValue:
+    """An attribute, or an empty one. Plain indexing would add that to the node."""
+    return node.attr[name] if name in node.attr else proto.AttrValue()
+
+
+def typed_node(name: str, op: str, inputs: Sequence[str], **types: int) -> proto.NodeDef:
+    node = proto.NodeDef(name=name, op=op, input=inputs)
+    for key, dtype in types.items():
+        node.attr[key].type = dtype
+    return node
+
+
+def string_constant(name: str, value: PathLike | list[bytes]) -> proto.NodeDef:
+    """A Const that holds a path, or a vector of strings."""
+    node = typed_node(name, "Const", (), dtype=proto.DT_STRING)
+    tensor = node.attr["value"].tensor
+    tensor.dtype = proto.DT_STRING
+    tensor.tensor_shape.SetInParent()
+    if isinstance(value, list):
+        tensor.tensor_shape.dim.add(size=len(value))
+    tensor.string_val.extend(value if isinstance(value, list) else [os.fsencode(value)])
+    return node
+
+
+def call_node(name: str, function: proto.FunctionDef, inputs: Sequence[str]) -> proto.NodeDef:
+    signature = function.signature
+    node = proto.NodeDef(name=name, op="StatefulPartitionedCall", input=inputs)
+    node.attr["f"].func.name = signature.name
+    for key, arguments in (("Tin", signature.input_arg), ("Tout", signature.output_arg)):
+        node.attr[key].list.SetInParent()
+        node.attr[key].list.type.extend(argument.type for argument in arguments)
+    return node

@@ -1,0 +1,139 @@
+"""Choosing the trace of a saved function that fits a call's arguments."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorbind._native import dtypes
+from tensorbind.core._convert import as_array
+from tensorbind.core._runner import check_shape
+from tensorbind.core._wording import quoted, shape_text
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindError
+from tensorbind.saved_model import _composites
+from tensorbind.saved_model._structure import Overload, Parameters, Slot, slots
+
+Arguments = dict[str | int, Any]
+
+
+class Match:
+    """The tensors that a call gives an overload, and how much converting they took."""
+
+    def __init__(self) -> None:
+        self.tensors: list[Any] = []
+        self.cost = 0.0
+
+    def take(self, slot: Slot, value: Any, label: str) -> None:
+        parts = _composites.split(value, slot.info, len(slot.parts), label)
+        self.cost += 3 * (slot.info.kind == "ragged" and not hasattr(value, "row_splits"))
+        for part, dtype in zip(parts, slot.parts, strict=True):
+            array = as_array(part, dtype, label)
+            self.tensors.append(array)
+            if getattr(part, "dtype", None) != array.dtype and dtype != dtypes.STRING:
+                same_kind = np.asarray(part).dtype.kind == array.dtype.kind
+                # As in TensorFlow, Python's numbers are first of all 32 bits wide.
+                self.cost += (1 if same_kind else 2) + 0.1 * (array.dtype.itemsize != 4)
+        shape = slot.info.shape
+        if slot.info.kind == "dense":
+            check_shape(self.tensors[-1].shape, shape, slot.parts[0], label)
+        self.cost += 0.01 if shape is None else 0.0001 * shape.count(None)  # prefer the specific
+
+
+def choose(
+    path: str,
+    candidates: Sequence[Overload],
+    parameters: Parameters,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    match_type: type[Match] = Match,
+) -> tuple[Overload, list[Any]]:
+    """The best overload, and the flat tensors to call it with."""
+    if twice := kwargs.keys() & set(parameters.positional[: len(args)]):
+        raise InvalidTypeError(f"function {quoted(path)} got {quoted(twice.pop())} twice")
+    given = _by_name(args, kwargs, parameters)
+    matches, failures = [], []
+    for overload in candidates:
+        match = match_type()
+        try:
+            _match_call(
+                match, _by_name(overload.args, overload.kwargs, parameters), given, parameters
+            )
+        except TensorbindError as error:
+            failures.append(error)
+        else:
+            matches.append((overload, match))
+    if matches:
+        overload, match = min(matches, key=lambda pair: pair[1].cost)
+        return overload, match.tensors
+    if len({str(error) for error in failures}) == 1:
+        raise type(failures[0])(f"function {quoted(path)}: {failures[0]}")
+    traced = [_listed(_by_name(each.args, each.kwargs, parameters)) for each in candidates]
+    lines = "".join(f"\n  ({line:.110})" for line in traced[:3])
+    more = f"\n  and {len(traced) - 3} more; see tensorbind show" if len(traced) > 3 else ""
+    raise InvalidArgumentError(
+        f"function {quoted(path, 50)} got ({_listed(given):.120}), but was saved for:{lines}{more}"
+    )
+
+
+def _by_name(args: Sequence[Any], kwargs: Mapping[str, Any], parameters: Parameters) -> Arguments:
+    """Positional arguments past the named ones are keyed by position."""
+    names = parameters.positional
+    found: Arguments = {names[i] if i < len(names) else i: value for i, value in enumerate(args)}
+    found.update(kwargs.items())
+    return found
+
+
+def _match_call(match: Match, traced: Arguments, given: Arguments, parameters: Parameters) -> None:
+    defaults: Mapping[Any, Any] = parameters.defaults
+    for name in given.keys() - traced.keys():
+        if name not in defaults or not _same(defaults[name], given[name]):
+            raise InvalidArgumentError(
+                f"unexpected argument {quoted(name)}; it takes ({_listed(traced):.300})"
+            )
+    for name, wanted in traced.items():
+        label = f"argument {quoted(name)}"
+        if name in given or name in defaults:
+            _match(match, wanted, given[name] if name in given else defaults[name], label)
+        elif any(slots(wanted)):
+            raise InvalidArgumentError(f"missing {label}; it takes ({_listed(traced):.300})")
+
+
+def _match(match: Match, wanted: Any, value: Any, label: str) -> None:
+    if isinstance(wanted, Slot):
+        match.take(wanted, value, label)
+    elif isinstance(wanted, dict) and isinstance(value, Mapping) and wanted.keys() == value.keys():
+        for key, item in wanted.items():
+            _match(match, item, value[key], f"{label}[{quoted(key, 40)}]")
+    elif (
+        isinstance(wanted, list | tuple)
+        and isinstance(value, list | tuple)
+        and len(wanted) == len(value)
+    ):
+        for index, item in enumerate(wanted):
+            _match(match, item, value[index], f"{label}[{index}]")
+    elif not _same(wanted, value):
+        raise InvalidArgumentError(f"{label} expects {wanted!r:.200}, but got {_brief(value):.150}")
+
+
+def _same(fixed: Any, value: Any) -> bool:
+    if isinstance(fixed, np.ndarray):
+        return np.array_equal(fixed, value)
+    if isinstance(value, np.generic):
+        value = value.item()
+    plain = bool | int | float | str | list | tuple | dict | None
+    try:
+        return isinstance(value, plain) and bool(fixed == value)
+    except ValueError:  # a list of arrays
+        return False
+
+
+def _listed(arguments: Arguments) -> str:
+    return ", ".join(f"{name}={_brief(value)}" for name, value in arguments.items())
+
+
+def _brief(value: Any) -> str:
+    if hasattr(value, "shape"):
+        return f"{getattr(value, 'dtype', type(value).__name__)}{shape_text(value.shape)}"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key!r}: {_brief(item)}" for key, item in value.items()) + "}"
+    return quoted(value, 60)

@@ -1,0 +1,62 @@
+"""The part of a loaded model that its signatures, functions and variables share."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+
+import tensorbind.proto as proto
+from tensorbind.core._runner import Runner
+from tensorbind.core._session import Session
+from tensorbind.errors import MissingOpError
+from tensorbind.saved_model._locate import ModelFolder
+from tensorbind.saved_model._model_graph import ModelGraph
+from tensorbind.saved_model._nodes import node_name
+from tensorbind.saved_model._op_support import explain
+
+
+@dataclasses.dataclass(eq=False)
+class Resident:
+    """It refers to none of its users, so the last of them to go frees the model at once."""
+
+    folder: ModelFolder
+    meta_graph: proto.MetaGraphDef
+    graph: ModelGraph
+    session: Session
+    unusable_ops: Mapping[str, str]  # why each cannot run
+    dropped_nodes: Mapping[str, set[str]]  # the unusable ops that each needs
+
+    def check_open(self) -> None:
+        self.session._native.handle.check_open()
+
+    def check_ops(self, ops: Iterable[str]) -> None:
+        if problems := {op: self.unusable_ops[op] for op in ops if op in self.unusable_ops}:
+            raise MissingOpError(explain(problems))
+
+    def missing_ops(self, tensors: Iterable[str]) -> set[str]:
+        return {op for name in tensors for op in self.dropped_nodes.get(node_name(name), ())}
+
+    def bind(
+        self,
+        feeds: Sequence[tuple[str, str, str]],
+        fetches: Sequence[tuple[str, str]],
+        targets: Sequence[str] = (),
+        options: proto.RunOptions | None = None,
+    ) -> Runner:
+        """Feeds are (key, tensor, label for messages), and fetches are (key, tensor)."""
+        self.check_open()
+        names = [*(each[1] for each in (*feeds, *fetches)), *targets]
+        self.check_ops(self.missing_ops(names))
+        self.graph.require(names)
+        return self.session._bind(feeds, fetches, targets, options or proto.RunOptions())
+
+    @functools.cached_property
+    def object_tensors(self) -> Mapping[int, str]:
+        """The graph's tensor for each node of the object graph that has one."""
+        from tensorbind.saved_model._captures import object_tensors
+
+        return object_tensors(self.meta_graph, self.folder.path)
+
+    def close(self) -> None:
+        self.graph.graph.close()
+        self.session.close()
+        self.folder.close()

@@ -1,0 +1,230 @@
+"""Giving a model's variables their saved values.
+
+A TF2 model's restore function is usually just one RestoreV2 and an assignment for each variable.
+Having grappler inline and optimize it takes longer than reading the weights, so where that is all
+it does, the same assignments are made directly.
+"""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import tensorbind.proto as proto
+from tensorbind._native import dtypes
+from tensorbind.core._wording import quoted, shape_text
+from tensorbind.errors import DataLossError
+from tensorbind.saved_model._checkpoint import read_index
+from tensorbind.saved_model._nodes import (
+    CALL_OPS,
+    VARIABLE_OPS,
+    attr,
+    data_inputs,
+    node_name,
+    string_constant,
+    typed_node,
+)
+from tensorbind.saved_model._specs import shape_from
+
+Nodes = Mapping[str, proto.NodeDef]
+Index = Mapping[str, proto.BundleEntryProto]
+
+_PLAIN_RESTORE_OPS = {"Const", "RestoreV2", "Identity", "AssignVariableOp", "NoOp"}
+_PART = re.compile(r"(.+)/part_(\d+)")
+
+
+class Assignment(NamedTuple):
+    """The checkpoint's `key`, or the `part` of it given in RestoreV2's notation, to a variable."""
+
+    key: bytes
+    part: bytes
+    variable: str
+
+
+@dataclasses.dataclass(frozen=True)
+class RestoreStep:
+    """Add `nodes` to the graph, and run `target` with the checkpoint's prefix fed to `feed`."""
+
+    nodes: list[proto.NodeDef]
+    target: str
+    feed: str
+
+
+def checkpoint_prefix(folder: Path) -> Path:
+    return folder / "variables" / "variables"
+
+
+def plan_restore(
+    meta_graph: proto.MetaGraphDef, nodes: Nodes, folder: Path, scope: str
+) -> RestoreStep | None:
+    """None if there is nothing to restore. Raises if the variables files are missing or wrong."""
+    prefix, saver = checkpoint_prefix(folder), meta_graph.saver_def
+    if saver.restore_op_name:
+        assignments, is_all = saver_assignments(meta_graph, nodes)
+        if is_all and not assignments:
+            return None
+        index = read_index(prefix)
+    else:
+        variables = [node for node in nodes.values() if node.op in VARIABLE_OPS]
+        expected = "variables" in meta_graph.collection_def or not meta_graph.meta_info_def.tags
+        if not variables or not (expected or prefix.with_suffix(".index").exists()):
+            return None
+        index = read_index(prefix)
+        assignments, is_all = list(_assignments_by_name(variables, index)), True
+        if not assignments:
+            return None
+    _check(assignments, nodes, index)
+    if is_all:
+        step = _direct_restore(assignments, nodes, scope)
+    else:
+        step = RestoreStep([], node_name(saver.restore_op_name), saver.filename_tensor_name)
+    twins = keras_twins(nodes, assignments) if meta_graph.object_graph_def.nodes else {}
+    return _then_copy(step, twins, nodes, scope) if twins else step
+
+
+def saver_assignments(
+    meta_graph: proto.MetaGraphDef, nodes: Nodes
+) -> tuple[list[Assignment], bool]:
+    """What a TF2 restore function assigns to variables, and whether that is all it does."""
+    call = nodes.get(node_name(meta_graph.saver_def.restore_op_name))
+    if call is None or call.op not in CALL_OPS:
+        return [], False
+    name = attr(call, "f").func.name
+    library = meta_graph.graph_def.library.function
+    function = next((f for f in library if f.signature.name == name), proto.FunctionDef())
+    body = {node.name: node for node in function.node_def}
+    names = [argument.name for argument in function.signature.input_arg]
+    handles = dict(zip(names, map(node_name, data_inputs(call)), strict=False))
+    is_all = bool(body) and {node.op for node in body.values()} <= _PLAIN_RESTORE_OPS
+    found = []
+    for node in body.values():
+        if node.op == "AssignVariableOp" and len(node.input) >= 2:
+            source = _restored(node.input[1], body)
+            variable = nodes.get(handles.get(node.input[0], ""))
+            if source and variable and variable.op == "VarHandleOp":
+                found.append(Assignment(*source, variable.name))
+            else:
+                is_all = False
+    return found, is_all
+
+
+def keras_twins(nodes: Nodes, assignments: list[Assignment]) -> dict[str, str]:
+    """Each variable that is restored in place of another, with that other.
+
+    `tf.saved_model.save` on a Keras 3 model checkpoints a copy of each weight, while the
+    signatures read the original. All that links them is the copy's initializer.
+    """
+    restored = {each.variable for each in assignments}
+    twins = {}
+    for node in nodes.values():
+        if node.op == "AssignVariableOp" and len(node.input) >= 2 and node.input[0] in restored:
+            read = nodes.get(node.input[1])
+            if (
+                read
+                and read.op == "ReadVariableOp"
+                and read.input
+                and read.input[0] not in restored
+            ):
+                twins[node.input[0]] = read.input[0]
+    return twins
+
+
+def _restored(tensor: str, body: Nodes) -> tuple[bytes, bytes] | None:
+    """The key and part that a tensor of a restore function is read from."""
+    for _ in range(8):
+        node = body.get(node_name(tensor))
+        if node is None or node.op != "Identity" or not node.input:
+            break
+        tensor = node.input[0]
+    position = tensor.rpartition(":")[2]
+    if node is None or node.op != "RestoreV2" or not position.isdecimal():
+        return None
+    lists = [body.get(node_name(name), proto.NodeDef()) for name in node.input[1:3]]
+    strings = [attr(each, "value").tensor.string_val for each in lists]
+    if len(strings) < 2 or int(position) >= min(map(len, strings)):
+        return None
+    return strings[0][int(position)], strings[1][int(position)]
+
+
+def _assignments_by_name(variables: list[proto.NodeDef], index: Index) -> Iterator[Assignment]:
+    """With no saver, keys are node names, and "name/part_N" are the slices of one key."""
+    parts: dict[str, dict[int, proto.NodeDef]] = {}
+    for node in variables:
+        if node.name in index:
+            yield Assignment(node.name.encode(), b"", node.name)
+        elif (match := _PART.fullmatch(node.name)) and match[1] in index:
+            parts.setdefault(match[1], {})[int(match[2])] = node
+    for key, pieces in parts.items():
+        whole = [dim.size for dim in index[key].shape.dim]
+        offsets = [0] * len(whole)
+        for _, node in sorted(pieces.items()):
+            sizes = [dim.size for dim in attr(node, "shape").shape.dim]
+            extents = ":".join(f"{a},{b}" for a, b in zip(offsets, sizes, strict=False))
+            part = " ".join([*map(str, whole), extents])
+            yield Assignment(key.encode(), part.encode(), node.name)
+            offsets = [a + b * (b != c) for a, b, c in zip(offsets, sizes, whole, strict=False)]
+
+
+def _check(assignments: list[Assignment], nodes: Nodes, index: Index) -> None:
+    """The runtime would assign a value of any shape, and fail or mislead only when called."""
+    for key, part, variable in assignments:
+        name, node = key.decode(errors="replace"), nodes[variable]
+        entry, wanted = index.get(name), attr(node, "shape").shape
+        if entry is None:
+            found = "nothing"
+        elif entry.dtype != attr(node, "dtype").type or (
+            not part and entry.shape != wanted and _differ(entry.shape, wanted)
+        ):
+            found = dtypes.name(entry.dtype) + shape_text(shape_from(entry.shape))
+        else:
+            continue
+        expected = dtypes.name(attr(node, "dtype").type) + shape_text(shape_from(wanted))
+        raise DataLossError(
+            f"the variables folder belongs to another model: {quoted(name, 120)} should be "
+            f"{expected}, but it has {found}; copy saved_model.pb and variables together"
+        )
+
+
+def _differ(saved: proto.TensorShapeProto, wanted: proto.TensorShapeProto) -> bool:
+    if not wanted.dim:  # unknown, which old graphs wrote as a scalar
+        return False
+    pairs = zip(saved.dim, wanted.dim, strict=False)
+    return len(saved.dim) != len(wanted.dim) or any(0 <= b.size != a.size for a, b in pairs)
+
+
+def _direct_restore(assignments: list[Assignment], nodes: Nodes, scope: str) -> RestoreStep:
+    inputs = [
+        typed_node(f"{scope}prefix", "Placeholder", (), dtype=proto.DT_STRING),
+        string_constant(f"{scope}keys", [each.key for each in assignments]),
+        string_constant(f"{scope}parts", [each.part for each in assignments]),
+    ]
+    read = proto.NodeDef(name=f"{scope}read", op="RestoreV2", input=[n.name for n in inputs])
+    types = read.attr["dtypes"].list.type
+    assigns = []
+    for position, each in enumerate(assignments):
+        variable = nodes[each.variable]
+        dtype = attr(variable, "dtype").type
+        types.append(dtype)
+        name, operands = f"{scope}assign_{position}", [each.variable, f"{read.name}:{position}"]
+        if variable.op == "VarHandleOp":
+            assigns.append(typed_node(name, "AssignVariableOp", operands, dtype=dtype))
+        else:
+            assigns.append(typed_node(name, "Assign", operands, T=dtype))
+            assigns[-1].attr["validate_shape"].b = False
+    done = typed_node(f"{scope}restore", "NoOp", [f"^{node.name}" for node in assigns])
+    return RestoreStep([*inputs, read, *assigns, done], done.name, inputs[0].name)
+
+
+def _then_copy(
+    step: RestoreStep, twins: Mapping[str, str], nodes: Nodes, scope: str
+) -> RestoreStep:
+    added = []
+    for position, (copy, original) in enumerate(twins.items()):
+        dtype, name = attr(nodes[copy], "dtype").type, f"{scope}copy_{position}"
+        added += [
+            typed_node(f"{name}/read", "ReadVariableOp", [copy, f"^{step.target}"], dtype=dtype),
+            typed_node(name, "AssignVariableOp", [original, f"{name}/read"], dtype=dtype),
+        ]
+    done = typed_node(f"{scope}copies", "NoOp", [f"^{node.name}" for node in added])
+    return RestoreStep([*step.nodes, *added, done], done.name, step.feed)

@@ -1,0 +1,113 @@
+"""Reading the variables of a loaded model."""
+
+import functools
+import math
+from collections.abc import Iterator, Mapping
+
+import tensorbind.proto as proto
+from tensorbind._native.dtypes import Array
+from tensorbind.core._runner import Runner
+from tensorbind.core._wording import unknown_name
+from tensorbind.errors import FailedPreconditionError
+from tensorbind.saved_model import _object_graph
+from tensorbind.saved_model._nodes import VARIABLE_OPS, attr, node_name, typed_node
+from tensorbind.saved_model._resident import Resident
+
+# Preparing a run takes time in proportion to the whole graph, so small variables share one.
+_ELEMENTS_PER_READ = 1 << 19
+
+
+class Variables(Mapping[str, Array]):
+    """Copies of the current values: by object-graph path, or by node name in a TF1 model.
+
+    A TF2 variable is also found by any other path to it, or by its own name if that is unique.
+    """
+
+    def __init__(self, model: Resident) -> None:
+        self._model = model
+        self._runners: dict[tuple[str, ...], Runner] = {}
+
+    def __getitem__(self, name: str) -> Array:
+        self._model.check_open()
+        node = self._node_of(name)
+        if node is None:
+            raise unknown_name("variable", name, self)
+        reader, group = self._readers[node]
+        try:
+            return self._read(reader, group)
+        except FailedPreconditionError:  # perhaps only another of the group has no value
+            return self._read(reader, (reader,))
+
+    def __contains__(self, name: object) -> bool:
+        return self._node_of(name) is not None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.nodes)
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __repr__(self) -> str:
+        return f"<variables {list(self)}>"
+
+    @functools.cached_property
+    def nodes(self) -> dict[str, str]:
+        """The graph's node for each variable."""
+        model = self._model
+        if not model.meta_graph.object_graph_def.nodes:
+            return {n: n for n, node in model.graph.nodes.items() if node.op in VARIABLE_OPS}
+        paths, tensors = _object_graph.variable_paths(model.meta_graph), model.object_tensors
+        return {path: node_name(tensors[n]) for path, n in paths.items() if n in tensors}
+
+    def _node_of(self, name: object) -> str | None:
+        if not isinstance(name, str):
+            return None
+        name = name if name in self.nodes else name.removesuffix(":0")
+        objects = self._model.meta_graph.object_graph_def
+        if name in self.nodes or not objects.nodes:
+            return self.nodes.get(name)
+        variables = {n: o.variable for n, o in enumerate(objects.nodes) if o.HasField("variable")}
+        at_path = _object_graph.resolve(objects, name)
+        found = (
+            [at_path]
+            if at_path in variables
+            else [n for n in variables if variables[n].name == name]
+        )
+        nodes = {node_name(self._model.object_tensors.get(n or 0, "")) for n in found} - {""}
+        return nodes.pop() if len(nodes) == 1 else None
+
+    @functools.cached_property
+    def _readers(self) -> dict[str, tuple[str, tuple[str, ...]]]:
+        """For each variable's node, the tensor with its value and all that are read with that."""
+        graph = self._model.graph
+        scope = graph.new_prefix()
+        added: list[proto.NodeDef] = []
+        groups: list[dict[str, str]] = [{}]
+        total = 0
+        for name in dict.fromkeys(self.nodes.values()):
+            node, reader = graph.nodes[name], name
+            dtype = attr(node, "dtype").type
+            if node.op == "VarHandleOp":
+                reader = f"{scope}read_{len(added)}"
+                added.append(typed_node(reader, "ReadVariableOp", [name], dtype=dtype))
+            size = abs(math.prod(dim.size for dim in attr(node, "shape").shape.dim))
+            size = _ELEMENTS_PER_READ + 1 if dtype == proto.DT_VARIANT else size
+            total += size
+            if total > _ELEMENTS_PER_READ:
+                groups.append({})
+                total = size
+            groups[-1][name] = reader
+        graph.add(added)
+        graph.require(reader for group in groups for reader in group.values())
+        together = [tuple(group.values()) for group in groups]
+        return {
+            name: (reader, readers)
+            for group, readers in zip(groups, together, strict=True)
+            for name, reader in group.items()
+        }
+
+    def _read(self, reader: str, group: tuple[str, ...]) -> Array:
+        if group not in self._runners:
+            self._runners[group] = self._model.bind([], [(name, name) for name in group])
+        value: Array = self._runners[group]._run(())[reader]
+        return value
