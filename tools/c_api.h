@@ -41,6 +41,7 @@ size_t TF_StringGetSize(const void*);
 
 TF_Graph* TF_NewGraph(void);
 void TF_DeleteGraph(TF_Graph*);
+void TF_SetRequireShapeInferenceFns(TF_Graph*, bool);
 TF_ImportGraphDefOptions* TF_NewImportGraphDefOptions(void);
 void TF_DeleteImportGraphDefOptions(TF_ImportGraphDefOptions*);
 void TF_ImportGraphDefOptionsSetPrefix(TF_ImportGraphDefOptions*, const char*);

@@ -72,11 +72,9 @@ def to_numpy(code: int) -> np.dtype[Any]:
             f"a {name(code)} tensor has no NumPy form; use a tensor that is computed from it"
         )
     plain = NAMES[code].removeprefix("q")
-    if hasattr(np, plain):
-        return np.dtype(getattr(np, plain))
-    import ml_dtypes  # slow to import, and few models need it
-
-    return np.dtype(getattr(ml_dtypes, plain))
+    if not hasattr(np, plain):
+        import ml_dtypes  # noqa: F401  (registers its names; slow, and few models need it)
+    return np.dtype(plain)
 
 
 @functools.cache

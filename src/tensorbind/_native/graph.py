@@ -24,6 +24,8 @@ class NativeGraph:
         refuse_if_forked()
         self._lib = api()
         self.handle = Handle(self._lib.TF_NewGraph(), self._lib.TF_DeleteGraph, "graph")
+        # Custom ops often have no shape function, which TensorFlow's own Python API allows.
+        self._lib.TF_SetRequireShapeInferenceFns(self.handle.pointer, False)
 
     def import_graph_def(self, data: bytes, prefix: str, input_map: Mapping[str, Output]) -> None:
         """The keys of `input_map` are tensors of the GraphDef, or "^name" for control inputs."""

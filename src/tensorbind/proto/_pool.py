@@ -18,7 +18,7 @@ def message(name: str) -> type[Message]:
     descriptor = _POOL.FindMessageTypeByName(f"tensorflow.{name}")
     cls = message_factory.GetMessageClass(descriptor)
     # protobuf's own reducer looks classes up in the default pool, where ours are not.
-    cls.__reduce__ = lambda self: (_parse, (name, self.SerializeToString()))  # type: ignore[method-assign]
+    cls.__reduce__ = lambda self: (_parse, (name, self.SerializeToString()))  # type: ignore[method-assign, attr-defined]
     for nested in descriptor.nested_types:
         setattr(cls, nested.name, message(f"{name}.{nested.name}"))
     return cls

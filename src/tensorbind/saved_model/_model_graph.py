@@ -13,7 +13,7 @@ import tensorbind.proto as proto
 from tensorbind._native.graph import Output
 from tensorbind.core._graph import Graph
 from tensorbind.core._op_usage import OpUsage
-from tensorbind.saved_model._nodes import full_name, node_name, string_constant
+from tensorbind.saved_model._nodes import CALL_OPS, full_name, node_name, string_constant
 
 _CLUSTER_PART = re.compile(r"/(job|replica|task):[^/]*")
 
@@ -126,6 +126,10 @@ class ModelGraph:
             for node in body:
                 if node.device:  # the cluster that trained the model is not here
                     node.device = _CLUSTER_PART.sub("", node.device)
+        for node in part.node:
+            if node.op in CALL_OPS and "_output_shapes" in node.attr:
+                # Inferring the shapes again would walk the whole function.
+                node.attr["_disable_call_shape_inference"].b = True
         earlier = {n for node in nodes for n in node.input if node_name(n) in self._imported}
         graph._import(part, input_map={name: self._imported_output(name) for name in earlier})
         self._imported.update(node.name for node in nodes)

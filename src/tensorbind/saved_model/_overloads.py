@@ -120,7 +120,7 @@ def _same(fixed: Any, value: Any) -> bool:
         return np.array_equal(fixed, value)
     if isinstance(value, np.generic):
         value = value.item()
-    plain = bool | int | float | str | list | tuple | dict | None
+    plain = (bool, int, float, str, list, tuple, dict, type(None))
     try:
         return isinstance(value, plain) and bool(fixed == value)
     except ValueError:  # a list of arrays

@@ -173,10 +173,14 @@ class Signature:
 
         fetches = sliced_fetches(self._model.graph, fetches)
         if missing := self._unfed(names, fetches):
-            wanted = [f"{n}: {self.inputs[n]}" if n in self.inputs else n for n in missing]
+            kind = (
+                f" ({self.inputs[missing[0]]})"
+                if missing[1:] == [] and missing[0] in self.inputs
+                else ""
+            )
             raise InvalidArgumentError(
-                f"signature {quoted(self.key, 60)} is missing the input(s) {listing(wanted, 260)}; "
-                f"got {listing(names, 120)}"
+                f"signature {quoted(self.key, 60)} also needs {listing(missing, 260)}{kind:.80}, "
+                f"but got only {listing(names, 120)}"
             )
         return fetches
 
