@@ -115,18 +115,18 @@ def _words(first: Pointer, count: int) -> Array:
 def _pack(items: Sequence[Any]) -> tuple[bytes, Array, Array]:
     """All the elements in one block, with the start and size of each."""
     try:
-        # Joining with a separator finds every size in one pass, if no element contains it.
         data = "\0".join(items).encode()
-        ends = np.append(np.flatnonzero(np.frombuffer(data, np.uint8) == 0), len(data))
-        if len(ends) == len(items):
-            starts = np.append(0, ends[:-1] + 1)
-            return data, starts, ends - starts
     except (TypeError, UnicodeEncodeError):
-        pass
-    if set(map(type, items)) != {bytes}:
-        items = [encode(item) for item in items]
-    sizes = np.fromiter(map(len, items), np.int64, len(items))
-    return b"".join(items), np.cumsum(sizes) - sizes, sizes
+        # Joining bytes would also take the memory of a NumPy number for text.
+        if set(map(type, items)) != {bytes}:
+            items = [encode(item) for item in items]
+        data = b"\0".join(items)
+    # The separators give every size in one pass, unless an element has a NUL of its own.
+    ends = np.append(np.flatnonzero(np.frombuffer(data, np.uint8) == 0), len(data))
+    if len(ends) != len(items):
+        ends = np.cumsum([len(encode(item)) + 1 for item in items]) - 1
+    starts = np.append(0, ends[:-1] + 1)
+    return data, starts, ends - starts
 
 
 def _through_proto(items: Sequence[Any], shape: tuple[int, ...]) -> Pointer:

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+import tensorbind as tb
+from tensorbind import proto
+from tensorbind.core._tensor_proto import array_from_proto, shape_to_proto
+
+
+def test_sparse():
+    value = tb.Sparse([[0, 1], [1, 0]], ["a", b"b\0"], [2, 2])
+    assert value.indices.dtype == value.dense_shape.dtype == np.int64
+    assert value.to_dense().tolist() == [[b"", b"a"], [b"b\0", b""]]
+    assert tb.Sparse([], [], [2, 3]).to_dense().shape == (2, 3)
+
+
+def test_ragged():
+    rows = [[[1], []], [], [[2, 3]]]
+    value = tb.Ragged.from_rows(rows, ragged_rank=2)
+    assert value.row_splits.tolist() == [0, 2, 2, 3]
+    assert value.values.values.tolist() == [1, 2, 3]
+    assert (value.shape, value.to_list()) == ((3, None, None), rows)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: tb.Sparse([[0, 2]], [1], [2, 2]),
+        lambda: tb.Sparse([[0, -1]], [1], [2, 2]),
+        lambda: tb.Sparse([[0]], [1], [2, 2]),
+        lambda: tb.Sparse([[0, 0]], [1, 2], [2, 2]),
+        lambda: tb.Sparse([[0.5]], [1], [2]),
+        lambda: tb.Ragged([1, 2], [0, 3]),
+        lambda: tb.Ragged([1, 2], [1, 2]),
+        lambda: tb.Ragged([1, 2], [0, 3, 2]),
+        lambda: tb.Ragged([], []),
+        lambda: tb.Ragged(1, [0]),
+        lambda: tb.Ragged.from_rows([1, 2]),
+    ],
+)
+def test_inconsistent_parts_never_reach_a_kernel(make):
+    with pytest.raises(tb.errors.InvalidArgumentError):
+        make()
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"dtype": proto.DT_FLOAT, "float_val": [1, 2]}, [1, 2, 2]),
+        ({"dtype": proto.DT_INT8}, [0, 0, 0]),
+        ({"dtype": proto.DT_HALF, "half_val": [0x3C00]}, [1, 1, 1]),
+        ({"dtype": proto.DT_COMPLEX64, "scomplex_val": [1, 2]}, [1 + 2j] * 3),
+        ({"dtype": proto.DT_STRING, "string_val": [b"a\0"]}, [b"a\0"] * 3),
+    ],
+)
+def test_the_last_value_of_a_tensor_proto_repeats(fields, expected):
+    message = proto.TensorProto(tensor_shape=shape_to_proto((3,)), **fields)
+    assert array_from_proto(message).tolist() == expected
