@@ -14,7 +14,7 @@ from tensorbind.core._session import Session
 from tensorbind.core._wording import listing, unknown_name
 from tensorbind.errors import InvalidArgumentError
 from tensorbind.saved_model._resident import Resident
-from tensorbind.saved_model._signature import ABSENT, Signature
+from tensorbind.saved_model._signature import Signature
 from tensorbind.saved_model._specs import SignatureSpec, default_key
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class SavedModelBundle(Closing):
         )
         self._default = self.signatures.get(default_key(specs) or "")
 
-    def __call__(self, inputs: Any = ABSENT, /, **named: Any) -> Result:
+    def __call__(self, /, *inputs: Any, **named: Any) -> Result:
         return (self._default or self.signature())._call(inputs, named)
 
     def signature(self, key: str | None = None) -> Signature:

@@ -26,7 +26,10 @@ def split(value: Any, info: TensorInfo, count: int, label: str) -> list[Any]:
         remedy = "pass tensorbind.Sparse(indices, values, dense_shape)"
     elif info.kind == "ragged":
         if isinstance(value, list | tuple | np.ndarray):
-            value = Ragged.from_rows(value, count - 1)  # type: ignore[arg-type]
+            try:
+                value = Ragged.from_rows(value, count - 1)  # type: ignore[arg-type]
+            except InvalidArgumentError as error:
+                raise type(error)(f"{label} is {info}: {error}") from None
         parts, flat = [], value
         while isinstance(flat, Ragged):
             parts.append(flat.row_splits)

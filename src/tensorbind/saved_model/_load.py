@@ -11,7 +11,7 @@ from tensorbind.core._files import PathLike
 from tensorbind.core._options import ConfigLike, RunOptionsLike, as_message, with_timeout
 from tensorbind.core._registry import kernel_defs
 from tensorbind.core._session import Session
-from tensorbind.errors import TensorbindWarning
+from tensorbind.errors import NotFoundError, TensorbindWarning
 from tensorbind.saved_model import _initialize
 from tensorbind.saved_model._bundle import SavedModelBundle
 from tensorbind.saved_model._locate import ModelFolder, choose_meta_graph, locate, read_saved_model
@@ -19,7 +19,7 @@ from tensorbind.saved_model._model_graph import ModelGraph
 from tensorbind.saved_model._nodes import node_name
 from tensorbind.saved_model._op_support import check_attributes, unusable_ops
 from tensorbind.saved_model._resident import Resident
-from tensorbind.saved_model._restore import checkpoint_prefix, plan_restore
+from tensorbind.saved_model._restore import checkpoint_prefix, foreign_variables, plan_restore
 from tensorbind.saved_model._specs import SignatureSpec, TensorInfo, signature_specs
 
 
@@ -137,7 +137,12 @@ def _start(model: Resident, tensors: list[str], options: proto.RunOptions) -> No
     graph.require([*tensors, *targets])
     if restore is not None:
         runner = model.bind([("", restore.feed, "the checkpoint")], [], [restore.target], options)
-        runner(os.fsencode(checkpoint_prefix(folder)))
+        try:
+            runner(os.fsencode(checkpoint_prefix(folder)))
+        except NotFoundError as error:  # a table's keys are not checked beforehand
+            if "not found in checkpoint" not in str(error):
+                raise
+            raise foreign_variables(f"{error!s:.300}") from None
     if targets:
         model.bind([], [], targets, options)()
 

@@ -47,10 +47,11 @@ def traces(meta_graph: proto.MetaGraphDef) -> list[str]:
 
 
 def variable_paths(meta_graph: proto.MetaGraphDef) -> dict[str, int]:
-    """The node of each variable, under its shortest path."""
+    """The node of each variable, under its shortest path that avoids plumbing and optimizers."""
     nodes = meta_graph.object_graph_def.nodes
     paths: dict[int, str] = {0: ""}
-    for skipped in (_PLUMBING, frozenset[str]()):
+    # A Keras 3 optimizer lists the weights too, by a shorter path that says less.
+    for skipped in (_PLUMBING | {"optimizer"}, _PLUMBING, frozenset[str]()):
         for path, node in _edges(meta_graph.object_graph_def, skipped):
             paths.setdefault(node, path)
     for optimizer, path in list(paths.items()):

@@ -22,6 +22,7 @@ class Match:
     def __init__(self) -> None:
         self.tensors: list[Any] = []
         self.cost = 0.0
+        self.assumed: Arguments = {}  # Python values that the call left out and the trace fixed
 
     def take(self, slot: Slot, value: Any, label: str) -> None:
         parts = _composites.split(value, slot.info, len(slot.parts), label)
@@ -29,7 +30,8 @@ class Match:
         for part, dtype in zip(parts, slot.parts, strict=True):
             array = as_array(part, dtype, label)
             self.tensors.append(array)
-            if getattr(part, "dtype", None) != array.dtype and dtype != dtypes.STRING:
+            is_exact = hasattr(part, "dtype") and part.dtype == array.dtype
+            if not is_exact and dtype != dtypes.STRING:
                 same_kind = np.asarray(part).dtype.kind == array.dtype.kind
                 # As in TensorFlow, Python's numbers are first of all 32 bits wide.
                 self.cost += (1 if same_kind else 2) + 0.1 * (array.dtype.itemsize != 4)
@@ -64,6 +66,12 @@ def choose(
             matches.append((overload, match))
     if matches:
         overload, match = min(matches, key=lambda pair: pair[1].cost)
+        for name, value in match.assumed.items():
+            if any(repr(other.assumed.get(name, value)) != repr(value) for _, other in matches):
+                raise InvalidArgumentError(
+                    f"function {quoted(path)} is missing argument {quoted(name)}, which has no "
+                    f"default and was saved with several values, such as {value!r:.100}"
+                )
         return overload, match.tensors
     if len({str(error) for error in failures}) == 1:
         raise type(failures[0])(f"function {quoted(path)}: {failures[0]}")
@@ -96,6 +104,8 @@ def _match_call(match: Match, traced: Arguments, given: Arguments, parameters: P
             _match(match, wanted, given[name] if name in given else defaults[name], label)
         elif any(slots(wanted)):
             raise InvalidArgumentError(f"missing {label}; it takes ({_listed(traced):.300})")
+        else:
+            match.assumed[name] = wanted
 
 
 def _match(match: Match, wanted: Any, value: Any, label: str) -> None:
@@ -120,6 +130,8 @@ def _same(fixed: Any, value: Any) -> bool:
         return np.array_equal(fixed, value)
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        value = np.dtype(value).name  # a traced dtype is decoded as its name
     plain = (bool, int, float, str, list, tuple, dict, type(None))
     try:
         return isinstance(value, plain) and bool(fixed == value)
@@ -132,7 +144,7 @@ def _listed(arguments: Arguments) -> str:
 
 
 def _brief(value: Any) -> str:
-    if hasattr(value, "shape"):
+    if isinstance(getattr(value, "shape", None), tuple):
         return f"{getattr(value, 'dtype', type(value).__name__)}{shape_text(value.shape)}"
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key!r}: {_brief(item)}" for key, item in value.items()) + "}"

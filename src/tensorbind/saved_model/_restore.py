@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import tensorbind.proto as proto
 from tensorbind._native import dtypes
+from tensorbind.core._tensor_proto import shape_to_proto
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import DataLossError
 from tensorbind.saved_model._checkpoint import read_index
@@ -21,6 +22,7 @@ from tensorbind.saved_model._nodes import (
     VARIABLE_OPS,
     attr,
     data_inputs,
+    full_name,
     node_name,
     string_constant,
     typed_node,
@@ -65,6 +67,8 @@ def plan_restore(
         if is_all and not assignments:
             return None
         index = read_index(prefix)
+        if index and not assignments:
+            _check(list(_graph_assignments(saver.restore_op_name, nodes)), nodes, index)
     else:
         variables = [node for node in nodes.values() if node.op in VARIABLE_OPS]
         expected = "variables" in meta_graph.collection_def or not meta_graph.meta_info_def.tags
@@ -73,6 +77,10 @@ def plan_restore(
         index = read_index(prefix)
         assignments, is_all = list(_assignments_by_name(variables, index)), True
         if not assignments:
+            if expected and index:
+                raise foreign_variables(
+                    f"it has none of the variables, such as {quoted(variables[0].name)}"
+                )
             return None
     _check(assignments, nodes, index)
     if is_all:
@@ -109,6 +117,22 @@ def saver_assignments(
     return found, is_all
 
 
+def _graph_assignments(restore_op: str, nodes: Nodes) -> Iterator[Assignment]:
+    """What a TF1 saver assigns to variables unchanged. Its op groups them, perhaps by shard."""
+    pending, seen = [node_name(restore_op)], set()
+    while pending:
+        node = nodes.get(pending.pop())
+        if node is None or node.name in seen:
+            continue
+        seen.add(node.name)
+        if node.op == "NoOp":
+            pending += map(node_name, node.input)
+        elif node.op in ("Assign", "AssignVariableOp") and len(node.input) >= 2:
+            source, variable = _restored(node.input[1], nodes), nodes.get(node.input[0])
+            if source and variable and variable.op in VARIABLE_OPS:
+                yield Assignment(*source, variable.name)
+
+
 def keras_twins(nodes: Nodes, assignments: list[Assignment]) -> dict[str, str]:
     """Each variable that is restored in place of another, with that other.
 
@@ -137,7 +161,7 @@ def _restored(tensor: str, body: Nodes) -> tuple[bytes, bytes] | None:
         if node is None or node.op != "Identity" or not node.input:
             break
         tensor = node.input[0]
-    position = tensor.rpartition(":")[2]
+    position = full_name(tensor).rpartition(":")[2]
     if node is None or node.op != "RestoreV2" or not position.isdecimal():
         return None
     lists = [body.get(node_name(name), proto.NodeDef()) for name in node.input[1:3]]
@@ -171,19 +195,26 @@ def _check(assignments: list[Assignment], nodes: Nodes, index: Index) -> None:
     for key, part, variable in assignments:
         name, node = key.decode(errors="replace"), nodes[variable]
         entry, wanted = index.get(name), attr(node, "shape").shape
+        if part:  # it starts with the whole variable's shape
+            sizes = [int(size) for size in part.split()[:-1] if size.isdigit() and len(size) < 19]
+            wanted = shape_to_proto(tuple(sizes))
         if entry is None:
             found = "nothing"
         elif entry.dtype != attr(node, "dtype").type or (
-            not part and entry.shape != wanted and _differ(entry.shape, wanted)
+            entry.shape != wanted and _differ(entry.shape, wanted)
         ):
             found = dtypes.name(entry.dtype) + shape_text(shape_from(entry.shape))
         else:
             continue
         expected = dtypes.name(attr(node, "dtype").type) + shape_text(shape_from(wanted))
-        raise DataLossError(
-            f"the variables folder belongs to another model: {quoted(name, 120)} should be "
-            f"{expected}, but it has {found}; copy saved_model.pb and variables together"
-        )
+        raise foreign_variables(f"{quoted(name, 120)} should be {expected}, but it has {found}")
+
+
+def foreign_variables(evidence: str) -> DataLossError:
+    return DataLossError(
+        f"the variables folder belongs to another model: {evidence}; "
+        "copy saved_model.pb and variables together"
+    )
 
 
 def _differ(saved: proto.TensorShapeProto, wanted: proto.TensorShapeProto) -> bool:

@@ -1,31 +1,22 @@
 """Calling a signature of a loaded model."""
 
 import functools
-import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 import tensorbind.proto as proto
-from tensorbind.core._convert import as_array
 from tensorbind.core._options import RunOptionsLike, with_timeout
 from tensorbind.core._result import Result
 from tensorbind.core._wording import listing, quoted, unknown_name
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindError
-from tensorbind.saved_model import _composites
+from tensorbind.saved_model._marshalling import Call, Inputs, assembled, flattened
 from tensorbind.saved_model._nodes import full_name, node_name
 from tensorbind.saved_model._resident import Resident
 from tensorbind.saved_model._specs import SignatureSpec, TensorInfo
 
-if TYPE_CHECKING:
-    from tensorbind.saved_model._string_inputs import StringInput
-
-# Takes the values of one choice and order of inputs.
-Call = Callable[[Iterable[Any]], Result]
-
-ABSENT: Any = object()
 _REMEMBERED_CALLS = 256
 
 
@@ -51,7 +42,7 @@ class Signature:
         self._calls: dict[tuple[str, ...], Call] = {}
         self._only_input = tuple(spec.inputs) if len(spec.inputs) == 1 else None
 
-    def __call__(self, inputs: Any = ABSENT, /, **named: Any) -> Result:
+    def __call__(self, /, *inputs: Any, **named: Any) -> Result:
         return self._call(inputs, named)
 
     def select(self, *outputs: str) -> "Signature":
@@ -80,15 +71,18 @@ class Signature:
         )
         return f"<Signature {self.key}({inputs}) -> {{{outputs}}}>"
 
-    def _call(self, inputs: Any, named: Mapping[str, Any]) -> Result:
-        if inputs is ABSENT:
+    def _call(self, inputs: tuple[Any, ...], named: Mapping[str, Any]) -> Result:
+        values: Iterable[Any]
+        if not inputs:
             names, values = tuple(named), named.values()
         elif named:
             raise InvalidTypeError("pass the inputs as keywords or as one value, but not both")
-        elif type(inputs) is not np.ndarray and isinstance(inputs, Mapping):
-            names, values = tuple(inputs), inputs.values()
+        elif len(inputs) > 1:
+            raise self._not_by_name(f"{len(inputs)} bare values")
+        elif type(inputs[0]) is not np.ndarray and isinstance(inputs[0], Mapping):
+            names, values = tuple(inputs[0]), inputs[0].values()
         else:
-            names, values = self._only_input or self._bare_input(), (inputs,)  # type: ignore[assignment]
+            names, values = self._only_input or self._bare_input(), inputs
         call = self._calls.get(names)
         if call is None:
             if len(self._calls) >= _REMEMBERED_CALLS:
@@ -98,13 +92,23 @@ class Signature:
 
     def _bare_input(self) -> tuple[str, ...]:
         """A bare value also serves when the outputs need just one of several inputs."""
-        names = tuple(self._unfed((), self._fetches())) if self.inputs else ()
+        self._model.check_open()
+        names = self._unfed((), self._fetches())
+        if len({self.inputs[n].tensors if n in self.inputs else n for n in names}) == 1:
+            names = names[:1]  # several keys for one tensor
+        if len(names) > 1:
+            names = self._unfed((), self._sliced_fetches)
         if len(names) != 1 or names[0] not in self.inputs:
-            raise InvalidArgumentError(
-                f"signature {quoted(self.key)} takes {len(self.inputs)} inputs "
-                f"({listing(self.inputs)}), but got one bare value; pass them by name"
-            )
-        return names
+            raise self._not_by_name("one bare value")
+        self._only_input = (names[0],)
+        return self._only_input
+
+    def _not_by_name(self, given: str) -> TensorbindError:
+        return InvalidTypeError(
+            f"signature {quoted(self.key)} takes {len(self.inputs)} "
+            f"input{'' if len(self.inputs) == 1 else 's'} ({listing(self.inputs)}), "
+            f"but got {given}; pass inputs by name"
+        )
 
     def _fetches(self) -> list[str]:
         return [tensor for info in self.outputs.values() for tensor in info.tensors]
@@ -119,7 +123,8 @@ class Signature:
         fetches = self._fetches()
         model.check_ops(model.missing_ops(fetches))
         if len(given) < len(self.inputs) and self._unfed(names, fetches):
-            fetches = self._without_unused_inputs(names, fetches)
+            fetches = self._sliced_fetches
+            self._check_fed(names, fetches)
         # Several keys may name one tensor, which the runtime takes only once.
         feeds = {
             full_name(t): f"input {quoted(n)}" for n, info in given.items() for t in info.tensors
@@ -144,9 +149,9 @@ class Signature:
         call: Call = runner._run
         plain = all(info.kind == "dense" and info.dtype != "string" for info in given.values())
         if not plain or len(feeds) < len(given):
-            call = functools.partial(_flattened, call, _Inputs(model, given, fetches))
+            call = functools.partial(flattened, call, Inputs(model, given, fetches))
         if any(info.kind != "dense" for info in outputs.values()):
-            call = functools.partial(_assembled, call, outputs)
+            call = functools.partial(assembled, call, outputs)
         return call
 
     def _unfed(self, names: Iterable[str], fetches: Iterable[str]) -> list[str]:
@@ -167,11 +172,14 @@ class Signature:
                 return keys
         return sorted(holes)
 
-    def _without_unused_inputs(self, names: tuple[str, ...], fetches: list[str]) -> list[str]:
+    @functools.cached_property
+    def _sliced_fetches(self) -> list[str]:
         """A TF2 signature is one function call, which takes every input whatever is fetched."""
         from tensorbind.saved_model._slicing import sliced_fetches
 
-        fetches = sliced_fetches(self._model.graph, fetches)
+        return sliced_fetches(self._model.graph, self._fetches())
+
+    def _check_fed(self, names: tuple[str, ...], fetches: list[str]) -> None:
         if missing := self._unfed(names, fetches):
             kind = (
                 f" ({self.inputs[missing[0]]})"
@@ -182,81 +190,9 @@ class Signature:
                 f"signature {quoted(self.key, 60)} also needs {listing(missing, 260)}{kind:.80}, "
                 f"but got only {listing(names, 120)}"
             )
-        return fetches
 
     def _unknown_input(self, name: object) -> TensorbindError:
         error = unknown_name("input", name, self.inputs)
         if self._only_input and self.inputs[self._only_input[0]].dtype == "string":
             return type(error)(f"{error} For tf.Example features, pass a list of dicts.")
         return error
-
-
-class _Inputs:
-    """Turns the values of inputs into those of their tensors."""
-
-    def __init__(
-        self, model: Resident, given: Mapping[str, TensorInfo], fetches: list[str]
-    ) -> None:
-        self._model = model
-        self._given = [(f"input {quoted(name)}", info) for name, info in given.items()]
-        self._fetches = fetches
-        self._decodings: dict[str, StringInput | None] = {}
-
-    def flatten(self, values: Iterable[Any]) -> Iterable[Any]:
-        fed: dict[str, tuple[str, Any]] = {}
-        for (label, info), value in zip(self._given, values, strict=True):
-            if info.dtype == "string" and info.kind == "dense":
-                value = self._encoded(value, info, label)
-            parts = _composites.split(value, info, len(info.tensors), label)
-            for tensor, part in zip(info.tensors, parts, strict=True):
-                first, earlier = fed.setdefault(full_name(tensor), (label, part))
-                if earlier is not part and not _equal(earlier, part, label):
-                    raise InvalidArgumentError(
-                        f"{first} and {label} are one tensor, but got different values; "
-                        "pass either of them"
-                    )
-        return [part for _, part in fed.values()]
-
-    def _encoded(self, value: Any, info: TensorInfo, label: str) -> Any:
-        """Dicts of features as serialized tf.Examples, and anything else as it is."""
-        single = isinstance(value, Mapping)
-        if not (
-            single or (isinstance(value, list | tuple) and value and isinstance(value[0], Mapping))
-        ):
-            return value
-        from tensorbind.saved_model._examples import encode_examples
-        from tensorbind.saved_model._string_inputs import describe_string_input
-
-        tensor = info.tensors[0]
-        if tensor not in self._decodings:
-            graph_def = self._model.meta_graph.graph_def
-            self._decodings[tensor] = describe_string_input(graph_def, tensor, self._fetches)
-        decoding = self._decodings[tensor]
-        if decoding is None or decoding.kind != "example":
-            raise InvalidTypeError(
-                f"{label} expects {decoding or 'strings'}, but got dicts, which serve only for a "
-                "tf.Example input"
-            )
-        records = encode_examples([value] if single else value, decoding.features)
-        if info.shape == () and len(records) == 1:
-            return records[0]
-        return [[record] for record in records] if len(info.shape or ()) == 2 else records
-
-
-def _flattened(call: Call, inputs: _Inputs, values: Iterable[Any]) -> Result:
-    return call(inputs.flatten(values))
-
-
-def _assembled(call: Call, outputs: Mapping[str, TensorInfo], values: Iterable[Any]) -> Result:
-    flat = call(values)
-    arrays = iter(flat._values or ())
-    joined = [
-        _composites.join(info, list(itertools.islice(arrays, len(info.tensors))))
-        for info in outputs.values()
-    ]
-    return Result({name: index for index, name in enumerate(outputs)}, joined, flat._metadata)
-
-
-def _equal(first: Any, second: Any, label: str) -> bool:
-    a, b = as_array(first, None, label), as_array(second, None, label)
-    return np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f")

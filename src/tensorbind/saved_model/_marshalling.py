@@ -1,0 +1,93 @@
+"""Between a signature's values and its tensors: aliases, tf.Examples, sparse and ragged values."""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorbind.core._convert import as_array
+from tensorbind.core._result import Result
+from tensorbind.core._wording import quoted
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+from tensorbind.saved_model import _composites
+from tensorbind.saved_model._nodes import full_name
+from tensorbind.saved_model._resident import Resident
+from tensorbind.saved_model._specs import TensorInfo
+
+if TYPE_CHECKING:
+    from tensorbind.saved_model._string_inputs import StringInput
+
+# Takes the values of one choice and order of inputs.
+Call = Callable[[Iterable[Any]], Result]
+
+
+class Inputs:
+    """Turns the values of inputs into those of their tensors."""
+
+    def __init__(
+        self, model: Resident, given: Mapping[str, TensorInfo], fetches: list[str]
+    ) -> None:
+        self._model = model
+        self._given = [(f"input {quoted(name)}", info) for name, info in given.items()]
+        self._fetches = fetches
+        self._decodings: dict[str, StringInput | None] = {}
+
+    def flatten(self, values: Iterable[Any]) -> Iterable[Any]:
+        fed: dict[str, tuple[str, Any]] = {}
+        for (label, info), value in zip(self._given, values, strict=True):
+            if info.dtype == "string" and info.kind == "dense":
+                value = self._encoded(value, info, label)
+            parts = _composites.split(value, info, len(info.tensors), label)
+            for tensor, part in zip(info.tensors, parts, strict=True):
+                first, earlier = fed.setdefault(full_name(tensor), (label, part))
+                if earlier is not part and not _equal(earlier, part, label):
+                    raise InvalidArgumentError(
+                        f"{first} and {label} are one tensor, but got different values; "
+                        "pass either of them"
+                    )
+        return [part for _, part in fed.values()]
+
+    def _encoded(self, value: Any, info: TensorInfo, label: str) -> Any:
+        """Dicts of features as serialized tf.Examples, and anything else as it is."""
+        single = isinstance(value, Mapping)
+        if not (
+            single or (isinstance(value, list | tuple) and value and isinstance(value[0], Mapping))
+        ):
+            return value
+        from tensorbind.saved_model._examples import encode_examples
+        from tensorbind.saved_model._string_inputs import describe_string_input
+
+        tensor = info.tensors[0]
+        if tensor not in self._decodings:
+            graph_def = self._model.meta_graph.graph_def
+            self._decodings[tensor] = describe_string_input(graph_def, tensor, self._fetches)
+        decoding = self._decodings[tensor]
+        if decoding is None or decoding.kind != "example":
+            raise InvalidTypeError(
+                f"{label} expects {decoding or 'strings'}, but got dicts, which serve only for a "
+                "tf.Example input"
+            )
+        records = encode_examples([value] if single else value, decoding.features)
+        if info.shape == () and len(records) == 1:
+            return records[0]
+        return [[record] for record in records] if len(info.shape or ()) == 2 else records
+
+
+def flattened(call: Call, inputs: Inputs, values: Iterable[Any]) -> Result:
+    return call(inputs.flatten(values))
+
+
+def assembled(call: Call, outputs: Mapping[str, TensorInfo], values: Iterable[Any]) -> Result:
+    flat = call(values)
+    arrays = iter(flat._values or ())
+    joined = [
+        _composites.join(info, list(itertools.islice(arrays, len(info.tensors))))
+        for info in outputs.values()
+    ]
+    return Result({name: index for index, name in enumerate(outputs)}, joined, flat._metadata)
+
+
+def _equal(first: Any, second: Any, label: str) -> bool:
+    a, b = as_array(first, None, label), as_array(second, None, label)
+    return np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f")
