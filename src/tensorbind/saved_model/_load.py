@@ -148,7 +148,7 @@ def _start(model: Resident, tensors: list[str], options: proto.RunOptions) -> No
 
 
 def _as_built(model: Resident, spec: SignatureSpec) -> SignatureSpec:
-    """The spec with the dtypes that the runtime gives its tensors, where the file misstates them."""
+    """The spec with the dtypes the runtime gives its tensors, where the file misstates them."""
     graph = model.graph.graph
 
     def checked(info: TensorInfo) -> TensorInfo:
