@@ -93,8 +93,9 @@ class Worker:
                 return list(arrays.values())
 
     def close(self) -> None:
-        with self._process, self._log:
-            self._process.kill()
+        if not self._log.closed:
+            with self._process, self._log:
+                self._process.kill()
 
     def _ask(self, *command):
         with suppress(BrokenPipeError):  # The missing reply says why the child has gone.

@@ -4,10 +4,11 @@ import pytest
 
 import tensorbind.proto as proto
 from tensorbind import errors
+from tensorbind.core._op_usage import OpUsage
 from tensorbind.core._registry import has_kernel, op_def, runtime_version
 from tensorbind.saved_model import _op_support
 from tensorbind.saved_model._op_packages import installed_op_packages, package_for
-from tensorbind.saved_model._op_support import OpUsage, check_attributes, explain, unusable_ops
+from tensorbind.saved_model._op_support import check_attributes, explain, unusable_ops
 from tensorbind.saved_model._read import read_saved_model
 from tests.saved_model.op_fixtures import add_call, add_function, add_node, model_of
 from tests.support import made_by_official, run_python

@@ -1,11 +1,10 @@
 // A custom op as users write them: y = 3 * x.
-#include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
 
 using namespace tensorflow;
 
-REGISTER_OP("Triple").Input("x: float").Output("y: float").SetShapeFn(shape_inference::UnchangedShape);
+REGISTER_OP("Triple").Input("x: float").Output("y: float");  // no shape function, as is common
 
 class TripleKernel : public OpKernel {
  public:

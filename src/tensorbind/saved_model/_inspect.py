@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 
 import tensorbind.proto as proto
 from tensorbind._native import dtypes
+from tensorbind.core._op_usage import OpUsage
 from tensorbind.core._wording import listing, unknown_name
 from tensorbind.errors import DataLossError, TensorbindError
 from tensorbind.saved_model._checkpoint import read_index
@@ -24,7 +25,6 @@ from tensorbind.saved_model._info import (
 from tensorbind.saved_model._locate import choose_meta_graph, locate, read_saved_model
 from tensorbind.saved_model._object_graph import function_paths, variable_paths
 from tensorbind.saved_model._op_packages import package_for
-from tensorbind.saved_model._op_usage import OpUsage
 from tensorbind.saved_model._specs import TensorInfo, shape_from, signature_specs
 from tensorbind.saved_model._string_inputs import describe_string_input
 from tensorbind.saved_model._structure import describe_overloads

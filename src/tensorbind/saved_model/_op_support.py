@@ -5,13 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import tensorbind.proto as proto
 from tensorbind.core._libraries import load_library
+from tensorbind.core._op_usage import OpUsage
 from tensorbind.core._registry import has_kernel, op_def, runtime_version
 from tensorbind.errors import MissingOpError, TensorbindError
 from tensorbind.saved_model import _op_packages
 from tensorbind.saved_model._files import listed, shown
-from tensorbind.saved_model._op_usage import OpUsage
-
-__all__ = ["OpUsage", "check_attributes", "explain", "unusable_ops"]
 
 # Asking the runtime about an op scans all its kernels, and these are in every build.
 _EVERYDAY = frozenset(
