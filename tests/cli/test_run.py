@@ -175,7 +175,7 @@ def test_damaged_files(tmp_path):
     ("arguments", "message"),
     [
         (["tf2", "[1]"], "NAME=VALUE"),
-        (["tf2", "x=[[1,1,1]]"], "y: int32"),
+        (["tf2", "x=[[1,1,1]]"], "'y' (int32"),
         (["tf1", "z=[1]"], "'z'"),
         (["tf1", "x=[1]", "x=[2]"], "more than once"),
         (["tf1", "x=absent.npy"], "absent.npy"),

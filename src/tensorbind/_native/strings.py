@@ -30,6 +30,10 @@ FEW = 24
 _PROTO_LIMIT = 1 << 30
 
 
+# What keeps the elements' text alive, and the address and size of each.
+_Located = tuple[object, Array, Array]
+
+
 class Strings(NamedTuple):
     """The elements of a string tensor in row-major order; each should be a str or bytes."""
 
@@ -57,15 +61,15 @@ def to_tensor(strings: Strings, lender: list[object] | None) -> Pointer:
     items, shape = strings
     count = len(items)
     if count > FEW:
-        data, starts, sizes = _pack(items)
+        holder, addresses, sizes = _joined_text(items) or _bytes_in_place(items)
         if lender is not None:
             tensor = _allocate(shape, count)
-            lender.append(data)
+            lender.append(holder)
             words = _words(lib.TF_TensorData(tensor), count)
             words[:, 0] = sizes << 2 | _VIEW
-            words[:, 1] = starts + int(ffi.cast("intptr_t", ffi.from_buffer(data)))
+            words[:, 1] = addresses
             return tensor
-        if len(data) < _PROTO_LIMIT:
+        if sizes.sum() < _PROTO_LIMIT:
             return _through_proto(items, shape)
     encoded = [encode(item) for item in items]
     tensor = _allocate(shape, count)
@@ -109,24 +113,34 @@ def _allocate(shape: tuple[int, ...], count: int) -> Pointer:
 
 
 def _words(first: Pointer, count: int) -> Array:
-    return np.frombuffer(ffi.buffer(first, count * _ELEMENT), np.int64).reshape(count, 3)
+    return _int64s(first, count * 3).reshape(count, 3)
 
 
-def _pack(items: Sequence[Any]) -> tuple[bytes, Array, Array]:
-    """All the elements in one block, with the start and size of each."""
+def _joined_text(items: Sequence[Any]) -> _Located | None:
+    """For str elements without NULs: joined by NULs, one scan finds every size."""
     try:
-        data = "\0".join(items).encode()
+        data = np.frombuffer("\0".join(items).encode(), np.uint8)
     except (TypeError, UnicodeEncodeError):
-        # Joining bytes would also take the memory of a NumPy number for text.
-        if set(map(type, items)) != {bytes}:
-            items = [encode(item) for item in items]
-        data = b"\0".join(items)
-    # The separators give every size in one pass, unless an element has a NUL of its own.
-    ends = np.append(np.flatnonzero(np.frombuffer(data, np.uint8) == 0), len(data))
-    if len(ends) != len(items):
-        ends = np.cumsum([len(encode(item)) + 1 for item in items]) - 1
+        return None
+    ends = np.append(np.flatnonzero(data == 0), len(data))
     starts = np.append(0, ends[:-1] + 1)
-    return data, starts, ends - starts
+    return (data, starts + data.ctypes.data, ends - starts) if len(ends) == len(items) else None
+
+
+def _bytes_in_place(items: Sequence[Any]) -> _Located:
+    """An object array holds addresses, and a bytes object its type, size and text at fixed offsets."""
+    objects = np.fromiter(items, object, len(items))
+    addresses = _int64s(objects.ctypes.data, len(objects))
+    lowest = int(addresses.min())
+    after_header = (addresses - lowest + object.__basicsize__) // 8
+    heap = _int64s(lowest, int(after_header.max()) + 1)  # only the indexed words are read
+    if (heap[after_header - 1] != id(bytes)).any():
+        return _bytes_in_place([bytes(memoryview(encode(item))) for item in objects])
+    return objects, addresses + (bytes.__basicsize__ - 1), heap[after_header]
+
+
+def _int64s(address: object, count: int) -> Array:
+    return np.frombuffer(ffi.buffer(ffi.cast("char*", address), count * 8), np.int64)
 
 
 def _through_proto(items: Sequence[Any], shape: tuple[int, ...]) -> Pointer:
