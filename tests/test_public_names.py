@@ -6,6 +6,12 @@ NAMES = """
 Device Graph ModelInfo OpLibrary Operation Ragged Result Runner SavedFunction SavedModelBundle
 Session Signature Sparse TensorInfo TensorbindError TensorbindWarning errors inspect list_devices
 load load_library proto runtime_version
+configure control_dependencies device DeviceSpec EagerContext from_dlpack name_scope Spec Tensor
+Number Floating Integral Complex Quantized Bool String Resource Variant
+Float16 Float32 Float64 BFloat16 Complex64 Complex128
+Float8E5M2 Float8E4M3FN Float8E4M3FNUZ Float8E4M3B11FNUZ Float8E5M2FNUZ Float4E2M1FN
+Int2 Int4 Int8 Int16 Int32 Int64 UInt2 UInt4 UInt8 UInt16 UInt32 UInt64
+QInt8 QInt16 QInt32 QUInt8 QUInt16
 """
 
 

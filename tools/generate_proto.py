@@ -17,6 +17,7 @@ from google.protobuf.descriptor import FieldDescriptor
 ROOTS = [
     "core.example.example",
     "core.framework.api_def",
+    "core.framework.cpp_shape_inference",
     "core.framework.dataset_options",
     "core.framework.device_attributes",
     "core.framework.kernel_def",
@@ -63,13 +64,13 @@ def files_in_order() -> list[Any]:
 
 
 def is_exported(file: Any) -> bool:
-    return bool(file.package == "tensorflow")
+    return file.package in ("tensorflow", "tensorflow.core")
 
 
 def element_type(field: Any) -> str:
     if message := field.message_type:
         exported = is_exported(message.file)
-        return message.full_name.removeprefix("tensorflow.") if exported else "_Any"
+        return message.full_name.removeprefix(f"{message.file.package}.") if exported else "_Any"
     if field.type == FieldDescriptor.TYPE_BYTES:
         return "_b.bytes"
     return "_b." + SCALARS.get(field.cpp_type, "int")
@@ -126,12 +127,12 @@ def generate() -> dict[str, bytes]:
             continue
         for name, enum in file.enum_types_by_name.items():
             names += [name, *enum.values_by_name]
-            code.append(f'{name} = enum("{name}")')
+            code.append(f'{name} = enum("{enum.full_name}")')
             code += [f"{value.name} = {value.number}" for value in enum.values]
             stub += [*enum_stub(enum), ""]
         for name, message in file.message_types_by_name.items():
             names.append(name)
-            code.append(f'{name} = message("{name}")')
+            code.append(f'{name} = message("{message.full_name}")')
             stub += [*message_stub(message), ""]
     exported = ["__all__ = [", *(f'    "{name}",' for name in sorted(names)), "]", ""]
     return {

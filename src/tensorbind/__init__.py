@@ -11,13 +11,28 @@ __version__ = "0.1.0"
 _SUBMODULES = ["errors", "proto"]
 _NAMES = {
     "errors": "TensorbindError TensorbindWarning",
+    "core._configure": "configure",
+    "core._device_spec": "DeviceSpec",
     "core._devices": "Device list_devices",
-    "core._graph": "Graph Operation",
+    "core._eager": "EagerContext",
+    "core._graph": "Graph",
     "core._libraries": "OpLibrary load_library",
+    "core._making": "from_dlpack",
+    "core._operation": "Operation",
     "core._registry": "runtime_version",
     "core._result": "Result",
     "core._runner": "Runner",
+    "core._scope": "control_dependencies device name_scope",
     "core._session": "Session",
+    "core._spec": "Spec",
+    "core._tensor": "Tensor",
+    "core._tensor_types": """
+        Number Floating Integral Complex Quantized Bool String Resource Variant
+        Float16 Float32 Float64 BFloat16 Complex64 Complex128
+        Float8E5M2 Float8E4M3FN Float8E4M3FNUZ Float8E4M3B11FNUZ Float8E5M2FNUZ Float4E2M1FN
+        Int2 Int4 Int8 Int16 Int32 Int64 UInt2 UInt4 UInt8 UInt16 UInt32 UInt64
+        QInt8 QInt16 QInt32 QUInt8 QUInt16
+    """,
     "core._values": "Ragged Sparse",
     "saved_model._bundle": "SavedModelBundle",
     "saved_model._functions": "SavedFunction",

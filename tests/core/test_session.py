@@ -67,7 +67,7 @@ def test_runner_takes_values_or_a_mapping(session):
         (("sum:-1",), KeyError, "outputs 0 to 0"),
         (("sum\0",), ValueError, "NUL"),
         (("nothing",), ValueError, "targets"),
-        ((None,), TypeError, "expected a name"),
+        ((None,), TypeError, "expected a name such as"),
         (([],), ValueError, "nothing to run"),
         (("sum", [1]), TypeError, "feeds must map"),
         (("sum", {"a": [[1, 2]]}), ValueError, "placeholder tensor 'b'"),

@@ -20,6 +20,14 @@ SHARE_FROM = 1 << 16
 _ALIGNMENT = 64
 
 
+def aligned_zeros(shape: tuple[int, ...], element: np.dtype[Any]) -> Array:
+    """An array that can be lent to the runtime."""
+    size = math.prod(shape) * element.itemsize
+    memory = np.zeros(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start : start + size].view(element).reshape(shape)
+
+
 def is_small(data: Data) -> bool:
     """Whether this is a few plain numbers, which can be copied over an earlier tensor's."""
     return (

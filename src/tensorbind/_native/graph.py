@@ -1,11 +1,18 @@
 """TF_Graph and its operations."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tensorbind._native.handle import Handle
 from tensorbind._native.runtime import Pointer, api, ffi, refuse_if_forked, text
-from tensorbind._native.status import Buffer, c_string, call, call_for_bytes
+from tensorbind._native.status import (
+    Buffer,
+    c_string,
+    call,
+    call_for_bytes,
+    error_from,
+    take_buffer,
+)
 
 Shape = tuple[int | None, ...] | None
 
@@ -104,3 +111,98 @@ class NativeGraph:
             sizes = ffi.new("int64_t[]", rank)
             call(self._lib.TF_GraphGetTensorShape, graph, output, sizes, rank)
             return tuple([None if size < 0 else size for size in sizes])
+
+    def set_shape(self, output: Output, shape: tuple[int | None, ...]) -> None:
+        sizes = [-1 if size is None else size for size in shape]
+        with self.handle as graph:
+            call(self._lib.TF_GraphSetTensorShape, graph, output, sizes, len(sizes))
+
+    def handle_data(self, output: Output) -> bytes:
+        """What is known of the value behind a resource or variant: a serialized HandleData."""
+        with self.handle as graph:
+            buffer = self._lib.TF_GetHandleShapeAndType(graph, output)
+            return take_buffer(buffer) if buffer else b""
+
+    def set_handle_data(self, output: Output, data: bytes) -> None:
+        with self.handle as graph:
+            call(self._lib.TF_SetHandleShapeAndType, graph, output, data, len(data))
+
+    def device(self, node: Pointer) -> str:
+        with self.handle:
+            return text(self._lib.TF_OperationDevice(node))
+
+    def consumers(self, output: Output) -> list[Pointer]:
+        with self.handle:
+            count = self._lib.TF_OperationOutputNumConsumers(output)
+            found = ffi.new("TF_Input[]", count)
+            self._lib.TF_OperationOutputConsumers(output, found, count)
+            return [item.oper for item in found]
+
+    def control_outputs(self, node: Pointer) -> list[Pointer]:
+        with self.handle:
+            count = self._lib.TF_OperationNumControlOutputs(node)
+            found = ffi.new("TF_Operation*[]", count)
+            self._lib.TF_OperationGetControlOutputs(node, found, count)
+            return list(found)
+
+    def add(
+        self,
+        op_type: bytes,
+        name: str,
+        inputs: Iterable[Output | list[Output]],
+        attrs: Iterable[tuple[bytes, bytes]],
+        control_inputs: Iterable[Pointer],
+        device: str,
+    ) -> Pointer:
+        """Add an operation. `attrs` are names and serialized AttrValues."""
+        lib, c_name, c_device = self._lib, c_string(name), c_string(device)
+        with self.handle as graph:
+            status = lib.TF_NewStatus()
+            try:
+                building = lib.TF_NewOperation(graph, op_type, c_name)
+                for item in inputs:
+                    if isinstance(item, list):
+                        lib.TF_AddInputList(building, item, len(item))
+                    else:
+                        lib.TF_AddInput(building, item)
+                for key, value in attrs:
+                    lib.TF_SetAttrValueProto(building, key, value, len(value), status)
+                for node in control_inputs:
+                    lib.TF_AddControlInput(building, node)
+                if device:
+                    lib.TF_SetDevice(building, c_device)
+                node = lib.TF_FinishOperation(building, status)
+                if lib.TF_GetCode(status):
+                    raise error_from(status)
+                return node
+            finally:
+                lib.TF_DeleteStatus(status)
+
+    def add_function(self, definition: bytes) -> None:
+        lib = self._lib
+        imported = call(lib.TF_FunctionImportFunctionDef, definition, len(definition))
+        function = ffi.gc(imported, lib.TF_DeleteFunction)
+        with self.handle as graph:
+            call(lib.TF_GraphCopyFunction, graph, function, ffi.NULL)
+
+    def to_function(
+        self,
+        name: str,
+        nodes: Sequence[Pointer],
+        inputs: Sequence[Output],
+        outputs: Sequence[Output],
+        control_outputs: Sequence[Pointer],
+    ) -> bytes:
+        """A serialized FunctionDef whose body is `nodes`, which leave out those of the inputs."""
+        lib, none = self._lib, ffi.NULL
+        with self.handle as graph:
+            made = call(
+                lib.TF_GraphToFunctionWithControlOutputs,
+                graph, c_string(name), 0,
+                len(nodes), list(nodes),
+                len(inputs), list(inputs),
+                len(outputs), list(outputs), none,
+                len(control_outputs), list(control_outputs), none,
+                none, none,
+            )  # fmt: skip
+        return call_for_bytes(lib.TF_FunctionToFunctionDef, ffi.gc(made, lib.TF_DeleteFunction))

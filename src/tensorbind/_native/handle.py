@@ -22,7 +22,7 @@ class Handle:
         self.what = what
         self.closed = False
         self.users: list[None] = []
-        self._inherited = False
+        self.inherited = False
         self._free = weakref.finalize(self, delete, pointer)
         # At exit other threads may still be running on it, and the system frees it anyway.
         self._free.atexit = False
@@ -56,7 +56,7 @@ class Handle:
             raise self.closed_error()
 
     def closed_error(self) -> TensorbindError:
-        if self._inherited:
+        if self.inherited:
             return FailedPreconditionError(f"cannot use the {self.what}: {runtime.FORK_MESSAGE}")
         return ClosedError(f"the {self.what} is closed; make or load a new one")
 
@@ -68,7 +68,7 @@ def _disown_all() -> None:
     """In a forked child, both using and freeing an object would wait for threads that are gone."""
     for handle in _LIVE:
         handle._free.detach()
-        handle._inherited = not handle.closed or handle._inherited
+        handle.inherited = not handle.closed or handle.inherited
         handle.closed = True
 
 

@@ -21,7 +21,8 @@ Pointer = Any
 ffi: Any = _ffi.ffi
 
 LOG_VARIABLE = "TENSORBIND_LOG"
-_LOG_LEVELS = {"info": "0", "1": "0", "warning": "1", "error": "2", "off": "3", "0": "3", "": "3"}
+LOG_LEVELS = {"info": "0", "1": "0", "warning": "1", "error": "2", "off": "3", "0": "3", "": "3"}
+ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 FORK_MESSAGE = (
     "this process was forked after TensorFlow's threads had started, and they do not survive "
     "a fork. Use multiprocessing's 'spawn' or 'forkserver', or load models only after forking."
@@ -96,6 +97,28 @@ def starting_threads(intra_op_threads: int) -> Iterator[None]:
         )
 
 
+def fix_setting(name: str, variable: str, value: str) -> None:
+    """Set an environment variable that the runtime reads once, or warn that it is too late."""
+    with _Process.lock:
+        if not has_read_settings():
+            _Process.environment[variable] = value
+        elif setting(variable) != value:
+            warnings.warn(
+                f"{name} cannot take effect: the runtime read it on first use. Configure it at "
+                "the start of the program.",
+                TensorbindWarning,
+                stacklevel=3,
+            )
+
+
+def has_read_settings() -> bool:
+    return is_open() or "tensorflow" in sys.modules
+
+
+def setting(variable: str) -> str | None:
+    return _Process.environment.get(variable, os.environ.get(variable))
+
+
 def release_memory() -> None:
     """Hand freed heap pages back to the system, which glibc otherwise keeps."""
     if trim := getattr(ffi.dlopen(None), "malloc_trim", None):
@@ -111,16 +134,17 @@ def _official_context_exists() -> bool:
 def _startup_environment() -> Iterator[None]:
     """Variables that the runtime reads once. They are taken back, so children do not get them."""
     level = os.environ.get(LOG_VARIABLE, "")
-    if level.lower() not in _LOG_LEVELS:
+    if level.lower() not in LOG_LEVELS:
         raise InvalidArgumentError(
             f"{LOG_VARIABLE} must be info, warning, error or off, but is {level[:40]!r}"
         )
     settings = {
-        "TF_CPP_MIN_LOG_LEVEL": _LOG_LEVELS[level.lower()],
+        "TF_CPP_MIN_LOG_LEVEL": LOG_LEVELS[level.lower()],
         # Gives each session its own intra-op pool. Otherwise the first one sizes it for all.
         "TF_OVERRIDE_GLOBAL_THREADPOOL": "1",
         **_Process.environment,
     }
+    _Process.environment = settings
     for name, value in settings.items():
         os.putenv(name, value)
     try:

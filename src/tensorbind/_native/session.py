@@ -27,18 +27,22 @@ class NativeSession:
         self.handle.close(_cancel)
 
     def devices(self) -> list[tuple[str, str, int]]:
-        """The name, type and memory limit of each device."""
-        lib = api()
         with self.handle as session:
-            found = ffi.gc(call(lib.TF_SessionListDevices, session), lib.TF_DeleteDeviceList)
-        return [
-            (
-                text(call(lib.TF_DeviceListName, found, index)),
-                text(call(lib.TF_DeviceListType, found, index)),
-                call(lib.TF_DeviceListMemoryBytes, found, index),
-            )
-            for index in range(lib.TF_DeviceListCount(found))
-        ]
+            return read_devices(call(api().TF_SessionListDevices, session))
+
+
+def read_devices(device_list: Pointer) -> list[tuple[str, str, int]]:
+    """The name, type and memory limit of each device. Takes over the list."""
+    lib = api()
+    found = ffi.gc(device_list, lib.TF_DeleteDeviceList)
+    return [
+        (
+            text(call(lib.TF_DeviceListName, found, index)),
+            text(call(lib.TF_DeviceListType, found, index)),
+            call(lib.TF_DeviceListMemoryBytes, found, index),
+        )
+        for index in range(lib.TF_DeviceListCount(found))
+    ]
 
 
 class _Scratch:

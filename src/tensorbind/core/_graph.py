@@ -1,64 +1,59 @@
-"""Graphs and their operations."""
+"""Graphs: importing, inspecting and adding to them."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Self
+from __future__ import annotations
+
+import contextlib
+import re
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from google.protobuf.message import Message
 
 import tensorbind.proto as proto
+from tensorbind._native import dtypes
 from tensorbind._native.graph import NativeGraph, Output
 from tensorbind._native.runtime import Pointer
 from tensorbind.core._closing import Closing
 from tensorbind.core._files import PathLike, as_path
+from tensorbind.core._operation import Operation as Operation
 from tensorbind.core._options import as_message
 from tensorbind.core._wording import quoted, unknown_name
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, UnknownNameError
 
+if TYPE_CHECKING:
+    from tensorbind.core._graph_function import FunctionLibrary, GraphFunction
+    from tensorbind.core._op_spec import OpSpec
+    from tensorbind.core._scope import Scope
+    from tensorbind.core._tensor import Tensor
 
-class Operation:
-    """A node of a graph."""
+T = TypeVar("T", bound="Tensor")
 
-    __slots__ = ("_node", "graph")
-
-    def __init__(self, graph: "Graph", node: Pointer) -> None:
-        self.graph = graph
-        self._node = node
-
-    @property
-    def name(self) -> str:
-        return self.graph._native.name(self._node)
-
-    @property
-    def type(self) -> str:
-        """The op that it runs, such as "MatMul"."""
-        return self.graph._native.op_type(self._node)
-
-    @property
-    def node_def(self) -> proto.NodeDef:
-        return proto.NodeDef.FromString(self.graph._native.node_def(self._node))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Operation) and (self.graph, self._node) == (
-            other.graph,
-            other._node,
-        )
-
-    def __hash__(self) -> int:
-        return hash(self._node)
-
-    def __repr__(self) -> str:
-        if self.graph._native.handle.closed:
-            return "<Operation of a closed graph>"
-        return f"<Operation {self.name!r}: {self.type}>"
+_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
+# Marks the NoOp that stands for an initializer, so that it is still one after export and import.
+_INITIALIZER = "_tensorbind_initializer"
 
 
 class Graph(Closing):
-    """A dataflow graph. `graph[name]` is an operation, and iterating gives them all."""
+    """A dataflow graph. `graph[name]` is an operation, and iterating gives them all.
+
+    An op on one of its tensors is added to it, and so is any op inside `with graph.as_default()`.
+    """
 
     def __init__(self) -> None:
         self._native = NativeGraph()
         self._functions: dict[str, proto.FunctionDef] = {}
+        self._function_objects: dict[str, GraphFunction] = {}
+        self._library: FunctionLibrary | None = None
+        self._initializers: list[Pointer] = []
+        self._saver_def: proto.SaverDef | None = None  # a loaded model's own saver
         self._version_is_fixed = False
+        self._name_counts: dict[str, int] = {}
+        self._lock = threading.RLock()
+        # One Python object for each tensor, so that tensors can be told apart by identity.
+        self._tensors: weakref.WeakValueDictionary[Output, Tensor] = weakref.WeakValueDictionary()
+        self._adopted: dict[int, tuple[Any, Output]] = {}
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -67,19 +62,79 @@ class Graph(Closing):
 
         graph_def = read_graph_def(as_path(path))
         graph = cls()
-        graph._import(graph_def)
+        graph.import_graph_def(graph_def)
         return graph
 
-    def import_graph_def(self, graph_def: Message | bytes, *, prefix: str = "") -> None:
-        """Add the nodes and functions of a GraphDef, under `prefix/` if one is given."""
-        self._import(as_message(graph_def, proto.GraphDef, "graph_def"), prefix)
+    def import_graph_def(
+        self,
+        graph_def: Message | bytes,
+        *,
+        prefix: str = "",
+        input_map: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Add the nodes and functions of a GraphDef, under `prefix/` if one is given.
 
-    def to_proto(self) -> proto.GraphDef:
-        return proto.GraphDef.FromString(self._native.graph_def())
+        `input_map` replaces tensors of the GraphDef, by name, with tensors of this graph.
+        """
+        if not isinstance(graph_def, proto.GraphDef):
+            graph_def = as_message(graph_def, proto.GraphDef, "graph_def")
+        scope = check_name(prefix).rstrip("/") if prefix != "" else ""
+        self._import(graph_def, scope, self._mapped_inputs(graph_def, input_map or {}))
+        names = [n.name for n in graph_def.node if n.op == "NoOp" and _INITIALIZER in n.attr]
+        self._initializers += [self[f"{scope}/{name}".lstrip("/")]._node for name in names]
+
+    def to_proto(self, *, shapes: bool = False) -> proto.GraphDef:
+        """The GraphDef. With `shapes`, each node states its outputs' shapes."""
+        graph_def = proto.GraphDef.FromString(self._native.graph_def())
+        if shapes:
+            from tensorbind.core._tensor_proto import shape_to_proto
+
+            for node in graph_def.node:
+                if outputs := self[node.name].outputs:
+                    listed = proto.AttrValue.ListValue(
+                        shape=[shape_to_proto(t.shape) for t in outputs]
+                    )
+                    node.attr["_output_shapes"].list.CopyFrom(listed)
+        return graph_def
+
+    def as_default(self) -> contextlib.AbstractContextManager[None]:
+        """Add every op of a `with` block to this graph, even one that has no input from it."""
+        from tensorbind.core._scope import CURRENT, changed
+
+        kept = [op for op in CURRENT.get().control_inputs if op.graph is self]
+        return changed(graph=self, control_inputs=tuple(kept))
+
+    def placeholder(
+        self, dtype: type[T], shape: Sequence[int | None] | None = None, name: str | None = None
+    ) -> T:
+        """A tensor that is fed when the graph runs. None is a free size, or a free rank."""
+        from tensorbind.core._dispatch import execute
+        from tensorbind.core._scope import changed
+
+        with changed(graph=self, control_inputs=()):
+            tensor: T = execute("Placeholder", (), {"dtype": dtype, "shape": shape}, name)[0]
+        return tensor
+
+    def add_initializer(self, op: Operation | Tensor) -> None:
+        """Have each Session run `op` once, before anything else that it runs from then on."""
+        from tensorbind.core._dispatch import apply
+        from tensorbind.core._scope import changed
+
+        with changed(graph=self, control_inputs=(self._own(op),), prefix="", device=""):
+            self._initializers.append(apply("NoOp", (), {_INITIALIZER: True}, "initializer")._node)
+
+    @property
+    def initializers(self) -> list[Operation]:
+        return [op for node in self._initializers for op in self._operation(node).control_inputs]
 
     @property
     def operations(self) -> list[Operation]:
-        return [Operation(self, node) for node in self._native.nodes()]
+        return list(map(self._operation, self._native.nodes()))
+
+    @property
+    def functions(self) -> dict[str, proto.FunctionDef]:
+        """The graph's library of functions, by name."""
+        return dict(self._functions)
 
     def operation(self, name: str) -> Operation:
         node = self._native.find(name)
@@ -87,10 +142,37 @@ class Graph(Closing):
             raise unknown_name("operation", name, [each.name for each in self.operations])
         return Operation(self, node)
 
+    def tensor(self, name: str) -> Tensor:
+        """The tensor "op:index", or "op" for its first."""
+        return self._tensor(self._output(name))
+
+    def consumers(self, tensor: Tensor | str) -> list[Operation]:
+        """The operations that read a tensor."""
+        nodes = self._native.consumers(self._own_output(tensor))
+        return list(map(self._operation, dict.fromkeys(nodes)))
+
+    def upstream(
+        self, *ends: Operation | Tensor | str, fed: Iterable[Tensor | str] = ()
+    ) -> list[Operation]:
+        """The operations that running `ends` takes when `fed` is given, in the graph's order."""
+        nodes = [self._own(end)._node for end in ends]
+        needed = set(self._upstream((), nodes, map(self._own_output, fed)))
+        return [op for op in self.operations if op._node in needed]
+
+    def downstream(self, *starts: Operation | Tensor | str) -> list[Operation]:
+        """These operations and all that depend on them, in the graph's order."""
+        queue = list(map(self._own, starts))
+        reached = set(queue)
+        for op in queue:
+            added = [each for each in op.consumers if each not in reached]
+            reached.update(added)
+            queue += added
+        return [op for op in self.operations if op in reached]
+
     def close(self) -> None:
         """Free the graph. Sessions keep what they have bound, but can look up nothing new."""
         self._native.handle.close()
-        self._functions = {}
+        self._functions, self._function_objects, self._library, self._adopted = {}, {}, None, {}
 
     __getitem__ = operation
 
@@ -110,11 +192,153 @@ class Graph(Closing):
         if self._version_is_fixed:
             # A graph takes the lowest version that it has imported, and a session fails for
             # good once that changes. Appended fields override earlier ones.
-            serialized += proto.GraphDef(versions={"producer": 2**30}).SerializeToString()  # type: ignore[arg-type]
+            serialized += proto.GraphDef(
+                versions=proto.VersionDef(producer=2**30)
+            ).SerializeToString()
         self._native.import_graph_def(serialized, prefix, input_map or {})
         # A copy, since a part of a message keeps all of it alive, constants included.
         library = proto.FunctionDefLibrary(function=graph_def.library.function)
         self._functions.update({each.signature.name: each for each in library.function})
+
+    def _mapped_inputs(
+        self, graph_def: proto.GraphDef, input_map: Mapping[str, Any]
+    ) -> dict[str, Output]:
+        if not input_map:
+            return {}
+        from tensorbind.core._making import as_tensor
+
+        names = [node.name for node in graph_def.node]
+        for name in input_map:
+            match = re.fullmatch(r"([^:]+)(:\d{1,9})?", name) if isinstance(name, str) else None
+            if match is None or match[1] not in names:
+                raise unknown_name("tensor of the GraphDef", name, names)
+        with self.as_default():
+            return {name: self._adopt(as_tensor(value)) for name, value in input_map.items()}
+
+    def _add(
+        self,
+        spec: OpSpec,
+        inputs: Sequence[Tensor],
+        attrs: Sequence[tuple[bytes, bytes]],
+        functions: Iterable[GraphFunction],
+        name: str | None,
+        scope: Scope,
+    ) -> Operation:
+        """The dispatcher's way in."""
+        outputs = [self._adopt(tensor) for tensor in inputs]
+        groups: Sequence[Any] = outputs
+        if spec.has_lists:
+            sizes = {
+                key.decode(): proto.AttrValue.FromString(value)
+                for key, value in attrs
+                if spec.kinds.get(key.decode()) in ("int", "list(type)")
+            }
+            groups = spec.grouped(spec.inputs, sizes, outputs)
+        functions = list(functions)
+        for function in functions:
+            self._add_function(function)
+        after = self._control_inputs(spec, inputs, functions, scope)
+        with self._lock:
+            unique = self._unique_name(
+                scope.prefix + (spec.name.lstrip("_") if name is None else check_name(name))
+            )
+            node = self._native.add(spec.c_name, unique, groups, attrs, after, scope.device)
+        return Operation(self, node)
+
+    def _control_inputs(
+        self,
+        spec: OpSpec,
+        inputs: Sequence[Tensor],
+        functions: Sequence[GraphFunction],
+        scope: Scope,
+    ) -> list[Pointer]:
+        return [self._own(op)._node for op in scope.control_inputs]
+
+    def _adopt(self, tensor: Tensor) -> Output:
+        """The output of this graph that stands for a tensor."""
+        if tensor._home is self:
+            return tensor._value  # type: ignore[no-any-return]
+        if tensor.graph is not None:
+            raise InvalidArgumentError(
+                f"{quoted(tensor.name)} belongs to another graph, or to a function that was traced "
+                "earlier; one op cannot mix graphs. Pass it as an argument, or build it here"
+            )
+        tensor = tensor._frozen()
+        if id(tensor) not in self._adopted:
+            self._adopted[id(tensor)] = tensor, self._embed(tensor)
+        return self._adopted[id(tensor)][1]
+
+    def _embed(self, tensor: Tensor) -> Output:
+        """A concrete tensor as a constant, or a variable's or table's handle as a new one here."""
+        from tensorbind.core._dispatch import execute
+        from tensorbind.core._scope import changed
+
+        owner = tensor._owner() if hasattr(tensor, "_owner") else None
+        if owner is None and tensor._code in (dtypes.RESOURCE, dtypes.VARIANT):
+            raise InvalidArgumentError(f"a concrete {type(tensor).__name__} cannot enter a graph")
+        with changed(graph=self, control_inputs=(), device="", recorders=()):
+            if owner is not None:
+                made = owner._rebuild_in(self)
+            else:
+                made = execute("Const", (), {"value": tensor, "dtype": type(tensor)})[0]
+        return made._value  # type: ignore[no-any-return]
+
+    def _add_function(self, function: GraphFunction) -> None:
+        with self._lock:
+            for each in (
+                reversed(function.closure()) if function.name not in self._functions else ()
+            ):
+                if each.name not in self._functions:
+                    self._native.add_function(each.definition.SerializeToString())
+                    self._functions[each.name] = each.definition
+                    self._function_objects[each.name] = each
+
+    def _function(self, name: str) -> GraphFunction:
+        """A function of the library, whether it was imported or added by an op."""
+        from tensorbind.core._graph_function import FunctionLibrary
+
+        self._library = self._library or FunctionLibrary(self._functions, rename=False)
+        return self._function_objects.get(name) or self._library.get(name)
+
+    def _unique_name(self, wanted: str) -> str:
+        while True:
+            count = self._name_counts.get(wanted, 0)
+            self._name_counts[wanted] = count + 1
+            name = f"{wanted}_{count}" if count else wanted
+            if self._native.find(name) is None:
+                return name
+
+    def _operation(self, node: Pointer) -> Operation:
+        return Operation(self, node)
+
+    def _tensor(self, output: Output) -> Tensor:
+        tensor = self._tensors.get(output)
+        if tensor is None:
+            from tensorbind.core._making import wrap
+
+            tensor = self._tensors.setdefault(
+                output, wrap(self._native.dtype(output), self, output)
+            )
+        return tensor
+
+    def _own(self, item: Operation | Tensor | str) -> Operation:
+        """The operation that is meant, which must be of this graph."""
+        if isinstance(item, str):
+            return self.operation(item.lstrip("^").partition(":")[0])
+        if not hasattr(item, "graph"):
+            raise InvalidTypeError(
+                f"expected an operation, a tensor or a name, but got {quoted(item)}"
+            )
+        if item.graph is not self:
+            whose = "is concrete" if item.graph is None else "belongs to another graph"
+            raise InvalidArgumentError(f"{item!r:.200} {whose}, but one of this graph is needed")
+        return item if isinstance(item, Operation) else item.op
+
+    def _own_output(self, item: Tensor | str) -> Output:
+        if not isinstance(item, str):
+            self._own(item)
+            item = item.name
+        return self._output(item)
 
     def _output(self, name: str) -> Output:
         """The tensor "op:index", or "op" for its first."""
@@ -151,3 +375,12 @@ class Graph(Closing):
                     seen.add(source)
                     found.append(source)
         return found
+
+
+def check_name(name: str) -> str:
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise InvalidArgumentError(
+            f"a name in a graph starts with a letter or digit and goes on with those or _ . - /, "
+            f"but got {quoted(name)}"
+        )
+    return name

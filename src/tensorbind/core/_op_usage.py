@@ -1,9 +1,10 @@
 """Which op types a part of a graph needs, through the functions that it calls."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import tensorbind.proto as proto
+from tensorbind.core._graph_function import function_references
 
 # Reading attributes is the slow part of a scan, and most nodes are of these types.
 _COMMON_PLAIN_OPS = frozenset(
@@ -95,19 +96,9 @@ class OpUsage:
         for node in nodes:
             (called if node.op in self._functions else ops).add(node.op)
             if self._functions and node.op not in _COMMON_PLAIN_OPS:
-                called.update(_functions_in(node.attr.values()))
+                called.update(each.name for each in function_references(node.attr.values()))
         return ops, called
 
 
 def _tensor(name: str) -> str:
     return name if ":" in name or name.startswith("^") else f"{name}:0"
-
-
-def _functions_in(values: Iterable[proto.AttrValue]) -> Iterator[str]:
-    for value in values:
-        kind = value.WhichOneof("value")
-        for function in (
-            [value.func] if kind == "func" else value.list.func if kind == "list" else ()
-        ):
-            yield function.name
-            yield from _functions_in(function.attr.values())

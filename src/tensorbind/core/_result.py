@@ -2,11 +2,15 @@
 
 import operator
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tensorbind.proto as proto
 from tensorbind.core._wording import shape_text, unknown_name
 from tensorbind.errors import ClosedError, OutOfRangeError
+
+if TYPE_CHECKING:
+    from tensorbind.core._operand import Readable
+    from tensorbind.core._tensor import Tensor
 
 
 class Result(Mapping[str, Any]):
@@ -24,16 +28,18 @@ class Result(Mapping[str, Any]):
         self._values: list[Any] | None = values
         self._metadata = metadata
 
-    def __getitem__(self, key: str | int) -> Any:
+    def __getitem__(self, key: "str | int | Readable[Tensor]") -> Any:
         values = self._values
         if values is None:
             raise ClosedError("the result is closed; take its arrays before closing it")
         try:
             return values[self._positions[key]]  # type: ignore[index]
         except (KeyError, TypeError):
+            if getattr(key, "graph", None) is not None:  # a fetched tensor or variable
+                return self[getattr(key, "handle", key).name]  # type: ignore[union-attr]
             if not hasattr(key, "__index__"):
                 raise unknown_name("output", key, self) from None
-        position = operator.index(key)
+        position = operator.index(key)  # type: ignore[arg-type]
         if not -len(values) <= position < len(values):
             raise OutOfRangeError(f"no output at position {position}; there are {len(values)}")
         return values[position]

@@ -76,7 +76,7 @@ class Runner:
 
     def __call__(self, *values: Any) -> Result:
         if len(values) == 1 and isinstance(values[0], Mapping):
-            named = values[0]
+            named = {getattr(key, "name", key): value for key, value in values[0].items()}
             for name in named:
                 if name not in self._names:
                     raise unknown_name("feed", name, self._names)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import tensorbind.proto as proto
 from tensorbind._native import dtypes
@@ -20,10 +20,13 @@ from tensorbind.core._options import (
 from tensorbind.core._result import Result
 from tensorbind.core._runner import Feed, Runner
 from tensorbind.core._wording import quoted
-from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
 
-Name = str | Operation
-Names = Name | Iterable[Name]
+if TYPE_CHECKING:
+    from tensorbind.core._tensor import Tensor
+
+Name: TypeAlias = "str | Operation | Tensor"
+Names: TypeAlias = "Name | Iterable[Name]"
 
 _REMEMBERED_RUNNERS = 256
 
@@ -48,7 +51,8 @@ class Session(Closing):
             graph._native, settings.SerializeToString(), settings.intra_op_parallelism_threads
         )
         self._runners: dict[object, Runner] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._initialized = 0  # how many of the graph's initializers have run
 
     def run(
         self,
@@ -61,8 +65,8 @@ class Session(Closing):
     ) -> Result:
         """Compute the tensors in `fetches`, and run the operations in `targets`.
 
-        Tensors are named "op:index", or "op" for its first. Fetching a resource variable gives
-        its value. `timeout` is in seconds.
+        Each is given as itself or by name: "op:index", or "op" for its first output. Fetching a
+        variable gives its value. `timeout` is in seconds.
         """
         feeds = {} if feeds is None else feeds
         if not isinstance(feeds, Mapping):
@@ -72,8 +76,10 @@ class Session(Closing):
         options = None
         if timeout is not None or run_options is not None:
             options = with_timeout(run_options, timeout).SerializeToString()
-        key = (_as_tuple(fetches), _as_tuple(feeds), _as_tuple(targets), options)
+        key = (self._names(fetches), self._names(feeds), self._names(targets), options)
         runner = self._runners.get(key)
+        if self._initialized < len(self.graph._initializers):
+            self.initialize()
         if runner is None:
             runner = self.runner(key[0], key[1], targets=key[2], run_options=options)
             if len(self._runners) >= _REMEMBERED_RUNNERS:
@@ -92,7 +98,8 @@ class Session(Closing):
     ) -> Runner:
         """Like `run`, but bound once to be called often: `runner(x)` gives the Result."""
         self._native.handle.check_open()
-        fed, fetched, run = (list(map(self._name, _as_tuple(n))) for n in (feeds, fetches, targets))
+        self.initialize()
+        fed, fetched, run = map(self._names, (feeds, fetches, targets))
         if not fetched and not run:
             raise InvalidArgumentError("nothing to run; name at least one fetch or target")
         return self._bind(
@@ -101,6 +108,23 @@ class Session(Closing):
             run,
             with_timeout(run_options, timeout),
         )
+
+    def initialize(self, *, again: bool = False) -> None:
+        """Run the graph's initializers that have not run here yet, or with `again` all of them.
+
+        `run` and `runner` do the former by themselves.
+        """
+        with self._lock:
+            nodes = self.graph._initializers[0 if again else self._initialized :]
+            if not nodes:
+                return
+            names = [self.graph._operation(node).name for node in nodes]
+            try:
+                self._bind([], [], names, proto.RunOptions())()
+            except FailedPreconditionError:  # one reads what an earlier one sets
+                for name in names:
+                    self._bind([], [], [name], proto.RunOptions())()
+            self._initialized = len(nodes) + (0 if again else self._initialized)
 
     def close(self) -> None:
         """Free the variables and threads. Runs that are under way end with a ClosedError."""
@@ -127,14 +151,24 @@ class Session(Closing):
             run_settings(options, self._settings),
         )
 
-    def _name(self, item: Name) -> str:
+    def _names(self, given: Names) -> tuple[str, ...]:
+        single = (
+            isinstance(given, str) or hasattr(given, "graph") or not isinstance(given, Iterable)
+        )
+        items: Any = (given,) if single else given
+        return tuple([item if type(item) is str else self._name(item) for item in items])
+
+    def _name(self, item: Any) -> str:
         if isinstance(item, str):
-            return item
-        if item.graph is not self.graph:
-            raise InvalidArgumentError(
-                f"{item!r:.200} belongs to another graph than this session's"
+            return str(item)
+        if not hasattr(item, "graph"):
+            raise InvalidTypeError(
+                f"expected a name such as 'y:0', or a tensor, but got {quoted(item)}"
             )
-        return item.name
+        # A variable stands for its handle, which `_readable` turns into its value.
+        item = getattr(item, "handle", item)
+        self.graph._own(item)
+        return str(item.name)
 
     def _readable(self, name: str) -> Output:
         """The tensor itself or, for the handle of a variable, one that reads it."""
@@ -153,11 +187,3 @@ class Session(Closing):
                 node.attr["dtype"].type = handle.node_def.attr["dtype"].type
                 graph._import(proto.GraphDef(node=[node]), input_map={"handle": output})
         return graph._output(reader)
-
-
-def _as_tuple(names: Names) -> tuple[Name, ...]:
-    items = (names,) if isinstance(names, str) or not isinstance(names, Iterable) else tuple(names)
-    for item in items:
-        if not isinstance(item, Name):
-            raise InvalidTypeError(f"expected a name, such as 'y:0', but got {quoted(item)}")
-    return items

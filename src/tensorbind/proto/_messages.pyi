@@ -288,6 +288,76 @@ class ApiDefs(_m.Message):
     def op(self) -> _c.RepeatedCompositeFieldContainer[ApiDef]: ...
     def __init__(self, *, op: _abc.Iterable[ApiDef] | None = ...) -> None: ...
 
+FullTypeId: _e.EnumTypeWrapper
+TFT_UNSET: _b.int
+TFT_VAR: _b.int
+TFT_ANY: _b.int
+TFT_PRODUCT: _b.int
+TFT_NAMED: _b.int
+TFT_FOR_EACH: _b.int
+TFT_CALLABLE: _b.int
+TFT_TENSOR: _b.int
+TFT_ARRAY: _b.int
+TFT_OPTIONAL: _b.int
+TFT_LITERAL: _b.int
+TFT_ENCODED: _b.int
+TFT_SHAPE_TENSOR: _b.int
+TFT_BOOL: _b.int
+TFT_UINT8: _b.int
+TFT_UINT16: _b.int
+TFT_UINT32: _b.int
+TFT_UINT64: _b.int
+TFT_INT8: _b.int
+TFT_INT16: _b.int
+TFT_INT32: _b.int
+TFT_INT64: _b.int
+TFT_HALF: _b.int
+TFT_FLOAT: _b.int
+TFT_DOUBLE: _b.int
+TFT_BFLOAT16: _b.int
+TFT_COMPLEX64: _b.int
+TFT_COMPLEX128: _b.int
+TFT_STRING: _b.int
+TFT_DATASET: _b.int
+TFT_RAGGED: _b.int
+TFT_ITERATOR: _b.int
+TFT_MUTEX_LOCK: _b.int
+TFT_LEGACY_VARIANT: _b.int
+
+class FullTypeDef(_m.Message):
+    type_id: _b.int
+    @_b.property
+    def args(self) -> _c.RepeatedCompositeFieldContainer[FullTypeDef]: ...
+    s: _b.str
+    i: _b.int
+    def __init__(self, *, type_id: _b.int | _b.str | None = ..., args: _abc.Iterable[FullTypeDef] | None = ..., s: _b.str | None = ..., i: _b.int | None = ...) -> None: ...
+
+class CppShapeInferenceResult(_m.Message):
+    class HandleShapeAndType(_m.Message):
+        @_b.property
+        def shape(self) -> TensorShapeProto: ...
+        dtype: _b.int
+        @_b.property
+        def type(self) -> FullTypeDef: ...
+        def __init__(self, *, shape: TensorShapeProto | None = ..., dtype: _b.int | _b.str | None = ..., type: FullTypeDef | None = ...) -> None: ...
+    class HandleData(_m.Message):
+        is_set: _b.bool
+        @_b.property
+        def shape_and_type(self) -> _c.RepeatedCompositeFieldContainer[CppShapeInferenceResult.HandleShapeAndType]: ...
+        def __init__(self, *, is_set: _b.bool | None = ..., shape_and_type: _abc.Iterable[CppShapeInferenceResult.HandleShapeAndType] | None = ...) -> None: ...
+    @_b.property
+    def shape(self) -> TensorShapeProto: ...
+    @_b.property
+    def handle_data(self) -> CppShapeInferenceResult.HandleData: ...
+    def __init__(self, *, shape: TensorShapeProto | None = ..., handle_data: CppShapeInferenceResult.HandleData | None = ...) -> None: ...
+
+class CppShapeInferenceInputsNeeded(_m.Message):
+    @_b.property
+    def input_tensors_needed(self) -> _c.RepeatedScalarFieldContainer[_b.int]: ...
+    @_b.property
+    def input_tensors_as_shapes_needed(self) -> _c.RepeatedScalarFieldContainer[_b.int]: ...
+    def __init__(self, *, input_tensors_needed: _abc.Iterable[_b.int] | None = ..., input_tensors_as_shapes_needed: _abc.Iterable[_b.int] | None = ...) -> None: ...
+
 class InterconnectLink(_m.Message):
     device_id: _b.int
     type: _b.str
@@ -471,50 +541,6 @@ class CostGraphDef(_m.Message):
     @_b.property
     def cost(self) -> _c.RepeatedCompositeFieldContainer[CostGraphDef.AggregatedCost]: ...
     def __init__(self, *, node: _abc.Iterable[CostGraphDef.Node] | None = ..., cost: _abc.Iterable[CostGraphDef.AggregatedCost] | None = ...) -> None: ...
-
-FullTypeId: _e.EnumTypeWrapper
-TFT_UNSET: _b.int
-TFT_VAR: _b.int
-TFT_ANY: _b.int
-TFT_PRODUCT: _b.int
-TFT_NAMED: _b.int
-TFT_FOR_EACH: _b.int
-TFT_CALLABLE: _b.int
-TFT_TENSOR: _b.int
-TFT_ARRAY: _b.int
-TFT_OPTIONAL: _b.int
-TFT_LITERAL: _b.int
-TFT_ENCODED: _b.int
-TFT_SHAPE_TENSOR: _b.int
-TFT_BOOL: _b.int
-TFT_UINT8: _b.int
-TFT_UINT16: _b.int
-TFT_UINT32: _b.int
-TFT_UINT64: _b.int
-TFT_INT8: _b.int
-TFT_INT16: _b.int
-TFT_INT32: _b.int
-TFT_INT64: _b.int
-TFT_HALF: _b.int
-TFT_FLOAT: _b.int
-TFT_DOUBLE: _b.int
-TFT_BFLOAT16: _b.int
-TFT_COMPLEX64: _b.int
-TFT_COMPLEX128: _b.int
-TFT_STRING: _b.int
-TFT_DATASET: _b.int
-TFT_RAGGED: _b.int
-TFT_ITERATOR: _b.int
-TFT_MUTEX_LOCK: _b.int
-TFT_LEGACY_VARIANT: _b.int
-
-class FullTypeDef(_m.Message):
-    type_id: _b.int
-    @_b.property
-    def args(self) -> _c.RepeatedCompositeFieldContainer[FullTypeDef]: ...
-    s: _b.str
-    i: _b.int
-    def __init__(self, *, type_id: _b.int | _b.str | None = ..., args: _abc.Iterable[FullTypeDef] | None = ..., s: _b.str | None = ..., i: _b.int | None = ...) -> None: ...
 
 class NodeDef(_m.Message):
     class ExperimentalDebugInfo(_m.Message):
@@ -1754,6 +1780,8 @@ __all__ = [
     "CoordinatedJob",
     "CoordinationServiceConfig",
     "CostGraphDef",
+    "CppShapeInferenceInputsNeeded",
+    "CppShapeInferenceResult",
     "DATA_CLASS_BLOB_SEQUENCE",
     "DATA_CLASS_SCALAR",
     "DATA_CLASS_TENSOR",

@@ -15,7 +15,7 @@ for _file in descriptor_pb2.FileDescriptorSet.FromString(
 
 def message(name: str) -> type[Message]:
     """The class of a message, with its nested messages as attributes."""
-    descriptor = _POOL.FindMessageTypeByName(f"tensorflow.{name}")
+    descriptor = _POOL.FindMessageTypeByName(name)
     cls = message_factory.GetMessageClass(descriptor)
     # protobuf's own reducer looks classes up in the default pool, where ours are not.
     cls.__reduce__ = lambda self: (_parse, (name, self.SerializeToString()))  # type: ignore[method-assign, attr-defined]
@@ -29,4 +29,4 @@ def _parse(name: str, data: bytes) -> Message:
 
 
 def enum(name: str) -> EnumTypeWrapper:
-    return EnumTypeWrapper(_POOL.FindEnumTypeByName(f"tensorflow.{name}"))
+    return EnumTypeWrapper(_POOL.FindEnumTypeByName(name))

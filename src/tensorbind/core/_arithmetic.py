@@ -1,0 +1,100 @@
+"""The ops behind each operator, where that depends on the dtype or the rank."""
+
+from typing import Any
+
+import numpy as np
+
+from tensorbind._native import dtypes
+from tensorbind.core._dispatch import execute
+from tensorbind.core._making import as_tensor, first_dtype, natural_dtype
+from tensorbind.errors import InvalidArgumentError
+
+_BOOL, _FLOAT64 = dtypes.CODES["bool"], dtypes.CODES["float64"]
+_INTEGERS = {code for name, code in dtypes.CODES.items() if name.startswith(("int", "uint"))}
+_UNSIGNED = {code for name, code in dtypes.CODES.items() if name.startswith("uint")}
+_PART_OF_COMPLEX = {dtypes.CODES["complex64"]: "float32", dtypes.CODES["complex128"]: "float64"}
+
+
+def unary(op: str, x: Any) -> Any:
+    return execute(op, (x,))[0]
+
+
+def binary(op: str, x: Any, y: Any) -> Any:
+    return execute(op, (x, y))[0]
+
+
+def add(x: Any, y: Any) -> Any:
+    return execute(
+        "Add" if getattr(x, "_code", getattr(y, "_code", 0)) == dtypes.STRING else "AddV2", (x, y)
+    )[0]
+
+
+def equality(op: str, x: Any, y: Any) -> Any:
+    comparable = (int, float, complex, str, bytes, list, tuple, np.ndarray, np.generic)
+    if not isinstance(y, comparable) and first_dtype(y) is None:
+        return NotImplemented
+    return binary(op, x, y)
+
+
+def divide(x: Any, y: Any) -> Any:
+    if _dtype(x, y) in _INTEGERS:
+        if first_dtype(x) and first_dtype(y):
+            y = as_tensor(y, first_dtype(x), "the divisor")
+        x, y = (_cast(each, _FLOAT64) if first_dtype(each) else each for each in (x, y))
+    return binary("RealDiv", x, y)
+
+
+def floor_divide(x: Any, y: Any) -> Any:
+    quotient = binary("FloorDiv", x, y)
+    if quotient._code in _INTEGERS:
+        return quotient
+    # The kernel floors a rounded quotient, so 1.0 // 0.1 would be 10 while 1.0 % 0.1 is not 0.
+    exact = unary("Round", (x - binary("FloorMod", x, y)) / y)
+    return execute("SelectV2", (unary("IsFinite", exact), exact, quotient))[0]
+
+
+def bitwise(op: str, x: Any, y: Any) -> Any:
+    if _dtype(x, y) != _BOOL:
+        return binary(f"Bitwise{op}", x, y)
+    return binary("NotEqual" if op == "Xor" else f"Logical{op}", x, y)
+
+
+def invert(x: Any) -> Any:
+    return unary("LogicalNot" if first_dtype(x) == _BOOL else "Invert", x)
+
+
+def absolute(x: Any) -> Any:
+    x = as_tensor(x)
+    if x._code in _PART_OF_COMPLEX:
+        return execute("ComplexAbs", (x,), {"Tout": _PART_OF_COMPLEX[x._code]})[0]
+    return x if x._code in _UNSIGNED else unary("Abs", x)
+
+
+def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Any:
+    """The product as NumPy's matmul defines it, for vectors, matrices and stacks of them."""
+    code = _dtype(a, b)
+    a, b = as_tensor(a, code, "matmul"), as_tensor(b, code, "matmul")
+    ranks = a.ndim, b.ndim
+    if 0 in ranks:
+        raise InvalidArgumentError("matmul needs at least vectors, but got a scalar; use *")
+    if ranks == (2, 2):
+        return execute("MatMul", (a, b), {"transpose_a": transpose_a, "transpose_b": transpose_b})[
+            0
+        ]
+    if ranks[1] == 1:
+        column = execute("ExpandDims", (b, 1))[0]
+        return execute("Squeeze", (matmul(a, column, transpose_a),), {"squeeze_dims": (-1,)})[0]
+    if ranks[0] == 1:
+        product = matmul(execute("ExpandDims", (a, 0))[0], b, False, transpose_b)
+        return execute("Squeeze", (product,), {"squeeze_dims": (-2,)})[0]
+    if code in _PART_OF_COMPLEX:  # the batched op conjugates what it transposes
+        a, b = unary("Conj", a) if transpose_a else a, unary("Conj", b) if transpose_b else b
+    return execute("BatchMatMulV2", (a, b), {"adj_x": transpose_a, "adj_y": transpose_b})[0]
+
+
+def _dtype(x: Any, y: Any) -> int:
+    return first_dtype(x) or first_dtype(y) or natural_dtype(x)
+
+
+def _cast(x: Any, code: int) -> Any:
+    return execute("Cast", (x,), {"DstT": code})[0]

@@ -1,0 +1,182 @@
+"""The one way in which an op is run, or added to a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tensorbind._native import dtypes, eager
+from tensorbind._native.eager import NativeContext
+from tensorbind.core._attributes import functions_in
+from tensorbind.core._eager import _Default, default_context
+from tensorbind.core._graph import Graph, Operation
+from tensorbind.core._graph_function import GraphFunction
+from tensorbind.core._making import tensor_class
+from tensorbind.core._op_spec import OpSpec, op_spec
+from tensorbind.core._scope import CURRENT, PLAIN, Scope, changed
+from tensorbind.errors import FailedPreconditionError, InvalidArgumentError
+
+if TYPE_CHECKING:
+    from tensorbind.core._tensor import Tensor
+
+_new = object.__new__
+
+
+def apply(
+    op: str,
+    inputs: Sequence[Any] = (),
+    attrs: Mapping[str, Any] | None = None,
+    name: str | None = None,
+) -> Any:
+    """Run an op, or add it to a graph, and return its outputs as its OpDef groups them.
+
+    `inputs` has one item for each input of the OpDef: a tensor, a variable or a plain value, or
+    a list of those. Attributes that the inputs imply, or that are None, may be left out.
+
+    One output is returned bare, as a tensor or a list, and several as a tuple. With none, the
+    result is the Operation in a graph, and None otherwise.
+    """
+    spec = op_spec(op)
+    if spec.returns_one:
+        return execute(op, inputs, attrs, name)[0]
+    outputs, bound, operation = _dispatch(spec, inputs, attrs, name)
+    groups = spec.grouped(spec.outputs, bound, outputs)
+    return operation if not groups else groups[0] if len(groups) == 1 else tuple(groups)
+
+
+def execute(
+    op: str,
+    inputs: Sequence[Any] = (),
+    attrs: Mapping[str, Any] | None = None,
+    name: str | None = None,
+) -> list[Any]:
+    """Like `apply`, but the outputs are always one flat list of tensors."""
+    spec = op_spec(op)
+    context = _Default.context
+    if attrs or CURRENT.get() is not PLAIN or context is None:
+        return _dispatch(spec, inputs, attrs, name)[0]
+    # The common case, concrete tensors of dtypes that this op has had before, needs no checks.
+    classes = tuple(map(type, inputs))
+    if classes in spec.known_good:
+        native, handles = context._native, []
+        for tensor in inputs:
+            if tensor._home is not native and tensor._home is not None:
+                break
+            handles.append(tensor._value)
+        else:
+            return _wrapped(
+                native, native.execute(spec.c_name, handles, (), len(spec.outputs), b"")
+            )
+    outputs, _, operation = _dispatch(spec, inputs, attrs, name)
+    if operation is None and not spec.has_lists and all(getattr(c, "_code", 0) for c in classes):
+        spec.known_good.add(classes)
+    return outputs
+
+
+def call_function(
+    function: GraphFunction, inputs: Sequence[Tensor], name: str | None = None
+) -> list[Tensor]:
+    """Call a function on tensors of exactly its input dtypes."""
+    scope = CURRENT.get()
+    if scope.graph is None and not scope.recorders and all(t.graph is None for t in inputs):
+        return _run_function(scope, function, inputs)
+    op = "StatefulPartitionedCall" if function.is_stateful else "PartitionedCall"
+    attrs: dict[str, Any] = {"f": function, "Tout": function.output_types}
+    if function.uses_xla:
+        attrs["_XlaMustCompile"] = True
+    return _dispatch(op_spec(op), [list(inputs)], attrs, name)[0]
+
+
+def graph_of(values: Any) -> Graph | None:
+    """The graph that an op on these nested lists of values would go to, if any."""
+    return CURRENT.get().graph or _first_graph(values, 3)
+
+
+def _first_graph(value: Any, depth: int) -> Graph | None:
+    if isinstance(value, list | tuple):
+        if depth and (len(value) < 16 or not set(map(type, value)) <= {int, float, str, bytes}):
+            for item in value:
+                if graph := _first_graph(item, depth - 1):
+                    return graph
+        return None
+    graph = getattr(value, "graph", None)
+    return graph if isinstance(graph, Graph) else None
+
+
+def _dispatch(
+    spec: OpSpec, inputs: Sequence[Any], given: Mapping[str, Any] | None, name: str | None
+) -> tuple[list[Tensor], dict[str, Any], Operation | None]:
+    scope = CURRENT.get()
+    if scope.graph is None and (graph := _first_graph(inputs, 3)):
+        with changed(graph=graph):  # so that variables among the inputs are read there too
+            return _dispatch(spec, inputs, given, name)
+    tensors, attrs = spec.bind(inputs, given)
+    encoded = spec.encode(attrs)
+    functions = [
+        f for a in spec.function_attrs if a in attrs for f in functions_in(spec.kinds[a], attrs[a])
+    ]
+    count = len(spec.outputs)
+    if spec.has_lists:
+        count = sum(1 if size is None else size for size in spec.lengths(spec.outputs, attrs))
+    operation = None
+    if graph := scope.graph or _first_graph(tensors, 1):
+        operation = graph._add(spec, tensors, encoded, functions, name, scope)
+        outputs = operation.outputs
+    elif spec.needs_graph:
+        raise FailedPreconditionError(
+            f"{spec.name} works only in a graph; use it inside `with graph.as_default():`"
+        )
+    elif spec.name.endswith("PartitionedCall") and functions and _fits(functions[0], tensors):
+        outputs = _run_function(scope, functions[0], tensors)
+    else:
+        context = scope.context or default_context()
+        for function in functions:
+            context._register(function)
+        native = context._native
+        handles = [_handle_in(native, tensor) for tensor in tensors]
+        outputs = _wrapped(
+            native, native.execute(spec.c_name, handles, encoded, count, scope.device.encode())
+        )
+    for recorder in scope.recorders:
+        recorder.record(spec, tensors, attrs, outputs)
+    return outputs, attrs, operation
+
+
+def _fits(function: GraphFunction, tensors: Sequence[Tensor]) -> bool:
+    return function.input_types == [tensor._code for tensor in tensors]
+
+
+def _run_function(scope: Scope, function: GraphFunction, inputs: Sequence[Tensor]) -> list[Tensor]:
+    context = scope.context or default_context()
+    context._register(function)
+    native = context._native
+    results = native.execute(
+        function.name.encode(),
+        [_handle_in(native, tensor) for tensor in inputs],
+        () if function.uses_xla else context._call_attrs,
+        len(function.output_types),
+        scope.device.encode(),
+    )
+    return _wrapped(native, results)
+
+
+def _handle_in(native: NativeContext, tensor: Tensor) -> Any:
+    home = tensor._home
+    if home is native or home is None:
+        return tensor._value
+    if not isinstance(home, NativeContext):
+        return tensor._frozen()._value
+    if tensor._code in (dtypes.RESOURCE, dtypes.VARIANT):
+        raise InvalidArgumentError(
+            "a variable, table or dataset can be used only in the EagerContext that made it"
+        )
+    return eager.host_handle(tensor._value)
+
+
+def _wrapped(native: NativeContext, results: list[tuple[int, Any]]) -> list[Tensor]:
+    tensors = []
+    for code, handle in results:
+        tensor = _new(tensor_class(code))
+        tensor._home, tensor._value, tensor._shape = native, handle, None
+        tensors.append(tensor)
+    return tensors

@@ -1,0 +1,114 @@
+"""Contexts in which ops run at once."""
+
+import contextlib
+import threading
+import weakref
+from typing import Literal, Self
+
+import tensorbind.proto as proto
+from tensorbind._native.eager import NativeContext
+from tensorbind.core import _scope
+from tensorbind.core._closing import Closing
+from tensorbind.core._devices import Device
+from tensorbind.core._graph_function import GraphFunction
+from tensorbind.core._options import ConfigLike, session_settings
+from tensorbind.core._wording import unknown_name
+
+Placement = Literal["explicit", "warn", "silent", "silent_for_int32"]
+_PLACEMENTS = ("explicit", "warn", "silent", "silent_for_int32")
+
+
+class EagerContext(Closing):
+    """Devices, threads and settings for ops that run at once. A default one is always there.
+
+    `with EagerContext(...):` uses it for the block and then closes it; `as_default` only uses it.
+    Its tensors stay valid, and can be used in other contexts. Its variables cannot.
+
+    asynchronous: ops return before they have run. A failure shows when a result is read, or in `wait`.
+    placement: what happens when an op's input is on another device: it is copied ("silent"),
+        copied with a native warning ("warn"), refused ("explicit"), or refused unless it is Int32.
+    """
+
+    def __init__(
+        self,
+        config: ConfigLike | None = None,
+        *,
+        threads: int | None = None,
+        asynchronous: bool = False,
+        placement: Placement = "silent",
+    ) -> None:
+        if placement not in _PLACEMENTS:
+            raise unknown_name("placement policy", placement, _PLACEMENTS)
+        settings = session_settings(config, threads).config
+        self._native = NativeContext(
+            settings.SerializeToString(),
+            settings.intra_op_parallelism_threads,
+            bool(asynchronous),
+            _PLACEMENTS.index(placement),
+        )
+        self._registered: weakref.WeakSet[GraphFunction] = weakref.WeakSet()
+        self._lock = threading.RLock()
+        self._entered: list[contextlib.AbstractContextManager[None]] = []
+        # The usual executor hands each function to a pool, which costs more than a small one
+        # does. This one stays on the calling thread, but cannot span devices.
+        executor = proto.AttrValue(s=b"SINGLE_THREADED_EXECUTOR").SerializeToString()
+        in_caller = len(self.devices) == 1 and not settings.inter_op_parallelism_threads > 1
+        self._call_attrs = [(b"executor_type", executor)] if in_caller else []
+
+    @property
+    def devices(self) -> list[Device]:
+        return [Device(*device) for device in self._native.devices()]
+
+    def as_default(self) -> contextlib.AbstractContextManager[None]:
+        """Run the eager ops of a `with` block here."""
+        self._native.handle.check_open()
+        return _scope.changed(context=self)
+
+    def wait(self) -> None:
+        """Wait for asynchronous ops to finish, and raise if one has failed."""
+        self._native.wait()
+
+    def close(self) -> None:
+        """Refuse further ops. The memory is freed when its last tensor is."""
+        self._native.handle.close()
+
+    def __enter__(self) -> Self:
+        self._entered.append(self.as_default())
+        self._entered[-1].__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._entered.pop().__exit__(None, None, None)
+        self.close()
+
+    def _register(self, function: GraphFunction) -> None:
+        """Make a function callable here, for as long as the Python object lives."""
+        if function in self._registered:
+            return
+        with self._lock:
+            for each in reversed(function.closure()):
+                if each not in self._registered:
+                    self._native.add_function(each.definition.SerializeToString())
+                    self._registered.add(each)
+                    weakref.finalize(each, _unregister, weakref.ref(self), each.name).atexit = False
+
+
+def _unregister(reference: weakref.ref[EagerContext], name: str) -> None:
+    if context := reference():
+        context._native.remove_function(name.encode())
+
+
+class _Default:
+    context: EagerContext | None = None
+    lock = threading.Lock()
+
+
+def default_context() -> EagerContext:
+    if _Default.context is None:
+        with _Default.lock:
+            _Default.context = _Default.context or EagerContext()
+    return _Default.context
+
+
+def current_context() -> EagerContext:
+    return _scope.CURRENT.get().context or default_context()

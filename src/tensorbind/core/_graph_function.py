@@ -1,0 +1,94 @@
+"""A graph that is packaged as a function, which ops can call."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+import tensorbind.proto as proto
+from tensorbind.errors import DataLossError
+
+_MAX_DEPTH = 200
+_PROCESS = os.urandom(3).hex()
+_COUNTER = itertools.count()
+
+
+class GraphFunction:
+    """An immutable FunctionDef, with the functions that it calls.
+
+    `derived` is for higher layers to keep what they compute from it, such as its gradient.
+    """
+
+    def __init__(self, definition: proto.FunctionDef, calls: Iterable["GraphFunction"]) -> None:
+        self.definition = definition
+        self.name = definition.signature.name
+        self.calls = {function.name: function for function in calls}
+        self.input_types = [argument.type for argument in definition.signature.input_arg]
+        self.output_types = [argument.type for argument in definition.signature.output_arg]
+        self.is_stateful = definition.signature.is_stateful
+        self.uses_xla = (
+            "_XlaMustCompile" in definition.attr and definition.attr["_XlaMustCompile"].b
+        )
+        self.derived: dict[object, object] = {}
+
+    def closure(self) -> list["GraphFunction"]:
+        """This function and all that it needs."""
+        found = {self.name: self}
+        queue = [self]
+        for function in queue:
+            queue += [each for name, each in function.calls.items() if name not in found]
+            found.update(function.calls)
+        return queue
+
+    def __repr__(self) -> str:
+        return f"<GraphFunction {self.name}>"
+
+
+def unique_name(stem: str) -> str:
+    """A function name that no other has, in this process or in a model that another saved."""
+    return f"f_{re.sub('[^A-Za-z0-9_]', '_', stem)[:80]}_{_PROCESS}_{next(_COUNTER)}"
+
+
+class FunctionLibrary:
+    """The functions of a GraphDef, made on demand.
+
+    With `rename` they get new names, so that two models' functions can meet in one place.
+    """
+
+    def __init__(self, definitions: Mapping[str, proto.FunctionDef], rename: bool) -> None:
+        self._definitions = definitions
+        self._rename = rename
+        self._made: dict[str, GraphFunction] = {}
+
+    def get(self, name: str, depth: int = 0) -> GraphFunction:
+        if name not in self._made:
+            if name not in self._definitions or depth > _MAX_DEPTH:
+                raise DataLossError(
+                    f"function {name[:80]!r} is missing, recursive or nested over {_MAX_DEPTH} deep"
+                )
+            self._made[name] = self._make(name, depth)
+        return self._made[name]
+
+    def _make(self, name: str, depth: int) -> GraphFunction:
+        definition = proto.FunctionDef()
+        definition.CopyFrom(self._definitions[name])
+        calls = []
+        for node in definition.node_def:
+            if node.op in self._definitions:
+                calls.append(self.get(node.op, depth + 1))
+                node.op = calls[-1].name
+            for reference in function_references(node.attr.values()):
+                if reference.name:
+                    calls.append(self.get(reference.name, depth + 1))
+                    reference.name = calls[-1].name
+        if self._rename:
+            definition.signature.name = unique_name(name)
+        return GraphFunction(definition, calls)
+
+
+def function_references(values: Iterable[proto.AttrValue]) -> Iterator[proto.NameAttrList]:
+    for value in values:
+        kind = value.WhichOneof("value")
+        for named in [value.func] if kind == "func" else value.list.func if kind == "list" else ():
+            yield named
+            yield from function_references(named.attr.values())
