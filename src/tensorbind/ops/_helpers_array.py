@@ -1,0 +1,204 @@
+"""Choosing from tensors, joining them and taking them apart."""
+
+from collections.abc import Sequence
+from typing import Any, overload
+
+from tensorbind.core._dispatch import execute
+from tensorbind.core._making import as_tensor
+from tensorbind.core._operand import Operand, Readable, T, Value
+from tensorbind.core._tensor import Tensor
+from tensorbind.core._tensor_types import Bool, Int32, Int64, Integral
+from tensorbind.core._wording import quoted, shape_text
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+from tensorbind.ops._helpers_common import (
+    Integer,
+    Integers,
+    alike,
+    cast,
+    checked_axis,
+    composite,
+    integer,
+    integers,
+    run,
+)
+
+
+@overload
+def where(condition: Readable[Tensor] | Value, *, name: str | None = None) -> Int64: ...
+@overload
+def where(
+    condition: Operand[Bool] | Value,
+    x: Operand[T] | Value,
+    y: Operand[T] | Value,
+    *,
+    name: str | None = None,
+) -> T: ...
+def where(condition: Any, x: Any = None, y: Any = None, *, name: str | None = None) -> Any:
+    """`x` where the condition holds and else `y`, all three broadcast.
+
+    Without `x` and `y`, the coordinates of the elements that are not zero, one row for each.
+    """
+    if x is None and y is None:
+        return run("Where", condition, name=name)
+    if x is None or y is None:
+        raise InvalidTypeError("where expects both x and y, or neither, but got one")
+    return run("SelectV2", condition, x, y, name=name)
+
+
+@composite
+def boolean_mask(
+    x: Operand[T] | Value, mask: Operand[Bool] | Value, axis: int = 0, *, name: str | None = None
+) -> T:
+    """The slices of `x` where `mask` is true. The mask's axes, from `axis` on, become one."""
+    values, keep = as_tensor(x, None, "boolean_mask"), as_tensor(mask, Bool._code, "the mask")
+    first: Any = checked_axis(axis, values.ndim, "boolean_mask")
+    covered = None
+    if None not in (values.ndim, keep.ndim):
+        covered = values.shape[first : first + keep.ndim]
+    if keep.ndim == 0 or (covered is not None and not _may_be_equal(covered, keep.shape)):
+        raise InvalidArgumentError(
+            f"boolean_mask expects a mask that fits shape {shape_text(values.shape)} from axis "
+            f"{first} on, but got one of shape {shape_text(keep.shape)}"
+        )
+    if keep.ndim != 1 or covered is None or None in (*covered, *keep.shape):
+        if first < 0:
+            first = run("Rank", values) + first
+        end = first + (run("Rank", keep) if keep.ndim is None else keep.ndim)
+        shape = run("Shape", values, out_type=Int64)
+        count = run("Prod", shape[first:end], 0, keep_dims=True)
+        keep = run("Reshape", keep, count)  # fails for a mask of another size
+        if covered is None or len(covered) > 1:
+            merged = run("ConcatV2", [shape[:first], count, shape[end:]], 0)
+            flat = run("Reshape", values, merged)
+            if covered is not None and flat.graph is not None:
+                known = (*values.shape[:first], None, *values.shape[end:])
+                flat = run("EnsureShape", flat, shape=known)
+            values = flat
+    chosen = run("Reshape", run("Where", keep), [-1])
+    result: T = run("GatherV2", values, chosen, first, name=name)
+    return result
+
+
+@composite
+def concat(
+    values: Sequence[Operand[T] | Value], axis: Integer = 0, *, name: str | None = None
+) -> T:
+    """Join tensors along an axis that they have."""
+    parts = _several(values, "concat")
+    along = _axis(axis, parts[0], "concat")
+    result: T = (
+        run("ConcatV2", parts, along, name=name)
+        if len(parts) > 1
+        else run("Identity", parts[0], name=name)
+    )
+    return result
+
+
+@composite
+def stack(values: Sequence[Operand[T] | Value], axis: int = 0, *, name: str | None = None) -> T:
+    """Join tensors of one shape along a new axis."""
+    result: T = run("Pack", _several(values, "stack"), axis=axis, name=name)
+    return result
+
+
+@composite
+def split(
+    x: Operand[T] | Value, parts: Integers, axis: Integer = 0, *, name: str | None = None
+) -> list[T]:
+    """Cut along an axis into a number of equal parts, or into parts of the given sizes.
+
+    One size may be -1, for whatever is left.
+    """
+    whole, lengths = as_tensor(x, None, "split"), integers(parts, "the parts of split")
+    along = _axis(axis, whole, "split")
+    if lengths.ndim == 0 and lengths.graph is None:
+        return execute("Split", (along, whole), {"num_split": int(lengths)}, name)
+    if lengths.ndim != 1 or not lengths.shape[0]:
+        raise InvalidArgumentError(
+            f"split expects a count, or a list of sizes whose length is known, "
+            f"but got {quoted(parts)}"
+        )
+    return execute("SplitV", (whole, lengths, along), {"num_split": len(lengths)}, name)
+
+
+def unstack(
+    x: Operand[T] | Value, axis: int = 0, *, num: int | None = None, name: str | None = None
+) -> list[T]:
+    """The slices along an axis. `num` is their count, needed where a graph does not know it."""
+    whole = as_tensor(x, None, "unstack")
+    axis = checked_axis(axis, whole.ndim, "unstack")
+    if num is None and (whole.ndim is None or (num := whole.shape[axis]) is None):
+        raise InvalidArgumentError(
+            f"unstack expects to know the size of axis {axis}, but got shape "
+            f"{shape_text(whole.shape)}; give it as num"
+        )
+    return execute("Unpack", (whole,), {"num": num, "axis": axis}, name)
+
+
+@composite
+def gather(
+    x: Operand[T] | Value,
+    indices: Readable[Integral] | Value,
+    axis: Integer | None = None,
+    *,
+    batch_dims: int = 0,
+    name: str | None = None,
+) -> T:
+    """The slices at `indices`, which count from 0, along an axis.
+
+    The first `batch_dims` axes of `x` and `indices` go together, and `axis` is by default the one
+    after them. Rows of a variable are read without reading the rest, and have a sparse gradient.
+    """
+    chosen, batch_dims = integers(indices, "gather"), integer(batch_dims, "batch_dims")
+    if batch_dims < 0:
+        if chosen.ndim is None:
+            raise InvalidArgumentError("a negative batch_dims needs indices of a known rank")
+        batch_dims = checked_axis(batch_dims, chosen.ndim, "gather's batch_dims")
+    source: Any = x if hasattr(x, "_gather") else as_tensor(x, None, "gather")
+    along = _axis(batch_dims if axis is None else axis, source, "gather")
+    result: T
+    if hasattr(source, "_gather") and isinstance(along, int) and along == batch_dims == 0:
+        result = source._gather(chosen)
+    else:
+        result = run("GatherV2", source, chosen, along, batch_dims=batch_dims, name=name)
+    return result
+
+
+@composite
+def clip(
+    x: Operand[T] | Value,
+    low: Operand[T] | Value | None = None,
+    high: Operand[T] | Value | None = None,
+    *,
+    name: str | None = None,
+) -> T:
+    """Raise what is below `low` and lower what is above `high`. Both broadcast, or may be None."""
+    steps = [
+        (op, bound) for op, bound in (("Maximum", low), ("Minimum", high)) if bound is not None
+    ]
+    result: T
+    result, *bounds = alike("clip", x, *(bound for _, bound in steps))
+    for (op, _), bound in zip(steps, bounds, strict=True):
+        result = run(op, result, bound, name=name if op == steps[-1][0] else None)
+    return result
+
+
+def _several(values: Any, what: str) -> list[Any]:
+    if not isinstance(values, list | tuple) or not values:
+        raise InvalidTypeError(
+            f"{what} expects a list of at least one tensor, but got {quoted(values)}"
+        )
+    return alike(what, *values)
+
+
+def _axis(axis: Any, x: Any, what: str) -> Any:
+    if hasattr(axis, "_as_tensor"):
+        axis = integers(axis, f"the axis of {what}")
+        if axis.graph is not None:
+            return cast(axis, Int32._code)
+    return checked_axis(axis, None if x.shape is None else len(x.shape), what)
+
+
+def _may_be_equal(one: Sequence[int | None], other: Sequence[int | None]) -> bool:
+    pairs = zip(one, other, strict=False)
+    return len(one) == len(other) and all(a == b or None in (a, b) for a, b in pairs)

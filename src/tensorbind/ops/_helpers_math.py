@@ -1,0 +1,123 @@
+"""Formulas of machine learning that have no kernel of their own."""
+
+import math
+from typing import Any, overload
+
+from tensorbind.core._making import as_tensor, dtype_code, first_dtype
+from tensorbind.core._operand import Operand, Readable, T, Value
+from tensorbind.core._tensor_types import Complex, Float16, Float32, Int32, Int64, Integral
+from tensorbind.ops._helpers_common import (
+    Integer,
+    Integers,
+    cast,
+    composite,
+    inexact,
+    integers,
+    run,
+)
+from tensorbind.ops._helpers_create import ones_like
+from tensorbind.ops._helpers_reduce import reduce_max, reduce_sum
+
+
+@composite
+def gelu(x: Operand[T] | Value, *, approximate: bool = False, name: str | None = None) -> T:
+    """`x` times the normal distribution function of `x`, or of its approximation by tanh."""
+    values = inexact(x, "gelu")
+    if approximate:
+        cubic = values + 0.044715 * run("Square", values) * values
+        doubled = 1 + run("Tanh", math.sqrt(2 / math.pi) * cubic)
+    else:
+        doubled = run("Erfc", values * -math.sqrt(0.5))  # 1 + erf would lose the left tail
+    result: T = run("Mul", 0.5 * values, doubled, name=name)
+    return result
+
+
+@composite
+def sigmoid_cross_entropy_with_logits(
+    labels: Operand[T] | Value, logits: Operand[T] | Value, *, name: str | None = None
+) -> T:
+    """The cross-entropy of each label, from 0 to 1, with `sigmoid(logits)`, without overflow."""
+    what = "sigmoid_cross_entropy_with_logits"
+    scores = inexact(
+        as_tensor(logits, code, what) if (code := first_dtype(labels)) else logits, what
+    )
+    truth = as_tensor(labels, scores._code, "labels")
+    # Selecting, unlike Relu and Abs, gives the right gradient where a logit is 0.
+    is_positive = scores >= 0
+    tail = run("Log1p", run("Exp", run("SelectV2", is_positive, -scores, scores)))
+    slope = run("SelectV2", is_positive, 1 - truth, -truth)
+    result: T = run("AddV2", scores * slope, tail, name=name)
+    return result
+
+
+@composite
+def l2_normalize(
+    x: Operand[T] | Value,
+    axis: Integers | None = None,
+    *,
+    epsilon: float = 1e-12,
+    name: str | None = None,
+) -> T:
+    """`x / sqrt(max(sum(abs(x) ** 2), epsilon))`, summing along `axis` or along all axes."""
+    values = inexact(x, "l2_normalize")
+    # Float16 holds neither the default epsilon nor the square of 256.
+    wide = cast(values, Float32._code) if isinstance(values, Float16) else values
+    lengths: Any = abs(wide) if isinstance(wide, Complex) else wide
+    total: Any = reduce_sum(run("Square", lengths), axis, keepdims=True)
+    scale = cast(run("Rsqrt", run("Maximum", total, epsilon)), wide._code)
+    result: T = (
+        run("Mul", values, scale, name=name)
+        if wide is values
+        else run("Cast", wide * scale, DstT=Float16, name=name)
+    )
+    return result
+
+
+@overload
+def confusion_matrix(
+    labels: Readable[Integral] | Value,
+    predictions: Readable[Integral] | Value,
+    num_classes: Integer | None = None,
+    *,
+    name: str | None = None,
+) -> Int32: ...
+@overload
+def confusion_matrix(
+    labels: Readable[Integral] | Value,
+    predictions: Readable[Integral] | Value,
+    num_classes: Integer | None = None,
+    *,
+    weights: Operand[T] | Value | None = None,
+    dtype: type[T] | None = None,
+    name: str | None = None,
+) -> T: ...
+@composite
+def confusion_matrix(
+    labels: Any,
+    predictions: Any,
+    num_classes: Integer | None = None,
+    *,
+    weights: Any = None,
+    dtype: Any = None,
+    name: str | None = None,
+) -> Any:
+    """How often each label (the row) met each prediction (the column), or the sum of `weights`.
+
+    Both are flattened. The classes count from 0, by default up to the greatest that appears.
+    """
+    what = "confusion_matrix"
+    rows, columns = (
+        run("Reshape", cast(integers(each, what), Int64._code), [-1])
+        for each in (labels, predictions)
+    )
+    cells = run("Pack", [rows, columns], axis=1)
+    if num_classes is None:
+        count = run("Maximum", reduce_max(cells), -1) + 1
+    else:
+        count = cast(integers(num_classes, "num_classes"), Int64._code)
+    if weights is None:
+        amounts = ones_like(rows, Int32 if dtype is None else dtype)
+    else:
+        given = as_tensor(weights, None if dtype is None else dtype_code(dtype), "weights")
+        amounts = run("BroadcastTo", run("Reshape", given, [-1]), run("Shape", rows))
+    return run("ScatterNd", cells, amounts, [count, count], name=name)

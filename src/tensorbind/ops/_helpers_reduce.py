@@ -1,0 +1,223 @@
+"""Reductions. `axis=None` reduces every axis, and `keepdims` leaves each with size 1."""
+
+from typing import Any, overload
+
+from tensorbind.core._arithmetic import absolute
+from tensorbind.core._making import as_tensor
+from tensorbind.core._operand import Operand, Readable, T, Value
+from tensorbind.core._tensor import Tensor
+from tensorbind.core._tensor_types import (
+    Bool,
+    Complex,
+    Complex64,
+    Complex128,
+    Float32,
+    Float64,
+    Int32,
+    Int64,
+)
+from tensorbind.ops._helpers_common import (
+    Integer,
+    Integers,
+    all_axes,
+    cast,
+    checked_axis,
+    composite,
+    inexact,
+    integers,
+    run,
+)
+
+
+def reduce_sum(
+    x: Operand[T] | Value,
+    axis: Integers | None = None,
+    *,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> T:
+    """The sum along `axis`, or along all axes."""
+    result: T = _reduce("Sum", x, axis, keepdims, name)
+    return result
+
+
+def reduce_mean(
+    x: Operand[T] | Value,
+    axis: Integers | None = None,
+    *,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> T:
+    """The mean, which for integers is rounded towards zero, along `axis`, or along all axes."""
+    result: T = _reduce("Mean", x, axis, keepdims, name)
+    return result
+
+
+def reduce_max(
+    x: Operand[T] | Value,
+    axis: Integers | None = None,
+    *,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> T:
+    """The greatest element along `axis`, or along all axes."""
+    result: T = _reduce("Max", x, axis, keepdims, name)
+    return result
+
+
+def reduce_min(
+    x: Operand[T] | Value,
+    axis: Integers | None = None,
+    *,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> T:
+    """The least element along `axis`, or along all axes."""
+    result: T = _reduce("Min", x, axis, keepdims, name)
+    return result
+
+
+def reduce_prod(
+    x: Operand[T] | Value,
+    axis: Integers | None = None,
+    *,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> T:
+    """The product along `axis`, or along all axes."""
+    result: T = _reduce("Prod", x, axis, keepdims, name)
+    return result
+
+
+def reduce_any(
+    x: Operand[Bool] | Value,
+    axis: Integers | None = None,
+    *,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> Bool:
+    """Whether any element is true, along `axis`, or along all axes."""
+    result: Bool = _reduce("Any", x, axis, keepdims, name)
+    return result
+
+
+def reduce_all(
+    x: Operand[Bool] | Value,
+    axis: Integers | None = None,
+    *,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> Bool:
+    """Whether every element is true, along `axis`, or along all axes."""
+    result: Bool = _reduce("All", x, axis, keepdims, name)
+    return result
+
+
+@composite
+def reduce_logsumexp(
+    x: Operand[T] | Value,
+    axis: Integers | None = None,
+    *,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> T:
+    """`log(sum(exp(x)))` along `axis`, or along all axes, without overflow."""
+    values = inexact(x, "reduce_logsumexp")
+    peak = _reduce("Max", values, axis, True)
+    peak = run("StopGradient", run("SelectV2", run("IsFinite", peak), peak, 0))
+    total = _reduce("Sum", run("Exp", values - peak), axis, keepdims)
+    if not keepdims:
+        peak = _reduce("Sum", peak, axis, False)  # only drops the axes, which have size 1
+    result: T = run("AddV2", run("Log", total), peak, name=name)
+    return result
+
+
+@overload
+def reduce_variance(
+    x: Operand[Complex64],
+    axis: Integers | None = None,
+    *,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> Float32: ...
+@overload
+def reduce_variance(
+    x: Operand[Complex128],
+    axis: Integers | None = None,
+    *,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> Float64: ...
+@overload
+def reduce_variance(
+    x: Operand[T] | Value,
+    axis: Integers | None = None,
+    *,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> T: ...
+@composite
+def reduce_variance(
+    x: Any, axis: Integers | None = None, *, keepdims: bool = False, name: str | None = None
+) -> Any:
+    """The mean squared distance from the mean, along `axis` or along all axes."""
+    values = inexact(x, "reduce_variance")
+    distance = values - _reduce("Mean", values, axis, True)
+    if isinstance(distance, Complex):
+        distance = absolute(distance)
+    return _reduce("Mean", run("Square", distance), axis, keepdims, name)
+
+
+@overload
+def argmax(
+    x: Readable[Tensor] | Value, axis: Integer | None = None, *, name: str | None = None
+) -> Int64: ...
+@overload
+def argmax(
+    x: Readable[Tensor] | Value,
+    axis: Integer | None = None,
+    *,
+    output_type: type[T],
+    name: str | None = None,
+) -> T: ...
+def argmax(x: Any, axis: Any = None, *, output_type: Any = Int64, name: str | None = None) -> Any:
+    """The index of the greatest element along `axis`, or else in the flattened tensor."""
+    return _position("ArgMax", x, axis, output_type, name)
+
+
+@overload
+def argmin(
+    x: Readable[Tensor] | Value, axis: Integer | None = None, *, name: str | None = None
+) -> Int64: ...
+@overload
+def argmin(
+    x: Readable[Tensor] | Value,
+    axis: Integer | None = None,
+    *,
+    output_type: type[T],
+    name: str | None = None,
+) -> T: ...
+def argmin(x: Any, axis: Any = None, *, output_type: Any = Int64, name: str | None = None) -> Any:
+    """The index of the least element along `axis`, or else in the flattened tensor."""
+    return _position("ArgMin", x, axis, output_type, name)
+
+
+@composite
+def _reduce(op: str, x: Any, axis: Any, keepdims: bool, name: str | None = None) -> Any:
+    x = as_tensor(x, Bool._code if op in ("Any", "All") else None, op)
+    axes = all_axes(x) if axis is None else integers(axis, f"the axis of {op}")
+    if isinstance(axes, Int64) and axes.graph is None:
+        axes = as_tensor(axes.numpy(), Int32._code, "the axis")  # the kernels would wrap it round
+    return run(op, x, axes, keep_dims=keepdims, name=name)
+
+
+@composite
+def _position(op: str, x: Any, axis: Any, output_type: Any, name: str | None) -> Any:
+    x = as_tensor(x, None, op)
+    if axis is None:
+        x, axis = run("Reshape", x, [-1]), 0
+    elif getattr(axis, "graph", None) is None:
+        axis = checked_axis(axis, x.ndim, op.lower())
+    else:
+        axis = cast(integers(axis, f"the axis of {op}"), Int32._code)
+    return run(op, x, axis, output_type=output_type, name=name)
