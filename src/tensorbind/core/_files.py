@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from tensorbind import errors
 
 PathLike = str | os.PathLike[str]
 
+_GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt", "tfhub_module.pb")
 _ERRORS = {
     errno.ENOENT: errors.PathNotFoundError,
     errno.ENOTDIR: errors.PathNotFoundError,
@@ -58,3 +60,99 @@ def atomic_write(path: Path) -> Iterator[Path]:
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def atomic_folder(path: Path, overwrite: bool) -> Iterator[Path]:
+    """Give a temporary folder to write a model in, which becomes `path` if the block succeeds.
+
+    A folder that is not empty is replaced only with `overwrite`, and only if it holds a model.
+    A symbolic link stays, and the folder that it points to is written.
+    """
+    with file_errors("write", path):
+        target = Path(os.path.realpath(path))
+        _is_occupied(target, overwrite)
+        with scratch_folder(target) as scratch:
+            yield scratch
+            for folder, _, names in os.walk(scratch):
+                for name in (*names, "."):
+                    sync(Path(folder, name))
+            occupied = _is_occupied(target, overwrite)
+            was_inside = target.exists() and _working_folder().is_relative_to(target)
+            if target.exists():
+                shutil.copymode(target, scratch)
+            if occupied:
+                _swap(scratch, target)
+            else:
+                scratch.replace(target)
+            sync(target.parent)
+            if was_inside:  # or the process would be left in a deleted folder
+                os.chdir(target)
+
+
+@contextlib.contextmanager
+def scratch_folder(beside: Path) -> Iterator[Path]:
+    """A hidden folder from which things can be renamed to `beside`. It is deleted afterwards."""
+    with contextlib.suppress(FileExistsError):  # a file in the way is reported by the next mkdir
+        beside.parent.mkdir(parents=True, exist_ok=True)
+    scratch = beside.parent / f".{os.urandom(6).hex()}.partial"
+    scratch.mkdir()
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file's contents, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some file systems cannot do it for a folder
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def _is_occupied(target: Path, overwrite: bool) -> bool:
+    """Whether there is a model to replace. Raises if there is something that must stay."""
+    name = str(target)[-300:]
+    if not target.exists():
+        return False
+    if not target.is_dir():
+        raise errors.AlreadyExistsError(f"expected a folder, but {name} is a file; choose another")
+    if not any(target.iterdir()):
+        return False
+    if not any((target / each).is_file() for each in _GRAPH_FILES):
+        raise errors.AlreadyExistsError(
+            f"{name} has files but no SavedModel, so it is never replaced; "
+            "choose a new or empty folder"
+        )
+    if not overwrite:
+        raise errors.AlreadyExistsError(
+            f"{name} already holds a model; pass overwrite=True to replace the whole folder"
+        )
+    return True
+
+
+def _working_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        return Path()
+
+
+def _swap(new: Path, target: Path) -> None:
+    from tensorbind._native.exchange import exchange
+
+    if exchange(new, target):
+        return
+    # A kill between the next two renames leaves the earlier model whole, under this name.
+    aside = target.with_name(f"{target.name[:50]}.earlier-{os.urandom(4).hex()}")
+    try:
+        target.rename(aside)
+        new.rename(target)
+    finally:
+        if aside.exists():
+            aside.rename(new if target.exists() else target)

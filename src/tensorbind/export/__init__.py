@@ -1,0 +1,1 @@
+"""Writing SavedModels and checkpoints."""

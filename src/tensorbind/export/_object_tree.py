@@ -1,0 +1,98 @@
+"""Numbering nested objects, and keying their values, as TF2's object-based formats do."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import tensorbind.proto as proto
+from tensorbind.core._wording import quoted
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+
+VARIABLE_VALUE = "VARIABLE_VALUE"
+_MAX_DEPTH = 200
+
+
+@dataclasses.dataclass
+class Node:
+    """An object, the first of the shortest paths to it, and the numbers of its children."""
+
+    value: Any
+    path: tuple[str, ...]
+    children: dict[str, int] = dataclasses.field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return quoted(".".join(self.path), 120) if self.path else "the root"
+
+    def key(self, attribute: str = VARIABLE_VALUE) -> str:
+        """The checkpoint key for one of its values."""
+        return f"{'/'.join(map(_escaped, self.path))}/.ATTRIBUTES/{_escaped(attribute)}"
+
+
+def walk(root: object, is_leaf: Callable[[Any], bool]) -> list[Node]:
+    """Each object once, breadth first. Its position is its number, and the root's is 0.
+
+    All but leaves must be mappings, lists, tuples or have `_children()`. None is passed over.
+    """
+    nodes, numbers = [Node(root, ())], {id(root): 0}
+    for node in nodes:
+        if len(node.path) > _MAX_DEPTH:
+            raise InvalidArgumentError(f"{node.label} is nested more than {_MAX_DEPTH} deep")
+        for name, child in () if is_leaf(node.value) else _children(node):
+            if not isinstance(name, str) or not name:
+                raise InvalidTypeError(
+                    f"expected names that are strings and not empty, but {node.label} has "
+                    f"{quoted(name)}"
+                )
+            if child is None:
+                continue
+            if id(child) not in numbers:
+                numbers[id(child)] = len(nodes)
+                nodes.append(Node(child, (*node.path, name)))
+            node.children[name] = numbers[id(child)]
+    return nodes
+
+
+def trackable_graph(
+    nodes: list[Node], attributes: Callable[[Any], Iterable[str]]
+) -> proto.TrackableObjectGraph:
+    """What a checkpoint stores under OBJECT_GRAPH_KEY.
+
+    `attributes` names the values that an object saves: [VARIABLE_VALUE] for a variable.
+    """
+    graph = proto.TrackableObjectGraph()
+    parents: list[list[int]] = [[] for _ in nodes]
+    for number, node in enumerate(nodes):
+        saved = graph.nodes.add()
+        saved.has_checkpoint_values.value = False
+        for name, child in node.children.items():
+            saved.children.add(node_id=child, local_name=name)
+            parents[child].append(number)
+        for name in attributes(node.value):
+            full_name = str(getattr(node.value, "name", ""))
+            saved.attributes.add(name=name, full_name=full_name, checkpoint_key=node.key(name))
+    pending = [number for number, saved in enumerate(graph.nodes) if saved.attributes]
+    for number in pending:
+        if not graph.nodes[number].has_checkpoint_values.value:
+            graph.nodes[number].has_checkpoint_values.value = True
+            pending += parents[number]
+    return graph
+
+
+def _children(node: Node) -> Iterable[tuple[object, object]]:
+    value = node.value
+    if hasattr(value, "_children"):
+        value = value._children()
+    if isinstance(value, Mapping):
+        return value.items()
+    if isinstance(value, list | tuple):
+        names = getattr(value, "_fields", map(str, range(len(value))))
+        return zip(names, value, strict=True)
+    raise InvalidTypeError(
+        f"expected variables, layers, optimizers, or mappings and lists of them, but {node.label} "
+        f"is of type {type(value).__name__}; put a plain value in a Variable"
+    )
+
+
+def _escaped(name: str) -> str:
+    return name.replace(".", "..").replace("/", ".S")

@@ -1,0 +1,31 @@
+"""Reading a checkpoint's tensors."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import tensorbind.proto as proto
+from tensorbind.core._checkpoint_files import run_now
+from tensorbind.core._making import as_shape, tensor_class
+from tensorbind.core._tensor import Tensor
+from tensorbind.core._wording import unknown_name
+from tensorbind.saved_model._checkpoint import read_index
+
+
+def read_tensors(
+    prefix: Path,
+    keys: Iterable[str] | None = None,
+    index: Mapping[str, proto.BundleEntryProto] | None = None,
+) -> dict[str, Tensor]:
+    """These tensors, or all. A partitioned one comes whole. `index` spares reading that again."""
+    index = read_index(prefix) if index is None else index
+    wanted = list(dict.fromkeys(index if keys is None else keys))
+    for key in wanted:
+        if key not in index:
+            raise unknown_name("checkpoint key", key, index)
+        as_shape([dim.size for dim in index[key].shape.dim])  # the runtime aborts on a bad one
+    if not wanted:
+        return {}
+    types = [tensor_class(index[key].dtype) for key in wanted]
+    values = run_now("RestoreV2", [os.fsencode(prefix), wanted, [""] * len(wanted)], dtypes=types)
+    return dict(zip(wanted, values, strict=True))
