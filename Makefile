@@ -6,13 +6,14 @@ ENGINES := .venv-engines
 PIP_INSTALL := -m pip install --disable-pip-version-check --no-compile
 SITE_PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
 
-.PHONY: help demo dev test lint bench bench-engines
+.PHONY: help demo dev test lint bench bench-compute bench-engines
 
 help:
 	@echo "make demo           install into .venv and run the example model"
 	@echo "make test           run the tests (pytest options go in ARGS)"
 	@echo "make lint           check style, types and import layers"
 	@echo "make bench          measure against official TensorFlow (options go in ARGS)"
+	@echo "make bench-compute  the same for eager ops, functions and graph building"
 	@echo "make bench-engines  add ONNX Runtime and OpenVINO to the benchmarks"
 
 demo: .venv/.installed
@@ -31,6 +32,9 @@ lint: dev
 
 bench: .venv/.installed
 	$(BIN)/python -m benchmarks.inference $(ARGS)
+
+bench-compute: .venv/.installed
+	$(BIN)/python -m benchmarks.compute $(ARGS)
 
 bench-engines: $(ENGINES)/.installed
 

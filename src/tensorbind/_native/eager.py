@@ -1,5 +1,6 @@
 """Eager contexts, and the handles of the tensors that they compute."""
 
+import math
 import weakref
 from collections.abc import Iterable, Sequence
 
@@ -15,6 +16,7 @@ from tensorbind.errors import TensorbindError
 
 # A name and a serialized AttrValue.
 Attr = tuple[bytes, bytes]
+_HANDLES = ffi.typeof("TFE_TensorHandle*[]")
 
 
 class NativeContext:
@@ -41,10 +43,14 @@ class NativeContext:
 
         handle = self.handle = Handle(pointer, delete, "eager context")
 
+        users, delete_tensor = handle.users, lib.TFE_DeleteTensorHandle
+
         def release(tensor: Pointer) -> None:
             if not handle.inherited:
-                lib.TFE_DeleteTensorHandle(tensor)
-            handle.__exit__()
+                delete_tensor(tensor)
+            users.pop()
+            if handle.closed:
+                handle.close()  # frees it if this was its last tensor
 
         self._spare, self._release = spare, release
         self._asynchronous = asynchronous
@@ -77,7 +83,7 @@ class NativeContext:
                 for tensor in inputs:
                     lib.TFE_OpAddInput(op, tensor, status)
                 size[0] = count
-                results = ffi.new("TFE_TensorHandle*[]", count)
+                results = ffi.new(_HANDLES, count)
                 lib.TFE_Execute(op, results, size, status)
                 if lib.TF_GetCode(status):
                     raise error_from(status)
@@ -133,8 +139,14 @@ def host_handle(handle: Pointer) -> Pointer:
 
 def handle_shape(handle: Pointer) -> tuple[int, ...]:
     lib = api()
-    rank = call(lib.TFE_TensorHandleNumDims, handle)
-    return tuple([call(lib.TFE_TensorHandleDim, handle, axis) for axis in range(rank)])
+    status = lib.TF_NewStatus()
+    try:
+        rank = lib.TFE_TensorHandleNumDims(handle, status)
+        if lib.TF_GetCode(status):
+            raise error_from(status)
+        return tuple([lib.TFE_TensorHandleDim(handle, axis, status) for axis in range(rank)])
+    finally:
+        lib.TF_DeleteStatus(status)
 
 
 def handle_device(handle: Pointer) -> str:
@@ -152,7 +164,7 @@ def handle_view(handle: Pointer, dtype: int, shape: Sequence[int]) -> Array:
     memory = ffi.gc(lib.TF_TensorData(tensor), lambda _: ffi.release(tensor))
     # Through a read-only buffer, so that the array's flag cannot be switched back.
     buffer = memoryview(ffi.buffer(memory, lib.TF_TensorByteSize(tensor))).toreadonly()
-    return np.frombuffer(buffer, element, int(np.prod(shape))).reshape(shape)
+    return np.frombuffer(buffer, element, math.prod(shape)).reshape(shape)
 
 
 def _wrap(tensor: Pointer) -> Pointer:

@@ -24,9 +24,8 @@ def binary(op: str, x: Any, y: Any) -> Any:
 
 
 def add(x: Any, y: Any) -> Any:
-    return execute(
-        "Add" if getattr(x, "_code", getattr(y, "_code", 0)) == dtypes.STRING else "AddV2", (x, y)
-    )[0]
+    is_text = (getattr(x, "_code", 0) or first_dtype(x) or first_dtype(y)) == dtypes.STRING
+    return execute("Add" if is_text else "AddV2", (x, y))[0]
 
 
 def equality(op: str, x: Any, y: Any) -> Any:
@@ -78,9 +77,8 @@ def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False)
     if 0 in ranks:
         raise InvalidArgumentError("matmul needs at least vectors, but got a scalar; use *")
     if ranks == (2, 2):
-        return execute("MatMul", (a, b), {"transpose_a": transpose_a, "transpose_b": transpose_b})[
-            0
-        ]
+        attrs = {"transpose_a": transpose_a, "transpose_b": transpose_b}
+        return execute("MatMul", (a, b), attrs)[0]
     if ranks[1] == 1:
         column = execute("ExpandDims", (b, 1))[0]
         return execute("Squeeze", (matmul(a, column, transpose_a),), {"squeeze_dims": (-1,)})[0]

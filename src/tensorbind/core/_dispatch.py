@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 from tensorbind._native import dtypes, eager
 from tensorbind._native.eager import NativeContext
-from tensorbind.core._attributes import functions_in
 from tensorbind.core._eager import _Default, default_context
 from tensorbind.core._graph import Graph, Operation
 from tensorbind.core._graph_function import GraphFunction
 from tensorbind.core._making import tensor_class
 from tensorbind.core._op_spec import OpSpec, op_spec
-from tensorbind.core._scope import CURRENT, PLAIN, Scope, changed
+from tensorbind.core._plans import PLANS, constant, plan_key, planned
+from tensorbind.core._scope import CURRENT, PLAIN, Scope
 from tensorbind.errors import FailedPreconditionError, InvalidArgumentError
 
 if TYPE_CHECKING:
     from tensorbind.core._tensor import Tensor
 
 _new = object.__new__
+_NUMBERS = frozenset((int, float, bool))
 
 
 def apply(
@@ -51,26 +52,30 @@ def execute(
     name: str | None = None,
 ) -> list[Any]:
     """Like `apply`, but the outputs are always one flat list of tensors."""
-    spec = op_spec(op)
     context = _Default.context
-    if attrs or CURRENT.get() is not PLAIN or context is None:
-        return _dispatch(spec, inputs, attrs, name)[0]
-    # The common case, concrete tensors of dtypes that this op has had before, needs no checks.
-    classes = tuple(map(type, inputs))
-    if classes in spec.known_good:
-        native, handles = context._native, []
-        for tensor in inputs:
-            if tensor._home is not native and tensor._home is not None:
-                break
-            handles.append(tensor._value)
-        else:
-            return _wrapped(
-                native, native.execute(spec.c_name, handles, (), len(spec.outputs), b"")
-            )
-    outputs, _, operation = _dispatch(spec, inputs, attrs, name)
-    if operation is None and not spec.has_lists and all(getattr(c, "_code", 0) for c in classes):
-        spec.known_good.add(classes)
-    return outputs
+    if context is not None and CURRENT.get() is PLAIN:
+        # The common case, concrete inputs of kinds that this op has had before, needs no checks.
+        plan = None if attrs else PLANS.get((op, *map(type, inputs)))
+        plan = plan or PLANS.get(plan_key(op, inputs, attrs))
+        if plan is not None and plan.is_plain:
+            native, handles = context._native, []
+            for value, cls in zip(inputs, plan.classes):  # noqa: B905  (the key has the length)
+                if type(value) is not cls:
+                    if not _is_numbers(value):
+                        break
+                    value = constant(value, cls._code, f"an input of {op}")
+                elif value._home is not native and value._home is not None:
+                    break
+                handles.append(value._value)
+            else:
+                results = native.execute(plan.spec.c_name, handles, plan.encoded, plan.count, b"")
+                return _wrapped(native, results)
+    return _dispatch(op_spec(op), inputs, attrs, name)[0]
+
+
+def _is_numbers(value: Any) -> bool:
+    kind = type(value)
+    return kind in _NUMBERS or (kind in (list, tuple) and _NUMBERS.issuperset(map(type, value)))
 
 
 def call_function(
@@ -93,7 +98,7 @@ def graph_of(values: Any) -> Graph | None:
 
 
 def _first_graph(value: Any, depth: int) -> Graph | None:
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         if depth and (len(value) < 16 or not set(map(type, value)) <= {int, float, str, bytes}):
             for item in value:
                 if graph := _first_graph(item, depth - 1):
@@ -108,16 +113,14 @@ def _dispatch(
 ) -> tuple[list[Tensor], dict[str, Any], Operation | None]:
     scope = CURRENT.get()
     if scope.graph is None and (graph := _first_graph(inputs, 3)):
-        with changed(graph=graph):  # so that variables among the inputs are read there too
+        # So that variables among the inputs are read there too. `changed` is slower.
+        token = CURRENT.set(Scope(graph, *scope[1:]))
+        try:
             return _dispatch(spec, inputs, given, name)
-    tensors, attrs = spec.bind(inputs, given)
-    encoded = spec.encode(attrs)
-    functions = [
-        f for a in spec.function_attrs if a in attrs for f in functions_in(spec.kinds[a], attrs[a])
-    ]
-    count = len(spec.outputs)
-    if spec.has_lists:
-        count = sum(1 if size is None else size for size in spec.lengths(spec.outputs, attrs))
+        finally:
+            CURRENT.reset(token)
+    plan, tensors = planned(spec, inputs, given)
+    attrs, encoded, functions, count = plan.attrs, plan.encoded, plan.functions, plan.count
     operation = None
     if graph := scope.graph or _first_graph(tensors, 1):
         operation = graph._add(spec, tensors, encoded, functions, name, scope)

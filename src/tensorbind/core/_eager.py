@@ -24,7 +24,7 @@ class EagerContext(Closing):
     `with EagerContext(...):` uses it for the block and then closes it; `as_default` only uses it.
     Its tensors stay valid, and can be used in other contexts. Its variables cannot.
 
-    asynchronous: ops return before they have run. A failure shows when a result is read, or in `wait`.
+    asynchronous: ops return before they have run. A failure shows in `wait`, or on reading.
     placement: what happens when an op's input is on another device: it is copied ("silent"),
         copied with a native warning ("warn"), refused ("explicit"), or refused unless it is Int32.
     """

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorbind.core._dispatch import execute
 from tensorbind.core._making import as_tensor, first_dtype
+from tensorbind.core._plans import constant
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Bool, Int64, Integral
 from tensorbind.core._wording import quoted, shape_text
@@ -48,7 +49,7 @@ def slice_arguments(items: Sequence[Any]) -> tuple[list[Any], dict[str, int]]:
         else:
             masks["shrink_axis"] |= bit
             rows.append((_bound(item), _bound(item) + 1, 1))
-    columns = [as_tensor([row[i] for row in rows], Int64._code) for i in range(3)]
+    columns = [constant([row[i] for row in rows], Int64._code) for i in range(3)]
     return columns, {f"{name}_mask": bits for name, bits in masks.items()}
 
 
@@ -139,10 +140,18 @@ def _check_bounds(items: Sequence[Any], shape: Sequence[int | None]) -> None:
                     f"tensor of shape {shape_text(shape)}"
                 )
         elif isinstance(item, int | Tensor) and getattr(item, "graph", None) is None:
-            values, size = np.asarray(item), sizes[0]
-            if size is not None and (outside := values[(values >= size) | (values < -size)]).size:
-                raise OutOfRangeError(f"index {outside[0]} is outside axis {axis}, of size {size}")
+            size = sizes[0]
+            for at in _extremes(item):
+                if size is not None and not -size <= at < size:
+                    raise OutOfRangeError(f"index {at} is outside axis {axis}, of size {size}")
         axis += taken
+
+
+def _extremes(item: int | Tensor) -> list[int]:
+    if isinstance(item, int):
+        return [item]
+    values = item.numpy()
+    return [int(values.min()), int(values.max())] if values.size else []
 
 
 def _axes_taken(item: Any) -> int:

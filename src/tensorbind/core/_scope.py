@@ -70,7 +70,7 @@ def device(spec: str | DeviceSpec | None) -> contextlib.AbstractContextManager[N
 def control_dependencies(
     before: Iterable[Operation | Tensor | None] | None,
 ) -> contextlib.AbstractContextManager[None]:
-    """Run a graph's operations of this block only after these. None clears enclosing blocks' own.
+    """Run this block's graph operations only after these. None clears those of outer blocks.
 
     Eager ops have run already, so their results (concrete tensors, or None) are passed over.
     """

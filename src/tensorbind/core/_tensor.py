@@ -61,7 +61,7 @@ class Tensor(Operators):
 
     @property
     def shape(self) -> tuple[int | Any, ...] | Any:
-        """A tuple. In a graph, a size that is not known is None, and so is a shape of unknown rank."""
+        """A tuple. In a graph an unknown size is None, and so is a shape of unknown rank."""
         if self._shape is None:
             if type(self._value) is Output:
                 return self._home._native.shape(self._value)
