@@ -1,0 +1,26 @@
+"""The names that generated signatures are written in."""
+
+import typing
+from typing import TYPE_CHECKING, Protocol, TypeAlias
+
+from tensorbind.core._graph_function import GraphFunction
+from tensorbind.core._operand import Operand, Readable, Value
+from tensorbind.core._operation import Operation
+
+__all__ = ["Function", "Operand", "Operation", "Readable", "Shape", "TypeVar", "Value"]
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+else:
+
+    def TypeVar(name, *, bound, default):
+        """Only type checkers need the default, which `typing` refuses before Python 3.13."""
+        return typing.TypeVar(name, bound=bound)
+
+
+class Traced(Protocol):
+    def _as_function(self) -> GraphFunction: ...
+
+
+Function: TypeAlias = Traced | GraphFunction
+Shape: TypeAlias = typing.Sequence[int | None] | None
