@@ -41,6 +41,11 @@ _NAMES = {
     "saved_model._load": "load",
     "saved_model._signature": "Signature",
     "saved_model._specs": "TensorInfo",
+    "tracing._control_flow": "cond switch while_loop",
+    "tracing._function": "Function function",
+    "tracing._resource": "Asset",
+    "tracing._traced": "TracedFunction",
+    "tracing._variable": "Variable",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 

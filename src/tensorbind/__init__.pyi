@@ -70,5 +70,13 @@ from .saved_model._inspect import inspect as inspect
 from .saved_model._load import load as load
 from .saved_model._signature import Signature as Signature
 from .saved_model._specs import TensorInfo as TensorInfo
+from .tracing._control_flow import cond as cond
+from .tracing._control_flow import switch as switch
+from .tracing._control_flow import while_loop as while_loop
+from .tracing._function import Function as Function
+from .tracing._function import function as function
+from .tracing._resource import Asset as Asset
+from .tracing._traced import TracedFunction as TracedFunction
+from .tracing._variable import Variable as Variable
 
 __version__: str

@@ -74,6 +74,9 @@ class FunctionLibrary:
         definition.CopyFrom(self._definitions[name])
         calls = []
         for node in definition.node_def:
+            # The executor of eager calls runs only the functional form of control flow.
+            if self._rename and "_lower_using_switch_merge" in node.attr:
+                del node.attr["_lower_using_switch_merge"]
             if node.op in self._definitions:
                 calls.append(self.get(node.op, depth + 1))
                 node.op = calls[-1].name

@@ -1,0 +1,264 @@
+"""Branches and loops that work both eagerly and in a graph."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+from tensorbind.core._dispatch import execute, graph_of
+from tensorbind.core._graph_function import GraphFunction
+from tensorbind.core._making import as_tensor, first_dtype
+from tensorbind.core._scope import changed
+from tensorbind.core._tensor import Tensor
+from tensorbind.core._tensor_types import Bool, Int32, Integral
+from tensorbind.core._wording import quoted, shape_text
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+from tensorbind.tracing import _nest
+from tensorbind.tracing._trace_graph import Form, TraceGraph, captured_tensor
+from tensorbind.tracing._traced import as_results, results_of
+
+R = TypeVar("R")
+State = TypeVar("State", bound=Sequence[Any])
+
+
+def cond(predicate: Any, if_true: Callable[[], R], if_false: Callable[[], R]) -> R:
+    """Run one of two functions. In a graph both are traced, and must return alike."""
+    chooser = _scalar(predicate, Bool, "cond's predicate")
+    if chooser.graph is None:
+        return cast(R, _as_tensors(_checked(if_true if chooser else if_false)(), "a branch"))
+    return cast(R, _branch(chooser, [if_true, if_false]))
+
+
+def switch(
+    index: Any, branches: Sequence[Callable[[], R]], default: Callable[[], R] | None = None
+) -> R:
+    """Run `branches[index]`. An index out of range runs `default`, or else the last branch."""
+    if not isinstance(branches, Sequence) or not branches:
+        raise InvalidArgumentError(
+            f"switch expects a list of functions, but got {quoted(branches)}"
+        )
+    choices = [*branches, default] if default else list(branches)
+    chooser = _scalar(index, Integral, "switch's index")
+    if chooser.graph is None:
+        chosen = choices[int(chooser) if 0 <= int(chooser) < len(choices) else -1]
+        return cast(R, _as_tensors(_checked(chosen)(), "a branch"))
+    if not isinstance(chooser, Int32):  # clipped first, so that narrowing cannot wrap around
+        wide = execute("Cast", [chooser], {"DstT": "int64"})[0]
+        clipped = execute("Minimum", [execute("Maximum", [wide, -1])[0], len(choices)])[0]
+        chooser = execute("Cast", [clipped], {"DstT": Int32})[0]
+    return cast(R, _branch(chooser, choices))
+
+
+def while_loop(
+    condition: Callable[..., Any],
+    body: Callable[..., Any],
+    state: State,
+    *,
+    max_iterations: Any = None,
+) -> State:
+    """Replace `state` with `body(*state)` while `condition(*state)` holds, and return it.
+
+    `state` is a tuple or list of tensors or nested structures. Their dtypes must stay the same.
+    Their shapes may change: a graph's loop is then traced again for the looser shapes.
+    """
+    if not isinstance(state, list | tuple):
+        raise InvalidTypeError(f"while_loop's state must be a tuple, but got {quoted(state)}")
+    _checked(condition), _checked(body)
+    if max_iterations is not None:
+        limit = _scalar(max_iterations, Integral, "max_iterations")
+        _, result = while_loop(
+            lambda count, inner: (
+                _scalar(condition(*inner), Bool, "the condition") & (count < limit)
+            ),
+            lambda count, inner: (count + 1, _next_state(body(*inner), inner)),
+            (type(limit)(0), state),
+        )
+        return cast(State, result)
+    values, layout = as_results(state, "while_loop's state")
+    if any(value is None for value in values):
+        raise InvalidTypeError("while_loop's state must be tensors, but has a None")
+    tensors = cast("list[Tensor]", values)
+    graph = graph_of(tensors)
+    while graph is None:
+        current = _nest.unflatten(layout, tensors)
+        proceed = _scalar(condition(*current), Bool, "the condition")
+        if proceed.graph is None:
+            if not proceed:
+                return cast(State, current)
+            tensors = _step(body, tensors, layout)
+        graph = graph_of([proceed, tensors])  # the functions may use a graph's tensors
+    with changed(graph=graph):
+        return cast(State, _nest.unflatten(layout, _loop(condition, body, tensors, layout)))
+
+
+def _branch(chooser: Tensor, branches: Sequence[Callable[[], Any]]) -> Any:
+    with changed(graph=graph_of(chooser)):
+        graphs = [TraceGraph("branch") for _ in branches]
+        returned = []
+        for graph, branch in zip(graphs, branches, strict=True):
+            with graph.tracing():
+                returned.append(results_of(_checked(branch)(), "a branch"))
+        layout = returned[0][1]
+        if not all(_nest.same_form(layout, other) for _, other in returned):
+            shown = " and ".join(f"{_nest.unflatten(f, v)!r:.200}" for v, f in returned[:2])
+            raise InvalidArgumentError(f"the branches must return one structure, but gave {shown}")
+        columns = [
+            _agreed(column) for column in zip(*(leaves for leaves, _ in returned), strict=True)
+        ]
+        present = [column for column in columns if column]
+        outputs = [
+            [graph._tensor(graph._adopt(column[at])) for column in present]
+            for at, graph in enumerate(graphs)
+        ]
+        results = iter(emit_branch(chooser, graphs, outputs))
+        return _nest.unflatten(layout, [next(results) if column else None for column in columns])
+
+
+def emit_branch(
+    chooser: Tensor, graphs: Sequence[TraceGraph], outputs: Sequence[Sequence[Tensor]]
+) -> list[Tensor]:
+    """An If or a Case over traced graphs, given the outputs of each."""
+    sources = _all_sources(graphs)
+    functions = [
+        graph.finish([graph.capture(source) for source in sources], results)
+        for graph, results in zip(graphs, outputs, strict=True)
+    ]
+    forms = [Form.of(tensor) for tensor in outputs[0]]
+    for results in outputs[1:]:
+        forms = [form.merge(Form.of(each)) for form, each in zip(forms, results, strict=True)]
+    attrs: dict[str, Any] = {"Tout": [form.dtype for form in forms]}
+    if isinstance(chooser, Bool):
+        op, attrs = (
+            "If",
+            {**attrs, "then_branch": functions[0], "else_branch": functions[1]},
+        )
+    else:
+        op, attrs = "Case", {**attrs, "branches": functions}
+    return _emit(op, (chooser, list(map(captured_tensor, sources))), attrs, functions, forms)
+
+
+def _agreed(column: Sequence[Any]) -> list[Tensor]:
+    """One result of every branch, as tensors of one dtype. Empty if it is None in all."""
+    if all(leaf is None for leaf in column):
+        return []
+    if any(leaf is None for leaf in column):
+        raise InvalidArgumentError("a result is None in one branch but not in another")
+    code = (
+        first_dtype(list(column))
+        or max(
+            (as_tensor(leaf) for leaf in column),
+            key=lambda tensor: not isinstance(tensor, Integral),
+        )._code
+    )
+    return [as_tensor(leaf, code, "the same result of another branch") for leaf in column]
+
+
+def _loop(
+    condition: Callable[..., Any],
+    body: Callable[..., Any],
+    state: list[Tensor],
+    layout: _nest.Layout,
+) -> list[Tensor]:
+    forms = [Form.of(tensor) for tensor in state]
+    while True:  # ends, since each round only loosens a shape
+        body_graph = TraceGraph("loop_body")
+        body_inputs = [body_graph.add_input(form, "state") for form in forms]
+        with body_graph.tracing():
+            results = _step(body, body_inputs, layout)
+        results = [body_graph._tensor(body_graph._adopt(tensor)) for tensor in results]
+        after = [Form.of(tensor) for tensor in results]
+        looser = [
+            Form(a.dtype, a.merge(b).shape, a.contents) for a, b in zip(forms, after, strict=True)
+        ]
+        if looser == forms:
+            break
+        forms = looser
+    test_graph = TraceGraph("loop_condition")
+    test_inputs = [test_graph.add_input(form, "state") for form in forms]
+    with test_graph.tracing():
+        proceed = _scalar(condition(*_nest.unflatten(layout, test_inputs)), Bool, "the condition")
+    return emit_loop(state, (test_graph, test_inputs, proceed), (body_graph, body_inputs, results))
+
+
+def emit_loop(
+    state: Sequence[Tensor],
+    test: tuple[TraceGraph, Sequence[Tensor], Tensor],
+    body: tuple[TraceGraph, Sequence[Tensor], Sequence[Tensor]],
+) -> list[Tensor]:
+    """A While over traced graphs, each given with its inputs and what it returns."""
+    (test_graph, test_inputs, proceed), (body_graph, body_inputs, results) = test, body
+    proceed = test_graph._tensor(test_graph._adopt(proceed))
+    results = [body_graph._tensor(body_graph._adopt(tensor)) for tensor in results]
+    # What either function uses from outside rides along as state that never changes.
+    sources = _all_sources([test_graph, body_graph])
+    passed = [body_graph.capture(source) for source in sources]
+    functions = [
+        test_graph.finish([*test_inputs, *map(test_graph.capture, sources)], [proceed]),
+        body_graph.finish([*body_inputs, *passed], [*results, *passed]),
+    ]
+    forms = [
+        Form(type(before), before.shape, Form.of(after).contents)
+        for before, after in zip([*body_inputs, *passed], [*results, *passed], strict=True)
+    ]
+    attrs = {"cond": functions[0], "body": functions[1]}
+    inputs = [*state, *map(captured_tensor, sources)]
+    return _emit("While", [inputs], attrs, functions, forms)[: len(state)]
+
+
+def _step(body: Callable[..., Any], state: list[Tensor], layout: _nest.Layout) -> list[Tensor]:
+    current = _nest.unflatten(layout, state)
+    leaves, found = results_of(_next_state(body(*current), current), "the loop's body")
+    if not _nest.same_form(layout, found):
+        raise InvalidArgumentError(
+            f"the loop's body must return a state like {current!r:.220}, "
+            f"but returned {_nest.unflatten(found, leaves)!r:.220}"
+        )
+    return [
+        as_tensor(leaf, before._code, f"item {position} of the loop's state")
+        for position, (leaf, before) in enumerate(zip(leaves, state, strict=True))
+    ]
+
+
+def _next_state(returned: Any, current: Sequence[Any]) -> Any:
+    """A body with one item of state may return it bare."""
+    is_bare = len(current) == 1 and not (isinstance(returned, list | tuple) and len(returned) == 1)
+    return (returned,) if is_bare else returned
+
+
+def _all_sources(graphs: Sequence[TraceGraph]) -> list[Any]:
+    return list({id(source): source for graph in graphs for source in graph.sources}.values())
+
+
+def _emit(
+    op: str,
+    inputs: Sequence[Any],
+    attrs: dict[str, Any],
+    functions: Sequence[GraphFunction],
+    forms: Sequence[Form],
+) -> list[Tensor]:
+    name = op if any(function.is_stateful for function in functions) else f"Stateless{op}"
+    outputs = execute(name, inputs, {**attrs, "output_shapes": [form.shape for form in forms]})
+    for form, tensor in zip(forms, outputs, strict=True):
+        form.apply_to(tensor)
+    return outputs
+
+
+def _scalar(value: Any, family: type[Tensor], what: str) -> Any:
+    tensor = as_tensor(value, None, what)
+    if not isinstance(tensor, family) or tensor.shape not in ((), None):
+        raise InvalidTypeError(
+            f"{what} must be a scalar {family.__name__}, but is "
+            f"{type(tensor).__name__}{shape_text(tensor.shape)}"
+        )
+    return tensor
+
+
+def _checked(function: Any) -> Any:
+    if not callable(function):
+        raise InvalidTypeError(
+            f"expected a function such as `lambda: x`, but got {quoted(function)}"
+        )
+    return function
+
+
+def _as_tensors(value: Any, what: str) -> Any:
+    tensors, layout = as_results(value, what)
+    return _nest.unflatten(layout, tensors)

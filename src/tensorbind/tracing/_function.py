@@ -1,0 +1,251 @@
+"""`function`: tracing a Python function once for each kind of arguments."""
+
+import contextlib
+import functools
+import inspect
+import re
+import threading
+import typing
+import warnings
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, Generic, ParamSpec, TypeVar, overload
+
+import numpy as np
+
+from tensorbind.core._making import as_tensor
+from tensorbind.core._spec import Spec
+from tensorbind.core._tensor import Tensor
+from tensorbind.core._wording import quoted
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindWarning
+from tensorbind.tracing import _nest
+from tensorbind.tracing._trace_graph import Form, TraceGraph
+from tensorbind.tracing._traced import TracedFunction, as_results, form_of
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_TOO_MANY_TRACES = 32
+_BY_VALUE = (type(None), bool, int, str, bytes)
+
+
+class Function(Generic[P, R]):
+    """A Python function that runs as a graph. `function` makes these."""
+
+    def __init__(self, python_function: Callable[P, R], xla: bool = False) -> None:
+        if not callable(python_function):
+            raise InvalidTypeError(f"expected a function, but got {quoted(python_function)}")
+        functools.update_wrapper(self, python_function, updated=())
+        self.python_function = python_function
+        self._name = getattr(python_function, "__name__", type(python_function).__name__)
+        self._xla = xla
+        self._signature = inspect.signature(python_function)
+        self._traces: dict[Hashable, TracedFunction[R]] = {}
+        self._declared: list[tuple[list[Any], _nest.Layout, TracedFunction[R]]] = []
+        self._quick: dict[object, TracedFunction[R]] = {}  # for calls with only tensors
+        self._lock = threading.RLock()
+        self._in_progress: set[Hashable] = set()
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        quick = None
+        if not kwargs and all([isinstance(each, Tensor) for each in args]):
+            given: Any = args
+            quick = tuple([(type(each), each.shape) for each in given])
+            if traced := self._quick.get(quick):
+                return traced._call(given)
+        arguments = self._bind(args, kwargs)
+        leaves, layout = _nest.flatten(list(arguments.values()))
+        leaves = [as_tensor(x) if isinstance(x, np.ndarray | np.generic) else x for x in leaves]
+        tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+        if any(isinstance(leaf, Spec) for leaf in leaves):
+            raise InvalidTypeError(f"a Spec has no value to call {self._name} with; use `trace`")
+        traced = self._trace_for(tuple(arguments), leaves, layout)
+        if quick is not None and len(tensors) == len(args) and _is_reusable(traced):
+            self._quick[quick] = traced
+        return traced._call(tensors)
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> TracedFunction[R]:
+        """The trace for these arguments, among which a Spec may stand for a tensor.
+
+        Later calls whose tensors fit the Specs use this trace, and make no new one.
+        """
+        arguments = self._bind(args, kwargs)
+        leaves, layout = _nest.flatten(list(arguments.values()))
+        leaves = [as_tensor(x) if isinstance(x, np.ndarray | np.generic) else x for x in leaves]
+        traced = self._trace_for(tuple(arguments), leaves, layout, exact=True)
+        if _is_reusable(traced) and all(traced is not each for _, _, each in self._declared):
+            self._declared.append((list(map(_key, leaves)), layout, traced))
+        return traced
+
+    @property
+    def traces(self) -> list[TracedFunction[R]]:
+        """The traces that have been made so far."""
+        return list({id(each): each for each in self._traces.values()}.values())
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> "Function[P, R]": ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> "Function[..., R]": ...
+    def __get__(self, instance: object, owner: type | None = None) -> "Function[..., R]":
+        """As a method, it has traces of its own for each instance, which go with the instance."""
+        if instance is None:
+            return self
+        held = getattr(instance, "__dict__", {})
+        name = f"_function_{id(self)}"
+        if name not in held or held[name].python_function.__self__ is not instance:
+            held[name] = Function(self.python_function.__get__(instance), self._xla)
+        bound: Function[..., R] = held[name]
+        return bound
+
+    def __repr__(self) -> str:
+        return f"<Function {self._name}{self._signature}>"
+
+    @functools.cached_property
+    def _annotated(self) -> dict[str, int]:
+        """The dtype of each parameter that is annotated with one."""
+        hints: Mapping[str, Any] = {}
+        with contextlib.suppress(NameError, TypeError):  # names that only a type checker knows
+            hints = typing.get_type_hints(self.python_function)
+        classes = {name: hint for name, hint in hints.items() if isinstance(hint, type)}
+        return {n: cls._code for n, cls in classes.items() if issubclass(cls, Tensor)}
+
+    def _bind(self, args: Any, kwargs: Any) -> dict[str, Any]:
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise InvalidTypeError(f"{self._name}{self._signature!s:.300}: {error}") from None
+        bound.apply_defaults()
+        for name, value in bound.arguments.items():
+            parameter = self._signature.parameters[name]
+            is_one = parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+            if name in self._annotated and is_one and not isinstance(value, Spec | None):
+                label = f"argument {quoted(name)}"
+                bound.arguments[name] = as_tensor(value, self._annotated[name] or None, label)
+        return bound.arguments
+
+    def _trace_for(
+        self, names: tuple[str, ...], leaves: list[Any], layout: _nest.Layout, exact: bool = False
+    ) -> TracedFunction[R]:
+        keys = list(map(_key, leaves))
+        key = (layout, *keys)
+        with self._lock:
+            if key in self._traces:
+                return self._traces[key]
+            for declared, declared_layout, traced in () if exact else self._declared:
+                if declared_layout == layout and all(map(_covers, declared, keys)):
+                    return traced
+            if key in self._in_progress:
+                raise InvalidArgumentError(
+                    f"{self._name} calls itself, which a graph cannot; use tensorbind.while_loop"
+                )
+            self._in_progress.add(key)
+            try:
+                traced, created_state = self._trace(names, leaves, layout)
+                if created_state:
+                    traced, created_state = self._trace(names, leaves, layout)
+            finally:
+                self._in_progress.remove(key)
+            if created_state:
+                raise InvalidArgumentError(
+                    f"{self._name} makes a new variable or table on every call; make it outside "
+                    "the function, or only on the first call"
+                )
+            if _is_reusable(traced):
+                self._traces[key] = traced
+                self._warn_if_many()
+            return traced
+
+    def _trace(
+        self, names: tuple[str, ...], leaves: list[Any], layout: _nest.Layout
+    ) -> tuple[TracedFunction[R], bool]:
+        graph = TraceGraph(self._name)
+        inputs, passed, described = [], [], []
+        for leaf, (position, *rest) in zip(leaves, _nest.paths(layout), strict=True):
+            if isinstance(leaf, Spec | Tensor):
+                form = Form.of(leaf) if isinstance(leaf, Tensor) else Form(leaf.dtype, leaf.shape)
+                name = re.sub(r"[^A-Za-z0-9]+", "_", "_".join(map(str, [names[position], *rest])))
+                inputs.append(graph.add_input(form, name.strip("_") or "input"))
+                passed.append(inputs[-1])
+                described.append(Spec(form.dtype, form.shape))
+            else:
+                passed.append(leaf)
+                described.append(leaf)
+        bound = self._signature.bind_partial()
+        bound.arguments.update(zip(names, _nest.unflatten(layout, passed), strict=True))
+        with graph.tracing():
+            value = self.python_function(*bound.args, **bound.kwargs)
+            results, result_layout = as_results(value, self._name)
+        outputs = [graph._tensor(graph._adopt(each)) for each in results if each is not None]
+        captured = [placeholder for _, placeholder in graph.captures.values()]
+        traced: TracedFunction[R] = TracedFunction(
+            self._name,
+            graph.finish(inputs + captured, outputs, self._xla),
+            self._signature,
+            dict(zip(names, _nest.unflatten(layout, described), strict=True)),
+            _nest.unflatten(result_layout, map(form_of, results)),
+            graph.sources,
+        )
+        return traced, graph.created_state
+
+    def _warn_if_many(self) -> None:
+        if len(self._traces) == _TOO_MANY_TRACES:
+            warnings.warn(
+                f"{self._name} has been traced {_TOO_MANY_TRACES} times, which is slow. Pass "
+                "changing numbers as tensors, and for changing shapes call "
+                f"{self._name}.trace(Spec(dtype, [None, ...])) first.",
+                TensorbindWarning,
+                stacklevel=4,
+            )
+
+
+@overload
+def function(python_function: Callable[P, R], /, *, xla: bool = False) -> Function[P, R]: ...
+@overload
+def function(*, xla: bool = False) -> Callable[[Callable[P, R]], Function[P, R]]: ...
+def function(python_function: Any = None, /, *, xla: bool = False) -> Any:
+    """Run a Python function as a graph, which is traced once for each kind of arguments.
+
+    Tensors and arrays count by dtype and shape, and any other argument by its value. A parameter
+    that is annotated with a tensor class converts what it is given. `xla` compiles the graph.
+    """
+    if python_function is None:
+        return functools.partial(Function, xla=xla)
+    return Function(python_function, xla)
+
+
+class _Identity:
+    """Stands in a key for an object that cannot be compared. It keeps the object's id taken."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+
+def _key(leaf: Any) -> tuple[Any, ...]:
+    if isinstance(leaf, Tensor | Spec):
+        return Spec, leaf.dtype, leaf.shape
+    if isinstance(leaf, float | complex):
+        return type(leaf), repr(leaf)  # tells the zeros apart, and NaN from nothing but itself
+    if isinstance(leaf, _BY_VALUE) or (isinstance(leaf, Hashable) and not hasattr(leaf, "shape")):
+        return type(leaf), leaf
+    return type(leaf), _Identity(leaf)
+
+
+def _covers(declared: tuple[Any, ...], key: tuple[Any, ...]) -> bool:
+    if declared[0] is not Spec or declared[:2] != key[:2]:
+        return declared == key
+    wanted, shape = declared[2], key[2]
+    return wanted is None or (
+        shape is not None
+        and len(shape) == len(wanted)
+        and all(size in (None, given) for given, size in zip(shape, wanted, strict=True))
+    )
+
+
+def _is_reusable(traced: TracedFunction[Any]) -> bool:
+    """A trace that closes over a graph's tensors is of no use once that graph is finished."""
+    return all(getattr(source, "graph", None) is None for source in traced._captures)

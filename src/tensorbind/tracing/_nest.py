@@ -1,0 +1,102 @@
+"""Nested dicts, lists, tuples, and sparse and ragged values: taking them apart and back.
+
+The order of the leaves is TensorFlow's: dicts by sorted key, ragged values before their splits.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from types import MappingProxyType
+from typing import Any
+
+from tensorbind.core._result import Result
+from tensorbind.core._values import Ragged, Sparse
+from tensorbind.errors import InvalidArgumentError
+from tensorbind.saved_model._composites import join
+from tensorbind.saved_model._specs import TensorInfo
+
+# None for a leaf; otherwise the type, its keys if it is a mapping, and the children's layouts.
+Layout = tuple[type, tuple[Any, ...], tuple["Layout", ...]] | None
+
+_MAX_DEPTH = 100
+_COMPOSITES = {Sparse: TensorInfo("", None, "sparse"), Ragged: TensorInfo("", None, "ragged")}
+
+
+def flatten(structure: Any) -> tuple[list[Any], Layout]:
+    """The leaves, and a hashable layout that is equal for structures of one form."""
+    leaves: list[Any] = []
+    return leaves, _flatten(structure, leaves, 0)
+
+
+def unflatten(layout: Layout, leaves: Iterable[Any]) -> Any:
+    return _unflatten(layout, iter(leaves))
+
+
+def map_leaves(function: Callable[[Any], Any], structure: Any) -> Any:
+    leaves, layout = flatten(structure)
+    return unflatten(layout, map(function, leaves))
+
+
+def paths(layout: Layout) -> list[tuple[Any, ...]]:
+    """For each leaf, the keys and positions that lead to it."""
+    if layout is None:
+        return [()]
+    kind, keys, layouts = layout
+    names: Any = keys or getattr(kind, "_fields", range(len(layouts)))
+    pairs = zip(names, layouts, strict=True)
+    return [(name, *rest) for name, child in pairs for rest in paths(child)]
+
+
+def same_form(first: Layout, second: Layout) -> bool:
+    """Whether two layouts are equal if lists and tuples count as one."""
+    if first is None or second is None:
+        return first is second
+    kinds = {tuple if issubclass(each[0], list | tuple) else each[0] for each in (first, second)}
+    return (
+        len(kinds) == 1
+        and (first[1], len(first[2])) == (second[1], len(second[2]))
+        and all(map(same_form, first[2], second[2]))
+    )
+
+
+def children(node: Any) -> tuple[list[Any], Layout]:
+    """Like `flatten`, but only one level deep."""
+    kind: type = type(node)
+    keys: tuple[Any, ...] = ()
+    if isinstance(node, list | tuple):
+        items = list(node)
+        kind = kind if hasattr(node, "_make") else list if isinstance(node, list) else tuple
+    elif isinstance(node, dict | Result | MappingProxyType):
+        kind, keys = dict, tuple(sorted(node, key=lambda key: (type(key).__name__, key)))
+        items = [node[key] for key in keys]
+    elif kind is Sparse:
+        items = [node.indices, node.values, node.dense_shape]
+    elif kind is Ragged:
+        items = []
+        while isinstance(node, Ragged):
+            items.append(node.row_splits)
+            node = node.values
+        items.insert(0, node)
+    else:
+        return [node], None
+    return items, (kind, keys, (None,) * len(items))
+
+
+def _flatten(node: Any, leaves: list[Any], depth: int) -> Layout:
+    items, layout = children(node)
+    if layout is None:
+        leaves.append(node)
+        return None
+    if depth > _MAX_DEPTH:
+        raise InvalidArgumentError(f"a structure contains itself, or is over {_MAX_DEPTH} deep")
+    return layout[0], layout[1], tuple([_flatten(item, leaves, depth + 1) for item in items])
+
+
+def _unflatten(layout: Layout, leaves: Iterator[Any]) -> Any:
+    if layout is None:
+        return next(leaves)
+    kind, keys, layouts = layout
+    items = [_unflatten(child, leaves) for child in layouts]
+    if kind is dict:
+        return dict(zip(keys, items, strict=True))
+    if kind in _COMPOSITES:
+        return join(_COMPOSITES[kind], items)
+    return getattr(kind, "_make", kind)(items)
