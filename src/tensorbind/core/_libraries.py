@@ -1,9 +1,12 @@
 """Shared libraries that add ops to the runtime."""
 
+import functools
 import mmap
 import re
 import threading
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import tensorbind.proto as proto
 from tensorbind._native import registry, runtime
@@ -13,6 +16,7 @@ from tensorbind.errors import (
     FailedPreconditionError,
     InvalidArgumentError,
     TensorbindError,
+    UnknownNameError,
 )
 
 _ABSEIL_RELEASES = {
@@ -25,12 +29,33 @@ _ABSEIL_RELEASES = {
 
 
 class OpLibrary:
-    """A library that is loaded, for the rest of the process. `load_library` makes these."""
+    """A library that is loaded, for the rest of the process. `load_library` makes these.
+
+    Each of its ops is a function: `library.case_fold_utf8`, or `library.ops["case_fold_utf8"]`.
+    """
 
     def __init__(self, path: Path, op_list: proto.OpList) -> None:
         self.path = path
         self.op_list = op_list
         self.op_names = tuple(sorted(op.name for op in op_list.op))
+
+    @functools.cached_property
+    def ops(self) -> Mapping[str, Callable[..., Any]]:
+        """A function for each op, by its name in snake case."""
+        from tensorbind.core._library_ops import LibraryOps  # running a model needs no dispatcher
+
+        return LibraryOps(self.op_list)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_") or name in ("ops", "op_list"):
+            raise AttributeError(name)
+        try:
+            return self.ops[name]
+        except UnknownNameError as error:
+            raise AttributeError(str(error)) from None
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.ops]
 
     def __repr__(self) -> str:
         return f"<OpLibrary {self.path.name}: {', '.join(self.op_names) or 'no ops'}>"

@@ -11,6 +11,7 @@ import numpy as np
 import tensorbind.proto as proto
 from tensorbind.core._attributes import decode
 from tensorbind.core._making import tensor_class
+from tensorbind.core._tensor_types import BY_CODE
 
 REQUIRED = inspect.Parameter.empty
 
@@ -46,11 +47,6 @@ class OpSignature:
         ]
         self.outputs = distinct((snake_case(a.name) for a in op.output_arg), {"list"})
 
-    @property
-    def result_name(self) -> str:
-        """The name of the named tuple, for an op with several outputs."""
-        return re.sub(r"V\d$|\W", "", self.op.name.rpartition(">")[2]).lstrip("_") + "Result"
-
     def facts(self) -> list[str]:
         """What the OpDef says that a signature cannot, a sentence each."""
         facts = []
@@ -65,7 +61,8 @@ class OpSignature:
                     if attr.name in (argument.type_attr, argument.type_list_attr)
                 ]
                 subject = shown.get(attr.name) or ", ".join(dict.fromkeys(users))
-                dtypes = sorted({tensor_class(code).__name__ for code in codes})
+                classes = set(map(tensor_class, codes))
+                dtypes = [cls.__name__ for cls in BY_CODE.values() if cls in classes]
                 facts.append(f"{subject}: {', '.join(dtypes)}.")
             if attr.has_minimum and attr.minimum and attr.name in shown:
                 unit = " long" if attr.type.startswith("list") else ""
@@ -82,6 +79,11 @@ def snake_case(name: str) -> str:
     name = re.sub(r"(\d)D(?![a-z])", r"\1d", name)
     name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name)
     return re.sub(r"[\W_]+", "_", name).strip("_").lower()
+
+
+def result_name(function: str) -> str:
+    """The name of the named tuple that a function with several outputs returns."""
+    return function.title().replace("_", "") + "Result"
 
 
 def distinct(names: Iterable[str], reserved: Iterable[str] = ()) -> list[str]:

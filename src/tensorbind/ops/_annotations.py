@@ -6,11 +6,11 @@ A dtype that two arguments share is a type variable, bound to the union of the a
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container
 from typing import Any
 
 from tensorbind.core._making import tensor_class
-from tensorbind.core._op_signature import OpSignature
+from tensorbind.core._op_signature import OpSignature, Parameter
 
 # An op that takes a family's everyday members takes the family, so that code which is generic
 # over `Floating` can call it. The dispatcher still refuses a rare member that the op lacks.
@@ -26,7 +26,7 @@ _ATTRIBUTES = {
     "float": "float",
     "bool": "bool",
     "shape": "Shape",
-    "tensor": "Readable[Tensor] | Value | None",
+    "tensor": "Readable[Tensor] | Value",
     "func": "Function",
 }
 
@@ -37,7 +37,7 @@ class TypeVariables:
     def __init__(self) -> None:
         self._names: dict[tuple[tuple[str, ...], str, int], str] = {}
 
-    def get(self, bound: tuple[str, ...], default: str, taken: Iterable[str]) -> str:
+    def get(self, bound: tuple[str, ...], default: str, taken: Container[str]) -> str:
         """A variable with that bound and default, other than those that an op has taken."""
         number = 0
         while self._names.get((bound, default, number)) in taken:
@@ -91,16 +91,17 @@ class Annotations:
         item = self._variables.get(argument.type_attr) or self._dtypes(argument)
         return f"list[{item}]" if argument.number_attr else item
 
-    def of_attribute(self, name: str) -> str:
-        attr = self._attrs[name]
+    def of_attribute(self, parameter: Parameter) -> str:
+        attr = self._attrs[parameter.source]
         kind = attr.type.removeprefix("list(").removesuffix(")")
         if kind == "type":
-            item = f"type[{self._variables.get(name) or ' | '.join(_bound(attr))}]"
+            item = f"type[{self._variables.get(attr.name) or ' | '.join(_bound(attr))}]"
         elif choices := attr.allowed_values.list.s:
             item = f"Literal[{', '.join(json.dumps(choice.decode()) for choice in choices)}]"
         else:
             item = _ATTRIBUTES[kind]
-        return item if kind == attr.type else f"Sequence[{item}]"
+        whole = item if kind == attr.type else f"Sequence[{item}]"
+        return f"{whole} | None" if parameter.default is None and whole != "Shape" else whole
 
     def _dtypes(self, argument: Any) -> str:
         if argument.type:

@@ -10,9 +10,15 @@ from typing import Any, NamedTuple
 import tensorbind.proto as proto
 from tensorbind.core import _tensor_types
 from tensorbind.core._libraries import OpLibrary
-from tensorbind.core._op_signature import REQUIRED, OpSignature, distinct, function_names
-from tensorbind.ops import _typing
+from tensorbind.core._op_signature import (
+    REQUIRED,
+    OpSignature,
+    distinct,
+    function_names,
+    result_name,
+)
 from tensorbind.ops._annotations import Annotations, TypeVariables
+from tensorbind.ops._typing import __all__ as _TYPING_NAMES
 
 _WIDTH = 100
 _IMPORTS = {
@@ -26,7 +32,7 @@ _IMPORTS = {
         for name, value in vars(_tensor_types).items()
         if getattr(value, "__module__", "") == _tensor_types.__name__
     ),
-    "tensorbind.ops._typing": _typing.__all__,
+    "tensorbind.ops._typing": _TYPING_NAMES,
 }
 # The dispatcher serves every op, so it returns Any. A dtype's default is right for its type
 # variable's default, and an output may be called `index` or `count`.
@@ -46,7 +52,7 @@ def module_source(title: str, wrappers: Mapping[str, Wrapper], setup: str = "") 
     """A module with a function of each name. `setup` is a statement to run on import."""
     variables = TypeVariables()
     signatures = {name: OpSignature(wrapper.op) for name, wrapper in wrappers.items()}
-    results = distinct(s.result_name if len(s.outputs) > 1 else "" for s in signatures.values())
+    results = distinct(map(result_name, signatures))
     blocks = []
     for (name, signature), result in zip(signatures.items(), results, strict=True):
         types = Annotations(signature, variables)
@@ -106,7 +112,7 @@ def _function(
         if not parameter.is_positional and "*" not in parameters:
             parameters.append("*")
         default = "" if parameter.default is REQUIRED else f" = {_literal(parameter.default)}"
-        parameters.append(f"{parameter.name}: {types.of_attribute(parameter.source)}{default}")
+        parameters.append(f"{parameter.name}: {types.of_attribute(parameter)}{default}")
     parameters += (
         ["name: str | None = None"] if "*" in parameters else ["*", "name: str | None = None"]
     )

@@ -21,6 +21,17 @@ from tensorbind.ops._generated.lookup import (
     mutable_dense_hash_table as mutable_dense_hash_table,
     mutable_hash_table as mutable_hash_table,
     mutable_hash_table_of_tensors as mutable_hash_table_of_tensors,
+    ref_hash_table as ref_hash_table,
+    ref_initialize_table as ref_initialize_table,
+    ref_initialize_table_from_text_file as ref_initialize_table_from_text_file,
+    ref_lookup_table_export as ref_lookup_table_export,
+    ref_lookup_table_find as ref_lookup_table_find,
+    ref_lookup_table_import as ref_lookup_table_import,
+    ref_lookup_table_insert as ref_lookup_table_insert,
+    ref_lookup_table_size as ref_lookup_table_size,
+    ref_mutable_dense_hash_table as ref_mutable_dense_hash_table,
+    ref_mutable_hash_table as ref_mutable_hash_table,
+    ref_mutable_hash_table_of_tensors as ref_mutable_hash_table_of_tensors,
 )
 
 __all__ = [
@@ -41,4 +52,15 @@ __all__ = [
     "mutable_dense_hash_table",
     "mutable_hash_table",
     "mutable_hash_table_of_tensors",
+    "ref_hash_table",
+    "ref_initialize_table",
+    "ref_initialize_table_from_text_file",
+    "ref_lookup_table_export",
+    "ref_lookup_table_find",
+    "ref_lookup_table_import",
+    "ref_lookup_table_insert",
+    "ref_lookup_table_size",
+    "ref_mutable_dense_hash_table",
+    "ref_mutable_hash_table",
+    "ref_mutable_hash_table_of_tensors",
 ]

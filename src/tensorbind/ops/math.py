@@ -119,6 +119,7 @@ from tensorbind.ops._generated.math import (
     segment_sum as segment_sum,
     segment_sum_with_num_segments as segment_sum_with_num_segments,
     select as select,
+    select_rows as select_rows,
     sigmoid as sigmoid,
     sigmoid_grad as sigmoid_grad,
     sign as sign,
@@ -145,7 +146,13 @@ from tensorbind.ops._generated.math import (
     xlogy as xlogy,
     zeta as zeta,
 )
-from tensorbind.ops._generated.nn import (in_top_k as in_top_k, softplus as softplus)
+from tensorbind.ops._generated.nn import (
+    in_top_k as in_top_k,
+    log_softmax as log_softmax,
+    softmax as softmax,
+    softplus as softplus,
+    softsign as softsign,
+)
 from tensorbind.ops._helpers_math import (
     confusion_matrix as confusion_matrix,
     l2_normalize as l2_normalize,
@@ -245,6 +252,7 @@ __all__ = [
     "lgamma",
     "log",
     "log1p",
+    "log_softmax",
     "logical_and",
     "logical_not",
     "logical_or",
@@ -285,12 +293,15 @@ __all__ = [
     "segment_sum",
     "segment_sum_with_num_segments",
     "select",
+    "select_rows",
     "sigmoid",
     "sigmoid_grad",
     "sign",
     "sin",
     "sinh",
+    "softmax",
     "softplus",
+    "softsign",
     "spence",
     "sqrt",
     "sqrt_grad",

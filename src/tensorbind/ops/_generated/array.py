@@ -78,10 +78,10 @@ def bitcast(
 ) -> TNumber:
     """The Bitcast op.
 
-    input: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
-    type: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    input: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    type: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Bitcast
     """
@@ -162,9 +162,9 @@ def clip_by_value(
 ) -> TNumber:
     """The ClipByValue op.
 
-    t, clip_value_min, clip_value_max, output: BFloat16, Complex128, Complex64, Float16, Float32,
-        Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32,
-        UInt64, UInt8.
+    t, clip_value_min, clip_value_max, output: Float16, Float32, Float64, BFloat16, Int8, Int16,
+        Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32,
+        QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ClipByValue
     """
@@ -403,7 +403,7 @@ def guarantee_const(input: Operand[TTensor] | Value, *, name: str | None = None)
 def host_const(
     dtype: type[TTensor],
     *,
-    value: Readable[Tensor] | Value | None,
+    value: Readable[Tensor] | Value,
     name: str | None = None,
 ) -> TTensor:
     """The HostConst op.
@@ -469,7 +469,7 @@ def linspace(
 ) -> TFloating:
     """The LinSpace op.
 
-    start, stop, output: BFloat16, Float16, Float32, Float64.
+    start, stop, output: Float16, Float32, Float64, BFloat16.
     num: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/LinSpace
@@ -529,8 +529,8 @@ def nonzero(input: Readable[Number | Bool] | Value, *, name: str | None = None) 
     """The Where op.
 
     The indices of true elements. `where` is hand-written.
-    input: BFloat16, Bool, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    input: Bool, Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Where
     """
@@ -657,7 +657,7 @@ def raw_concat(
 def raw_const(
     dtype: type[TTensor],
     *,
-    value: Readable[Tensor] | Value | None,
+    value: Readable[Tensor] | Value,
     name: str | None = None,
 ) -> TTensor:
     """The Const op.
@@ -700,7 +700,7 @@ def raw_one_hot(
     """The OneHot op.
 
     `ops.one_hot` is the convenient form.
-    indices: Int32, Int64, Int8, UInt8.
+    indices: Int8, Int32, Int64, UInt8.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/OneHot
     """
@@ -711,8 +711,8 @@ def raw_ones_like(x: Operand[TNumberBool] | Value, *, name: str | None = None) -
     """The OnesLike op.
 
     `ops.ones_like` is the convenient form.
-    x, y: BFloat16, Bool, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, UInt16, UInt32, UInt64, UInt8.
+    x, y: Bool, Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/OnesLike
     """
@@ -744,7 +744,7 @@ def raw_range(
     """The Range op.
 
     `ops.range` is the convenient form.
-    start, limit, delta, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
+    start, limit, delta, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64,
         UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Range
@@ -781,7 +781,7 @@ def raw_split_v(
 
     `ops.split` is the convenient form.
     num_split: at least 1.
-    size_splits: Int32, Int64, Int8.
+    size_splits: Int8, Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SplitV
     """
@@ -848,8 +848,8 @@ def reverse(
     """The ReverseV2 op.
 
     axis: Int32, Int64.
-    tensor, output: BFloat16, Bool, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, String, UInt16, UInt32, UInt64, UInt8.
+    tensor, output: Bool, String, Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64,
+        UInt8, UInt16, UInt32, UInt64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ReverseV2
     """
@@ -927,8 +927,9 @@ def scatter_nd_non_aliasing_add(
 ) -> TNumberBool:
     """The ScatterNdNonAliasingAdd op.
 
-    input, updates, output: BFloat16, Bool, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    input, updates, output: Bool, Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64,
+        UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     indices: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ScatterNdNonAliasingAdd
@@ -941,7 +942,7 @@ def scatter_nd_non_aliasing_add(
     )[0]
 
 
-class ListDiffResult(NamedTuple, Generic[TTensor, TInt32Int64_2]):
+class Setdiff1DResult(NamedTuple, Generic[TTensor, TInt32Int64_2]):
     out: TTensor
     idx: TInt32Int64_2
 
@@ -952,14 +953,14 @@ def setdiff1d(
     *,
     out_idx: type[TInt32Int64_2] = Int32,
     name: str | None = None,
-) -> ListDiffResult[TTensor, TInt32Int64_2]:
+) -> Setdiff1DResult[TTensor, TInt32Int64_2]:
     """The ListDiff op.
 
     out_idx: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ListDiff
     """
-    return ListDiffResult(*_apply("ListDiff", [x, y], {"out_idx": out_idx}, name))
+    return Setdiff1DResult(*_apply("ListDiff", [x, y], {"out_idx": out_idx}, name))
 
 
 def shape(
@@ -1369,7 +1370,7 @@ def unique(
     return UniqueResult(*_apply("Unique", [x], {"out_idx": out_idx}, name))
 
 
-class UniqueResult_(NamedTuple, Generic[TTensor, TInt32Int64_2]):
+class UniqueAlongAxisResult(NamedTuple, Generic[TTensor, TInt32Int64_2]):
     y: TTensor
     idx: TInt32Int64_2
 
@@ -1380,7 +1381,7 @@ def unique_along_axis(
     *,
     out_idx: type[TInt32Int64_2] = Int32,
     name: str | None = None,
-) -> UniqueResult_[TTensor, TInt32Int64_2]:
+) -> UniqueAlongAxisResult[TTensor, TInt32Int64_2]:
     """The UniqueV2 op.
 
     Needs an axis.
@@ -1389,7 +1390,7 @@ def unique_along_axis(
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/UniqueV2
     """
-    return UniqueResult_(*_apply("UniqueV2", [x, axis], {"out_idx": out_idx}, name))
+    return UniqueAlongAxisResult(*_apply("UniqueV2", [x, axis], {"out_idx": out_idx}, name))
 
 
 class UniqueWithCountsResult(NamedTuple, Generic[TTensor, TInt32Int64_2]):
@@ -1414,7 +1415,7 @@ def unique_with_counts(
     return UniqueWithCountsResult(*_apply("UniqueWithCounts", [x], {"out_idx": out_idx}, name))
 
 
-class UniqueWithCountsResult_(NamedTuple, Generic[TTensor, TInt32Int64_2]):
+class UniqueWithCountsAlongAxisResult(NamedTuple, Generic[TTensor, TInt32Int64_2]):
     y: TTensor
     idx: TInt32Int64_2
     count: TInt32Int64_2
@@ -1426,7 +1427,7 @@ def unique_with_counts_along_axis(
     *,
     out_idx: type[TInt32Int64_2] = Int32,
     name: str | None = None,
-) -> UniqueWithCountsResult_[TTensor, TInt32Int64_2]:
+) -> UniqueWithCountsAlongAxisResult[TTensor, TInt32Int64_2]:
     """The UniqueWithCountsV2 op.
 
     Needs an axis.
@@ -1435,7 +1436,7 @@ def unique_with_counts_along_axis(
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/UniqueWithCountsV2
     """
-    return UniqueWithCountsResult_(*_apply(
+    return UniqueWithCountsAlongAxisResult(*_apply(
         "UniqueWithCountsV2",
         [x, axis],
         {"out_idx": out_idx},

@@ -9,26 +9,6 @@ from tensorbind.core._dispatch import apply as _apply, execute as _execute
 from tensorbind.core._tensor_types import Float32, Int32, String
 from tensorbind.ops._typing import Readable, Value
 
-def audio_spectrogram(
-    input: Readable[Float32] | Value,
-    *,
-    window_size: int,
-    stride: int,
-    magnitude_squared: bool = False,
-    name: str | None = None,
-) -> Float32:
-    """The AudioSpectrogram op.
-
-    https://www.tensorflow.org/api_docs/python/tf/raw_ops/AudioSpectrogram
-    """
-    return _execute(
-        "AudioSpectrogram",
-        [input],
-        {"window_size": window_size, "stride": stride, "magnitude_squared": magnitude_squared},
-        name,
-    )[0]
-
-
 class DecodeWavResult(NamedTuple):
     audio: Float32
     sample_rate: Int32
@@ -89,5 +69,25 @@ def mfcc(
             "filterbank_channel_count": filterbank_channel_count,
             "dct_coefficient_count": dct_coefficient_count,
         },
+        name,
+    )[0]
+
+
+def spectrogram(
+    input: Readable[Float32] | Value,
+    *,
+    window_size: int,
+    stride: int,
+    magnitude_squared: bool = False,
+    name: str | None = None,
+) -> Float32:
+    """The AudioSpectrogram op.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/AudioSpectrogram
+    """
+    return _execute(
+        "AudioSpectrogram",
+        [input],
+        {"window_size": window_size, "stride": stride, "magnitude_squared": magnitude_squared},
         name,
     )[0]

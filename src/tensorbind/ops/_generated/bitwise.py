@@ -20,7 +20,7 @@ def bitwise_and(
 ) -> TIntegral:
     """The BitwiseAnd op.
 
-    x, y, z: Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64, UInt8.
+    x, y, z: Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BitwiseAnd
     """
@@ -35,7 +35,7 @@ def bitwise_or(
 ) -> TIntegral:
     """The BitwiseOr op.
 
-    x, y, z: Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64, UInt8.
+    x, y, z: Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BitwiseOr
     """
@@ -50,7 +50,7 @@ def bitwise_xor(
 ) -> TIntegral:
     """The BitwiseXor op.
 
-    x, y, z: Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64, UInt8.
+    x, y, z: Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BitwiseXor
     """
@@ -60,7 +60,7 @@ def bitwise_xor(
 def invert(x: Operand[TIntegral] | Value, *, name: str | None = None) -> TIntegral:
     """The Invert op.
 
-    x, y: Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64, UInt8.
+    x, y: Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Invert
     """
@@ -75,7 +75,7 @@ def left_shift(
 ) -> TIntegral:
     """The LeftShift op.
 
-    x, y, z: Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64, UInt8.
+    x, y, z: Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/LeftShift
     """
@@ -85,7 +85,7 @@ def left_shift(
 def population_count(x: Readable[Integral] | Value, *, name: str | None = None) -> UInt8:
     """The PopulationCount op.
 
-    x: Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64, UInt8.
+    x: Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/PopulationCount
     """
@@ -100,7 +100,7 @@ def right_shift(
 ) -> TIntegral:
     """The RightShift op.
 
-    x, y, z: Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64, UInt8.
+    x, y, z: Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RightShift
     """

@@ -453,7 +453,7 @@ def csv_dataset(
 ) -> Variant:
     """The CSVDatasetV2 op.
 
-    record_defaults: Float32, Float64, Int32, Int64, String.
+    record_defaults: String, Float32, Float64, Int32, Int64.
     output_shapes: at least 1 long.
     It is stateful.
 
@@ -2170,11 +2170,11 @@ def parse_example_dataset(
 ) -> Variant:
     """The ParseExampleDatasetV2 op.
 
-    sparse_types: Float32, Int64, String.
-    dense_defaults: Float32, Int64, String.
+    sparse_types: String, Float32, Int64.
+    dense_defaults: String, Float32, Int64.
     output_types: at least 1 long.
     output_shapes: at least 1 long.
-    ragged_value_types: Float32, Int64, String.
+    ragged_value_types: String, Float32, Int64.
     ragged_split_types: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ParseExampleDatasetV2

@@ -40,7 +40,7 @@ def check_numerics(
 ) -> TFloating:
     """The CheckNumericsV2 op.
 
-    tensor, output: BFloat16, Float16, Float32, Float64.
+    tensor, output: Float16, Float32, Float64, BFloat16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CheckNumericsV2

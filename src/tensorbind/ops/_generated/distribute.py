@@ -47,7 +47,7 @@ def collective_all_to_all(
 ) -> TFloatingInt32Int64:
     """The CollectiveAllToAllV3 op.
 
-    input, data: BFloat16, Float16, Float32, Float64, Int32, Int64.
+    input, data: Float16, Float32, Float64, BFloat16, Int32, Int64.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CollectiveAllToAllV3
@@ -75,7 +75,7 @@ def collective_all_to_all_by_key(
     """The CollectiveAllToAllV2 op.
 
     Takes group keys where `collective_all_to_all` takes a communicator.
-    input, data: BFloat16, Float16, Float32, Float64, Int32, Int64.
+    input, data: Float16, Float32, Float64, BFloat16, Int32, Int64.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CollectiveAllToAllV2
@@ -235,7 +235,7 @@ def collective_reduce(
 ) -> TFloatingInt32Int64:
     """The CollectiveReduceV3 op.
 
-    input, data: BFloat16, Float16, Float32, Float64, Int32, Int64.
+    input, data: Float16, Float32, Float64, BFloat16, Int32, Int64.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CollectiveReduceV3
@@ -266,7 +266,7 @@ def collective_reduce_by_key(
     """The CollectiveReduceV2 op.
 
     Takes group keys where `collective_reduce` takes a communicator.
-    input, data: BFloat16, Float16, Float32, Float64, Int32, Int64.
+    input, data: Float16, Float32, Float64, BFloat16, Int32, Int64.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CollectiveReduceV2
@@ -303,7 +303,7 @@ def collective_reduce_scatter(
 ) -> TFloatingInt32Int64:
     """The CollectiveReduceScatterV2 op.
 
-    input, data: BFloat16, Float16, Float32, Float64, Int32, Int64.
+    input, data: Float16, Float32, Float64, BFloat16, Int32, Int64.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CollectiveReduceScatterV2
@@ -374,8 +374,8 @@ def dtensor_all_gather(
     """The DTensorAllGather op.
 
     For the use of graph rewrites and the runtime.
-    input, output: BFloat16, Bool, Float16, Float32, Float64, Int32, Int64, Int8, UInt32, UInt64,
-        UInt8.
+    input, output: Bool, Float16, Float32, Float64, BFloat16, Int8, Int32, Int64, UInt8, UInt32,
+        UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DTensorAllGather
     """
@@ -398,8 +398,8 @@ def dtensor_all_reduce(
     """The DTensorAllReduce op.
 
     For the use of graph rewrites and the runtime.
-    input, output: BFloat16, Bool, Float16, Float32, Float64, Int32, Int64, Int8, UInt32, UInt64,
-        UInt8.
+    input, output: Bool, Float16, Float32, Float64, BFloat16, Int8, Int32, Int64, UInt8, UInt32,
+        UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DTensorAllReduce
     """
@@ -421,8 +421,8 @@ def dtensor_all_scatter(
     """The DTensorAllScatter op.
 
     For the use of graph rewrites and the runtime.
-    input, output: BFloat16, Bool, Float16, Float32, Float64, Int32, Int64, Int8, String, UInt32,
-        UInt64, UInt8.
+    input, output: Bool, String, Float16, Float32, Float64, BFloat16, Int8, Int32, Int64, UInt8,
+        UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DTensorAllScatter
     """
@@ -444,7 +444,7 @@ def dtensor_all_to_all(
     """The DTensorAllToAll op.
 
     For the use of graph rewrites and the runtime.
-    input, output: BFloat16, Bool, Float16, Float32, Float64, Int32, Int64, UInt32.
+    input, output: Bool, Float16, Float32, Float64, BFloat16, Int32, Int64, UInt32.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DTensorAllToAll
     """
@@ -468,7 +468,7 @@ def dtensor_reduce_scatter(
     """The DTensorReduceScatter op.
 
     For the use of graph rewrites and the runtime.
-    input, output: BFloat16, Bool, Float16, Float32, Int32, Int64, UInt32.
+    input, output: Bool, Float16, Float32, BFloat16, Int32, Int64, UInt32.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DTensorReduceScatter
     """

@@ -27,6 +27,7 @@ from tensorbind.ops._typing import Operand, Readable, TypeVar, Value
 
 TFloat16Float32 = TypeVar("TFloat16Float32", bound=Float16 | Float32, default=Any)
 TFloat16Float32Float64 = TypeVar("TFloat16Float32Float64", bound=Float16 | Float32 | Float64, default=Any)
+TFloat16Float32_2 = TypeVar("TFloat16Float32_2", bound=Float16 | Float32, default=Any)
 TFloat32 = TypeVar("TFloat32", bound=Float32, default=Any)
 TFloat32Float64 = TypeVar("TFloat32Float64", bound=Float32 | Float64, default=Any)
 TFloat32UInt16UInt8 = TypeVar("TFloat32UInt16UInt8", bound=Float32 | UInt16 | UInt8, default=UInt8)
@@ -137,7 +138,7 @@ def crop_and_resize(
 ) -> Float32:
     """The CropAndResize op.
 
-    image: Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt8.
+    image: Float16, Float32, Float64, Int8, Int16, Int32, Int64, UInt8, UInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CropAndResize
     """
@@ -160,7 +161,7 @@ def crop_and_resize_grad_boxes(
 ) -> Float32:
     """The CropAndResizeGradBoxes op.
 
-    image: Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt8.
+    image: Float16, Float32, Float64, Int8, Int16, Int32, Int64, UInt8, UInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CropAndResizeGradBoxes
     """
@@ -258,7 +259,7 @@ def decode_image(
 ) -> TFloat32UInt16UInt8:
     """The DecodeImage op.
 
-    dtype: Float32, UInt16, UInt8.
+    dtype: Float32, UInt8, UInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DecodeImage
     """
@@ -325,7 +326,7 @@ def decode_png(
 ) -> TUInt16UInt8:
     """The DecodePng op.
 
-    dtype: UInt16, UInt8.
+    dtype: UInt8, UInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DecodePng
     """
@@ -421,7 +422,7 @@ def encode_png(
 ) -> String:
     """The EncodePng op.
 
-    image: UInt16, UInt8.
+    image: UInt8, UInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/EncodePng
     """
@@ -485,8 +486,8 @@ def extract_patches(
     ksizes: at least 4 long.
     strides: at least 4 long.
     rates: at least 4 long.
-    images, patches: BFloat16, Bool, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, UInt16, UInt32, UInt64, UInt8.
+    images, patches: Bool, Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ExtractImagePatches
     """
@@ -510,8 +511,8 @@ def extract_volume_patches(
 
     ksizes: at least 5 long.
     strides: at least 5 long.
-    input, patches: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32,
-        UInt64, UInt8.
+    input, patches: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ExtractVolumePatches
     """
@@ -555,35 +556,11 @@ def generate_bounding_box_proposals(
 def hsv_to_rgb(images: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The HSVToRGB op.
 
-    images, output: BFloat16, Float16, Float32, Float64.
+    images, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/HSVToRGB
     """
     return _execute("HSVToRGB", [images], None, name)[0]
-
-
-def image_projective_transform(
-    images: Operand[TFloatingInt32Etc] | Value,
-    transforms: Readable[Float32] | Value,
-    output_shape: Readable[Int32] | Value,
-    fill_value: Readable[Float32] | Value,
-    *,
-    interpolation: str | bytes,
-    fill_mode: str | bytes = "CONSTANT",
-    name: str | None = None,
-) -> TFloatingInt32Etc:
-    """The ImageProjectiveTransformV3 op.
-
-    images, transformed_images: BFloat16, Float16, Float32, Float64, Int32, Int64, UInt8.
-
-    https://www.tensorflow.org/api_docs/python/tf/raw_ops/ImageProjectiveTransformV3
-    """
-    return _execute(
-        "ImageProjectiveTransformV3",
-        [images, transforms, output_shape, fill_value],
-        {"interpolation": interpolation, "fill_mode": fill_mode},
-        name,
-    )[0]
 
 
 class NonMaxSuppressionResult(NamedTuple, Generic[TFloat16Float32]):
@@ -618,6 +595,31 @@ def non_max_suppression(
     ))
 
 
+def non_max_suppression_indices(
+    boxes: Operand[TFloat16Float32] | Value,
+    scores: Operand[TFloat16Float32] | Value,
+    max_output_size: Readable[Int32] | Value,
+    iou_threshold: Operand[TFloat16Float32_2] | Value,
+    score_threshold: Operand[TFloat16Float32_2] | Value,
+    *,
+    name: str | None = None,
+) -> Int32:
+    """The NonMaxSuppressionV3 op.
+
+    Gives only the indices, and has no soft suppression.
+    boxes, scores: Float16, Float32.
+    iou_threshold, score_threshold: Float16, Float32.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/NonMaxSuppressionV3
+    """
+    return _execute(
+        "NonMaxSuppressionV3",
+        [boxes, scores, max_output_size, iou_threshold, score_threshold],
+        None,
+        name,
+    )[0]
+
+
 def non_max_suppression_with_overlaps(
     overlaps: Readable[Float32] | Value,
     scores: Readable[Float32] | Value,
@@ -639,6 +641,30 @@ def non_max_suppression_with_overlaps(
     )[0]
 
 
+def projective_transform(
+    images: Operand[TFloatingInt32Etc] | Value,
+    transforms: Readable[Float32] | Value,
+    output_shape: Readable[Int32] | Value,
+    fill_value: Readable[Float32] | Value,
+    *,
+    interpolation: str | bytes,
+    fill_mode: str | bytes = "CONSTANT",
+    name: str | None = None,
+) -> TFloatingInt32Etc:
+    """The ImageProjectiveTransformV3 op.
+
+    images, transformed_images: Float16, Float32, Float64, BFloat16, Int32, Int64, UInt8.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/ImageProjectiveTransformV3
+    """
+    return _execute(
+        "ImageProjectiveTransformV3",
+        [images, transforms, output_shape, fill_value],
+        {"interpolation": interpolation, "fill_mode": fill_mode},
+        name,
+    )[0]
+
+
 def resize_area(
     images: Readable[Floating | Int16 | Int32 | Int64 | Int8 | UInt16 | UInt8] | Value,
     size: Readable[Int32] | Value,
@@ -648,7 +674,7 @@ def resize_area(
 ) -> Float32:
     """The ResizeArea op.
 
-    images: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt8.
+    images: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResizeArea
     """
@@ -665,7 +691,7 @@ def resize_bicubic(
 ) -> Float32:
     """The ResizeBicubic op.
 
-    images: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt8.
+    images: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResizeBicubic
     """
@@ -709,7 +735,7 @@ def resize_bilinear(
 ) -> Float32:
     """The ResizeBilinear op.
 
-    images: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt8.
+    images: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResizeBilinear
     """
@@ -731,7 +757,7 @@ def resize_bilinear_grad(
 ) -> TFloating:
     """The ResizeBilinearGrad op.
 
-    original_image, output: BFloat16, Float16, Float32, Float64.
+    original_image, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResizeBilinearGrad
     """
@@ -753,8 +779,8 @@ def resize_nearest_neighbor(
 ) -> TFloatingInt16Etc:
     """The ResizeNearestNeighbor op.
 
-    images, resized_images: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16,
-        UInt8.
+    images, resized_images: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResizeNearestNeighbor
     """
@@ -776,7 +802,7 @@ def resize_nearest_neighbor_grad(
 ) -> TFloatingInt32Etc_2:
     """The ResizeNearestNeighborGrad op.
 
-    grads, output: BFloat16, Float16, Float32, Float64, Int32, Int8, UInt8.
+    grads, output: Float16, Float32, Float64, BFloat16, Int8, Int32, UInt8.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResizeNearestNeighborGrad
     """
@@ -791,7 +817,7 @@ def resize_nearest_neighbor_grad(
 def rgb_to_hsv(images: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The RGBToHSV op.
 
-    images, output: BFloat16, Float16, Float32, Float64.
+    images, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RGBToHSV
     """
@@ -819,7 +845,7 @@ def sample_distorted_bounding_box(
 ) -> SampleDistortedBoundingBoxResult[TInt16Int32Etc]:
     """The SampleDistortedBoundingBoxV2 op.
 
-    image_size, begin, size: Int16, Int32, Int64, Int8, UInt8.
+    image_size, begin, size: Int8, Int16, Int32, Int64, UInt8.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SampleDistortedBoundingBoxV2
@@ -851,7 +877,7 @@ def scale_and_translate(
 ) -> Float32:
     """The ScaleAndTranslate op.
 
-    images: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt8.
+    images: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ScaleAndTranslate
     """
@@ -907,7 +933,7 @@ def stateless_sample_distorted_bounding_box(
 ) -> StatelessSampleDistortedBoundingBoxResult[TInt16Int32Etc]:
     """The StatelessSampleDistortedBoundingBox op.
 
-    image_size, begin, size: Int16, Int32, Int64, Int8, UInt8.
+    image_size, begin, size: Int8, Int16, Int32, Int64, UInt8.
     seed: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/StatelessSampleDistortedBoundingBox

@@ -63,7 +63,7 @@ def decode_csv(
 ) -> list[Any]:
     """The DecodeCSV op.
 
-    record_defaults, output: Float32, Float64, Int32, Int64, String.
+    record_defaults, output: String, Float32, Float64, Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DecodeCSV
     """
@@ -102,7 +102,7 @@ def decode_padded_raw(
 ) -> TFloatingInt16Etc:
     """The DecodePaddedRaw op.
 
-    out_type: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt8.
+    out_type: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DecodePaddedRaw
     """
@@ -158,8 +158,8 @@ def decode_raw(
 ) -> TFloatingComplexEtc:
     """The DecodeRaw op.
 
-    out_type: BFloat16, Bool, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, UInt16, UInt8.
+    out_type: Bool, Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DecodeRaw
     """
@@ -409,9 +409,9 @@ def parse_example(
 ) -> ParseExampleResult:
     """The ParseExampleV2 op.
 
-    dense_defaults, dense_values: Float32, Int64, String.
-    sparse_types: Float32, Int64, String.
-    ragged_value_types: Float32, Int64, String.
+    dense_defaults, dense_values: String, Float32, Int64.
+    sparse_types: String, Float32, Int64.
+    ragged_value_types: String, Float32, Int64.
     ragged_split_types: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ParseExampleV2
@@ -475,13 +475,13 @@ def parse_sequence_example(
 ) -> ParseSequenceExampleResult:
     """The ParseSequenceExampleV2 op.
 
-    context_dense_defaults, context_dense_values: Float32, Int64, String.
-    context_sparse_types: Float32, Int64, String.
-    context_ragged_value_types: Float32, Int64, String.
+    context_dense_defaults, context_dense_values: String, Float32, Int64.
+    context_sparse_types: String, Float32, Int64.
+    context_ragged_value_types: String, Float32, Int64.
     context_ragged_split_types: Int32, Int64.
-    feature_list_dense_types: Float32, Int64, String.
-    feature_list_sparse_types: Float32, Int64, String.
-    feature_list_ragged_value_types: Float32, Int64, String.
+    feature_list_dense_types: String, Float32, Int64.
+    feature_list_sparse_types: String, Float32, Int64.
+    feature_list_ragged_value_types: String, Float32, Int64.
     feature_list_ragged_split_types: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ParseSequenceExampleV2
@@ -538,8 +538,8 @@ def parse_single_example(
 ) -> ParseSingleExampleResult:
     """The ParseSingleExample op.
 
-    sparse_types: Float32, Int64, String.
-    dense_defaults, dense_values: Float32, Int64, String.
+    sparse_types: String, Float32, Int64.
+    dense_defaults, dense_values: String, Float32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ParseSingleExample
     """
@@ -587,10 +587,10 @@ def parse_single_sequence_example(
 ) -> ParseSingleSequenceExampleResult:
     """The ParseSingleSequenceExample op.
 
-    context_sparse_types: Float32, Int64, String.
-    context_dense_defaults, context_dense_values: Float32, Int64, String.
-    feature_list_dense_types: Float32, Int64, String.
-    feature_list_sparse_types: Float32, Int64, String.
+    context_sparse_types: String, Float32, Int64.
+    context_dense_defaults, context_dense_values: String, Float32, Int64.
+    feature_list_dense_types: String, Float32, Int64.
+    feature_list_sparse_types: String, Float32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ParseSingleSequenceExample
     """
@@ -784,6 +784,154 @@ def record_input(
             "batch_size": batch_size,
             "compression_type": compression_type,
         },
+        name,
+    )[0]
+
+
+def ref_reader_num_records_produced(
+    reader_handle: Readable[String] | Value,
+    *,
+    name: str | None = None,
+) -> Int64:
+    """The ReaderNumRecordsProduced op.
+
+    For the reference handles of TF1 graphs, which `reader_num_records_produced` cannot take or
+        give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/ReaderNumRecordsProduced
+    """
+    return _execute("ReaderNumRecordsProduced", [reader_handle], None, name)[0]
+
+
+def ref_reader_num_work_units_completed(
+    reader_handle: Readable[String] | Value,
+    *,
+    name: str | None = None,
+) -> Int64:
+    """The ReaderNumWorkUnitsCompleted op.
+
+    For the reference handles of TF1 graphs, which `reader_num_work_units_completed` cannot take or
+        give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/ReaderNumWorkUnitsCompleted
+    """
+    return _execute("ReaderNumWorkUnitsCompleted", [reader_handle], None, name)[0]
+
+
+class RefReaderReadResult(NamedTuple):
+    key: String
+    value: String
+
+
+def ref_reader_read(
+    reader_handle: Readable[String] | Value,
+    queue_handle: Readable[String] | Value,
+    *,
+    name: str | None = None,
+) -> RefReaderReadResult:
+    """The ReaderRead op.
+
+    For the reference handles of TF1 graphs, which `reader_read` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/ReaderRead
+    """
+    return RefReaderReadResult(*_apply("ReaderRead", [reader_handle, queue_handle], None, name))
+
+
+class RefReaderReadUpToResult(NamedTuple):
+    keys: String
+    values: String
+
+
+def ref_reader_read_up_to(
+    reader_handle: Readable[String] | Value,
+    queue_handle: Readable[String] | Value,
+    num_records: Readable[Int64] | Value,
+    *,
+    name: str | None = None,
+) -> RefReaderReadUpToResult:
+    """The ReaderReadUpTo op.
+
+    For the reference handles of TF1 graphs, which `reader_read_up_to` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/ReaderReadUpTo
+    """
+    return RefReaderReadUpToResult(*_apply(
+        "ReaderReadUpTo",
+        [reader_handle, queue_handle, num_records],
+        None,
+        name,
+    ))
+
+
+def ref_reader_reset(
+    reader_handle: Readable[String] | Value,
+    *,
+    name: str | None = None,
+) -> Operation | None:
+    """The ReaderReset op.
+
+    For the reference handles of TF1 graphs, which `reader_reset` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/ReaderReset
+    """
+    return _apply("ReaderReset", [reader_handle], None, name)
+
+
+def ref_reader_restore_state(
+    reader_handle: Readable[String] | Value,
+    state: Readable[String] | Value,
+    *,
+    name: str | None = None,
+) -> Operation | None:
+    """The ReaderRestoreState op.
+
+    For the reference handles of TF1 graphs, which `reader_restore_state` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/ReaderRestoreState
+    """
+    return _apply("ReaderRestoreState", [reader_handle, state], None, name)
+
+
+def ref_reader_serialize_state(
+    reader_handle: Readable[String] | Value,
+    *,
+    name: str | None = None,
+) -> String:
+    """The ReaderSerializeState op.
+
+    For the reference handles of TF1 graphs, which `reader_serialize_state` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/ReaderSerializeState
+    """
+    return _execute("ReaderSerializeState", [reader_handle], None, name)[0]
+
+
+def ref_whole_file_reader(
+    *,
+    container: str | bytes = "",
+    shared_name: str | bytes = "",
+    name: str | None = None,
+) -> String:
+    """The WholeFileReader op.
+
+    For the reference handles of TF1 graphs, which `whole_file_reader` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+    It is stateful.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/WholeFileReader
+    """
+    return _execute(
+        "WholeFileReader",
+        [],
+        {"container": container, "shared_name": shared_name},
         name,
     )[0]
 

@@ -68,7 +68,7 @@ def banded_triangular_solve(
 ) -> TComplexFloat16Etc:
     """The BandedTriangularSolve op.
 
-    matrix, rhs, output: Complex128, Complex64, Float16, Float32, Float64.
+    matrix, rhs, output: Float16, Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BandedTriangularSolve
     """
@@ -93,8 +93,8 @@ def batch_matmul(
     """The BatchMatMulV2 op.
 
     All of one dtype. `batch_matmul_mixed` is the newer op.
-    x, y, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        UInt16, UInt32, UInt64, UInt8.
+    x, y, output: Float16, Float32, Float64, BFloat16, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BatchMatMulV2
     """
@@ -120,9 +120,9 @@ def batch_matmul_mixed(
     """The BatchMatMulV3 op.
 
     The inputs and the output may differ in dtype.
-    x: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt8.
-    y: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt8.
-    tout: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64.
+    x: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, Complex64, Complex128.
+    y: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, Complex64, Complex128.
+    tout: Float16, Float32, Float64, BFloat16, Int16, Int32, Int64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BatchMatMulV3
     """
@@ -141,7 +141,7 @@ def cholesky(
 ) -> TComplexFloat16Etc:
     """The Cholesky op.
 
-    input, output: Complex128, Complex64, Float16, Float32, Float64.
+    input, output: Float16, Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Cholesky
     """
@@ -171,8 +171,8 @@ def cross(
 ) -> TFloatingIntegral:
     """The Cross op.
 
-    a, b, product: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32,
-        UInt64, UInt8.
+    a, b, product: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Cross
     """
@@ -186,7 +186,7 @@ def det(
 ) -> TComplexFloat16Etc:
     """The MatrixDeterminant op.
 
-    input, output: Complex128, Complex64, Float16, Float32, Float64.
+    input, output: Float16, Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MatrixDeterminant
     """
@@ -227,15 +227,15 @@ def eig(
 ) -> EigResult[TComplex]:
     """The Eig op.
 
-    input: Complex128, Complex64, Float32, Float64.
-    tout: Complex128, Complex64.
+    input: Float32, Float64, Complex64, Complex128.
+    tout: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Eig
     """
     return EigResult(*_apply("Eig", [input], {"Tout": tout, "compute_v": compute_v}, name))
 
 
-class SelfAdjointEigResult(NamedTuple, Generic[TComplexFloat16Etc]):
+class EighResult(NamedTuple, Generic[TComplexFloat16Etc]):
     e: TComplexFloat16Etc
     v: TComplexFloat16Etc
 
@@ -245,19 +245,14 @@ def eigh(
     *,
     compute_v: bool = True,
     name: str | None = None,
-) -> SelfAdjointEigResult[TComplexFloat16Etc]:
+) -> EighResult[TComplexFloat16Etc]:
     """The SelfAdjointEigV2 op.
 
-    input, e, v: Complex128, Complex64, Float16, Float32, Float64.
+    input, e, v: Float16, Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SelfAdjointEigV2
     """
-    return SelfAdjointEigResult(*_apply(
-        "SelfAdjointEigV2",
-        [input],
-        {"compute_v": compute_v},
-        name,
-    ))
+    return EighResult(*_apply("SelfAdjointEigV2", [input], {"compute_v": compute_v}, name))
 
 
 def inv(
@@ -268,7 +263,7 @@ def inv(
 ) -> TComplexFloat16Etc:
     """The MatrixInverse op.
 
-    input, output: Complex128, Complex64, Float16, Float32, Float64.
+    input, output: Float16, Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MatrixInverse
     """
@@ -278,7 +273,7 @@ def inv(
 def logm(input: Operand[TComplex] | Value, *, name: str | None = None) -> TComplex:
     """The MatrixLogarithm op.
 
-    input, output: Complex128, Complex64.
+    input, output: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MatrixLogarithm
     """
@@ -295,7 +290,7 @@ def lstsq(
 ) -> TComplexFloat16Etc:
     """The MatrixSolveLs op.
 
-    matrix, rhs, output: Complex128, Complex64, Float16, Float32, Float64.
+    matrix, rhs, output: Float16, Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MatrixSolveLs
     """
@@ -315,7 +310,7 @@ def lu(
 ) -> LuResult[TComplexFloat16Etc, TInt32Int64_2]:
     """The Lu op.
 
-    input, lu: Complex128, Complex64, Float16, Float32, Float64.
+    input, lu: Float16, Float32, Float64, Complex64, Complex128.
     output_idx_type: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Lu
@@ -335,8 +330,8 @@ def matmul_mostly_zeros(
 ) -> Float32:
     """The SparseMatMul op.
 
-    a: BFloat16, Float32.
-    b: BFloat16, Float32.
+    a: Float32, BFloat16.
+    b: Float32, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseMatMul
     """
@@ -418,7 +413,7 @@ def qr(
 ) -> QrResult[TComplexFloat16Etc]:
     """The Qr op.
 
-    input, q, r: Complex128, Complex64, Float16, Float32, Float64.
+    input, q, r: Float16, Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Qr
     """
@@ -453,8 +448,8 @@ def raw_matmul(
     """The MatMul op.
 
     `ops.matmul` is the convenient form.
-    a, b, product: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int32, Int64, UInt16,
-        UInt32, UInt64, UInt8.
+    a, b, product: Float16, Float32, Float64, BFloat16, Int32, Int64, UInt8, UInt16, UInt32, UInt64,
+        Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MatMul
     """
@@ -486,7 +481,7 @@ def set_diag(
     return _execute("MatrixSetDiag", [input, diagonal], None, name)[0]
 
 
-class LogMatrixDeterminantResult(NamedTuple, Generic[TComplexFloat16Etc]):
+class SlogdetResult(NamedTuple, Generic[TComplexFloat16Etc]):
     sign: TComplexFloat16Etc
     log_abs_determinant: TComplexFloat16Etc
 
@@ -495,14 +490,14 @@ def slogdet(
     input: Operand[TComplexFloat16Etc] | Value,
     *,
     name: str | None = None,
-) -> LogMatrixDeterminantResult[TComplexFloat16Etc]:
+) -> SlogdetResult[TComplexFloat16Etc]:
     """The LogMatrixDeterminant op.
 
-    input, sign, log_abs_determinant: Complex128, Complex64, Float16, Float32, Float64.
+    input, sign, log_abs_determinant: Float16, Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/LogMatrixDeterminant
     """
-    return LogMatrixDeterminantResult(*_apply("LogMatrixDeterminant", [input], None, name))
+    return SlogdetResult(*_apply("LogMatrixDeterminant", [input], None, name))
 
 
 def solve(
@@ -514,7 +509,7 @@ def solve(
 ) -> TComplexFloat16Etc:
     """The MatrixSolve op.
 
-    matrix, rhs, output: Complex128, Complex64, Float16, Float32, Float64.
+    matrix, rhs, output: Float16, Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MatrixSolve
     """
@@ -528,7 +523,7 @@ def sqrtm(
 ) -> TComplexFloat16Etc:
     """The MatrixSquareRoot op.
 
-    input, output: Complex128, Complex64, Float16, Float32, Float64.
+    input, output: Float16, Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MatrixSquareRoot
     """
@@ -550,7 +545,7 @@ def svd(
 ) -> SvdResult[TComplexFloat16Etc]:
     """The Svd op.
 
-    input, s, u, v: Complex128, Complex64, Float16, Float32, Float64.
+    input, s, u, v: Float16, Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Svd
     """
@@ -569,7 +564,7 @@ def tensor_diag(
 ) -> TFloatingComplexEtc_4:
     """The Diag op.
 
-    diagonal, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int32, Int64.
+    diagonal, output: Float16, Float32, Float64, BFloat16, Int32, Int64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Diag
     """
@@ -583,7 +578,7 @@ def tensor_diag_part(
 ) -> TFloatingComplexEtc_4:
     """The DiagPart op.
 
-    input, diagonal: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int32, Int64.
+    input, diagonal: Float16, Float32, Float64, BFloat16, Int32, Int64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DiagPart
     """
@@ -600,7 +595,7 @@ def triangular_solve(
 ) -> TFloatingComplex:
     """The MatrixTriangularSolve op.
 
-    matrix, rhs, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    matrix, rhs, output: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MatrixTriangularSolve
     """
@@ -622,7 +617,7 @@ def tridiagonal_matmul(
 ) -> TComplexFloat32Float64:
     """The TridiagonalMatMul op.
 
-    superdiag, maindiag, subdiag, rhs, output: Complex128, Complex64, Float32, Float64.
+    superdiag, maindiag, subdiag, rhs, output: Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/TridiagonalMatMul
     """
@@ -639,7 +634,7 @@ def tridiagonal_solve(
 ) -> TComplexFloat32Float64:
     """The TridiagonalSolve op.
 
-    diagonals, rhs, output: Complex128, Complex64, Float32, Float64.
+    diagonals, rhs, output: Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/TridiagonalSolve
     """

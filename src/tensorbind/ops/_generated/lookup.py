@@ -394,3 +394,281 @@ def mutable_hash_table_of_tensors(
         },
         name,
     )[0]
+
+
+def ref_hash_table(
+    *,
+    key_dtype: type[Tensor],
+    value_dtype: type[Tensor],
+    container: str | bytes = "",
+    shared_name: str | bytes = "",
+    use_node_name_sharing: bool = False,
+    name: str | None = None,
+) -> String:
+    """The HashTable op.
+
+    For the reference handles of TF1 graphs, which `hash_table` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+    It is stateful.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/HashTable
+    """
+    return _execute(
+        "HashTable",
+        [],
+        {
+            "key_dtype": key_dtype,
+            "value_dtype": value_dtype,
+            "container": container,
+            "shared_name": shared_name,
+            "use_node_name_sharing": use_node_name_sharing,
+        },
+        name,
+    )[0]
+
+
+def ref_initialize_table(
+    table_handle: Readable[String] | Value,
+    keys: Readable[Tensor] | Value,
+    values: Readable[Tensor] | Value,
+    *,
+    name: str | None = None,
+) -> Operation | None:
+    """The InitializeTable op.
+
+    For the reference handles of TF1 graphs, which `initialize_table` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/InitializeTable
+    """
+    return _apply("InitializeTable", [table_handle, keys, values], None, name)
+
+
+def ref_initialize_table_from_text_file(
+    table_handle: Readable[String] | Value,
+    filename: Readable[String] | Value,
+    *,
+    key_index: int,
+    value_index: int,
+    vocab_size: int = -1,
+    delimiter: str | bytes = "\t",
+    offset: int = 0,
+    name: str | None = None,
+) -> Operation | None:
+    """The InitializeTableFromTextFile op.
+
+    For the reference handles of TF1 graphs, which `initialize_table_from_text_file` cannot take or
+        give.
+    key_index: at least -2.
+    value_index: at least -2.
+    vocab_size: at least -1.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/InitializeTableFromTextFile
+    """
+    return _apply(
+        "InitializeTableFromTextFile",
+        [table_handle, filename],
+        {
+            "key_index": key_index,
+            "value_index": value_index,
+            "vocab_size": vocab_size,
+            "delimiter": delimiter,
+            "offset": offset,
+        },
+        name,
+    )
+
+
+class RefLookupTableExportResult(NamedTuple, Generic[TTensor, TTensor_2]):
+    keys: TTensor
+    values: TTensor_2
+
+
+def ref_lookup_table_export(
+    table_handle: Readable[String] | Value,
+    *,
+    tkeys: type[TTensor],
+    tvalues: type[TTensor_2],
+    name: str | None = None,
+) -> RefLookupTableExportResult[TTensor, TTensor_2]:
+    """The LookupTableExport op.
+
+    For the reference handles of TF1 graphs, which `lookup_table_export` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/LookupTableExport
+    """
+    return RefLookupTableExportResult(*_apply(
+        "LookupTableExport",
+        [table_handle],
+        {"Tkeys": tkeys, "Tvalues": tvalues},
+        name,
+    ))
+
+
+def ref_lookup_table_find(
+    table_handle: Readable[String] | Value,
+    keys: Readable[Tensor] | Value,
+    default_value: Operand[TTensor] | Value,
+    *,
+    name: str | None = None,
+) -> TTensor:
+    """The LookupTableFind op.
+
+    For the reference handles of TF1 graphs, which `lookup_table_find` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/LookupTableFind
+    """
+    return _execute("LookupTableFind", [table_handle, keys, default_value], None, name)[0]
+
+
+def ref_lookup_table_import(
+    table_handle: Readable[String] | Value,
+    keys: Readable[Tensor] | Value,
+    values: Readable[Tensor] | Value,
+    *,
+    name: str | None = None,
+) -> Operation | None:
+    """The LookupTableImport op.
+
+    For the reference handles of TF1 graphs, which `lookup_table_import` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/LookupTableImport
+    """
+    return _apply("LookupTableImport", [table_handle, keys, values], None, name)
+
+
+def ref_lookup_table_insert(
+    table_handle: Readable[String] | Value,
+    keys: Readable[Tensor] | Value,
+    values: Readable[Tensor] | Value,
+    *,
+    name: str | None = None,
+) -> Operation | None:
+    """The LookupTableInsert op.
+
+    For the reference handles of TF1 graphs, which `lookup_table_insert` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/LookupTableInsert
+    """
+    return _apply("LookupTableInsert", [table_handle, keys, values], None, name)
+
+
+def ref_lookup_table_size(
+    table_handle: Readable[String] | Value,
+    *,
+    name: str | None = None,
+) -> Int64:
+    """The LookupTableSize op.
+
+    For the reference handles of TF1 graphs, which `lookup_table_size` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/LookupTableSize
+    """
+    return _execute("LookupTableSize", [table_handle], None, name)[0]
+
+
+def ref_mutable_dense_hash_table(
+    empty_key: Readable[Tensor] | Value,
+    value_dtype: type[Tensor],
+    *,
+    container: str | bytes = "",
+    shared_name: str | bytes = "",
+    use_node_name_sharing: bool = False,
+    value_shape: Shape = (),
+    initial_num_buckets: int = 131072,
+    max_load_factor: float = 0.8,
+    name: str | None = None,
+) -> String:
+    """The MutableDenseHashTable op.
+
+    For the reference handles of TF1 graphs, which `mutable_dense_hash_table` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+    It is stateful.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/MutableDenseHashTable
+    """
+    return _execute(
+        "MutableDenseHashTable",
+        [empty_key],
+        {
+            "value_dtype": value_dtype,
+            "container": container,
+            "shared_name": shared_name,
+            "use_node_name_sharing": use_node_name_sharing,
+            "value_shape": value_shape,
+            "initial_num_buckets": initial_num_buckets,
+            "max_load_factor": max_load_factor,
+        },
+        name,
+    )[0]
+
+
+def ref_mutable_hash_table(
+    *,
+    key_dtype: type[Tensor],
+    value_dtype: type[Tensor],
+    container: str | bytes = "",
+    shared_name: str | bytes = "",
+    use_node_name_sharing: bool = False,
+    name: str | None = None,
+) -> String:
+    """The MutableHashTable op.
+
+    For the reference handles of TF1 graphs, which `mutable_hash_table` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+    It is stateful.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/MutableHashTable
+    """
+    return _execute(
+        "MutableHashTable",
+        [],
+        {
+            "key_dtype": key_dtype,
+            "value_dtype": value_dtype,
+            "container": container,
+            "shared_name": shared_name,
+            "use_node_name_sharing": use_node_name_sharing,
+        },
+        name,
+    )[0]
+
+
+def ref_mutable_hash_table_of_tensors(
+    *,
+    key_dtype: type[Tensor],
+    value_dtype: type[Tensor],
+    container: str | bytes = "",
+    shared_name: str | bytes = "",
+    use_node_name_sharing: bool = False,
+    value_shape: Shape = (),
+    name: str | None = None,
+) -> String:
+    """The MutableHashTableOfTensors op.
+
+    For the reference handles of TF1 graphs, which `mutable_hash_table_of_tensors` cannot take or
+        give.
+    It takes or gives a reference, so it works only in a graph.
+    It is stateful.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/MutableHashTableOfTensors
+    """
+    return _execute(
+        "MutableHashTableOfTensors",
+        [],
+        {
+            "key_dtype": key_dtype,
+            "value_dtype": value_dtype,
+            "container": container,
+            "shared_name": shared_name,
+            "use_node_name_sharing": use_node_name_sharing,
+            "value_shape": value_shape,
+        },
+        name,
+    )[0]

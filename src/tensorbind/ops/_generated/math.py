@@ -56,7 +56,7 @@ TTensor = TypeVar("TTensor", bound=Tensor, default=Any)
 def abs(x: Operand[TFloatingInt16Etc] | Value, *, name: str | None = None) -> TFloatingInt16Etc:
     """The Abs op.
 
-    x, y: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8.
+    x, y: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Abs
     """
@@ -71,8 +71,8 @@ def accumulate_n(
 ) -> TNumber:
     """The AccumulateNV2 op.
 
-    inputs, sum: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    inputs, sum: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/AccumulateNV2
     """
@@ -82,7 +82,7 @@ def accumulate_n(
 def acos(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Acos op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Acos
     """
@@ -92,7 +92,7 @@ def acos(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TF
 def acosh(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Acosh op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Acosh
     """
@@ -107,8 +107,8 @@ def add(
 ) -> TNumber:
     """The AddV2 op.
 
-    x, y, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        UInt16, UInt32, UInt64, UInt8.
+    x, y, z: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/AddV2
     """
@@ -122,8 +122,8 @@ def add_n(
 ) -> TNumberVariant:
     """The AddN op.
 
-    inputs, sum: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8, Variant.
+    inputs, sum: Variant, Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/AddN
     """
@@ -138,7 +138,7 @@ def angle(
 ) -> TFloat32Float64:
     """The Angle op.
 
-    input: Complex128, Complex64.
+    input: Complex64, Complex128.
     tout: Float32, Float64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Angle
@@ -164,7 +164,7 @@ def approx_top_k(
 ) -> ApproxTopKResult[TBFloat16Float16Float32]:
     """The ApproxTopK op.
 
-    input, values: BFloat16, Float16, Float32.
+    input, values: Float16, Float32, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ApproxTopK
     """
@@ -192,8 +192,8 @@ def approximate_equal(
 ) -> Bool:
     """The ApproximateEqual op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    x, y: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ApproximateEqual
     """
@@ -203,7 +203,7 @@ def approximate_equal(
 def asin(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Asin op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Asin
     """
@@ -213,7 +213,7 @@ def asin(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TF
 def asinh(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Asinh op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Asinh
     """
@@ -223,7 +223,7 @@ def asinh(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> T
 def atan(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Atan op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Atan
     """
@@ -238,7 +238,7 @@ def atan2(
 ) -> TFloating:
     """The Atan2 op.
 
-    y, x, z: BFloat16, Float16, Float32, Float64.
+    y, x, z: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Atan2
     """
@@ -248,7 +248,7 @@ def atan2(
 def atanh(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Atanh op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Atanh
     """
@@ -258,7 +258,7 @@ def atanh(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> T
 def bessel_i0(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The BesselI0 op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BesselI0
     """
@@ -268,7 +268,7 @@ def bessel_i0(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFlo
 def bessel_i0e(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The BesselI0e op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BesselI0e
     """
@@ -278,7 +278,7 @@ def bessel_i0e(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFl
 def bessel_i1(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The BesselI1 op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BesselI1
     """
@@ -288,7 +288,7 @@ def bessel_i1(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFlo
 def bessel_i1e(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The BesselI1e op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BesselI1e
     """
@@ -298,7 +298,7 @@ def bessel_i1e(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFl
 def bessel_j0(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The BesselJ0 op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BesselJ0
     """
@@ -308,7 +308,7 @@ def bessel_j0(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFlo
 def bessel_j1(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The BesselJ1 op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BesselJ1
     """
@@ -318,7 +318,7 @@ def bessel_j1(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFlo
 def bessel_k0(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The BesselK0 op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BesselK0
     """
@@ -328,7 +328,7 @@ def bessel_k0(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFlo
 def bessel_k0e(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The BesselK0e op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BesselK0e
     """
@@ -338,7 +338,7 @@ def bessel_k0e(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFl
 def bessel_k1(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The BesselK1 op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BesselK1
     """
@@ -348,7 +348,7 @@ def bessel_k1(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFlo
 def bessel_k1e(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The BesselK1e op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BesselK1e
     """
@@ -358,7 +358,7 @@ def bessel_k1e(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFl
 def bessel_y0(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The BesselY0 op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BesselY0
     """
@@ -368,7 +368,7 @@ def bessel_y0(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFlo
 def bessel_y1(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The BesselY1 op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BesselY1
     """
@@ -425,7 +425,7 @@ def bucketize(
 def ceil(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Ceil op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Ceil
     """
@@ -442,7 +442,7 @@ def complex(
     """The Complex op.
 
     real, imag: Float32, Float64.
-    tout: Complex128, Complex64.
+    tout: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Complex
     """
@@ -457,7 +457,7 @@ def complex_abs(
 ) -> TFloat32Float64:
     """The ComplexAbs op.
 
-    x: Complex128, Complex64.
+    x: Complex64, Complex128.
     tout: Float32, Float64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ComplexAbs
@@ -468,7 +468,7 @@ def complex_abs(
 def conj(input: Operand[TComplexVariant] | Value, *, name: str | None = None) -> TComplexVariant:
     """The Conj op.
 
-    input, output: Complex128, Complex64, Variant.
+    input, output: Variant, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Conj
     """
@@ -478,7 +478,7 @@ def conj(input: Operand[TComplexVariant] | Value, *, name: str | None = None) ->
 def cos(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Cos op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Cos
     """
@@ -488,7 +488,7 @@ def cos(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFl
 def cosh(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Cosh op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Cosh
     """
@@ -505,8 +505,8 @@ def cumprod(
 ) -> TNumber:
     """The Cumprod op.
 
-    x, out: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    x, out: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     axis: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Cumprod
@@ -524,8 +524,8 @@ def cumsum(
 ) -> TNumber:
     """The Cumsum op.
 
-    x, out: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    x, out: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     axis: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Cumsum
@@ -543,7 +543,7 @@ def cumulative_logsumexp(
 ) -> TFloating:
     """The CumulativeLogsumexp op.
 
-    x, out: BFloat16, Float16, Float32, Float64.
+    x, out: Float16, Float32, Float64, BFloat16.
     axis: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CumulativeLogsumexp
@@ -559,7 +559,7 @@ def cumulative_logsumexp(
 def dawsn(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Dawsn op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Dawsn
     """
@@ -592,7 +592,7 @@ def dense_bincount(
 def digamma(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Digamma op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Digamma
     """
@@ -608,8 +608,8 @@ def div(
     """The Div op.
 
     Integers round towards zero. `divide` is RealDiv.
-    x, y, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        UInt16, UInt32, UInt64, UInt8.
+    x, y, z: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Div
     """
@@ -624,8 +624,8 @@ def divide(
 ) -> TNumber:
     """The RealDiv op.
 
-    x, y, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        UInt16, UInt32, UInt64, UInt8.
+    x, y, z: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RealDiv
     """
@@ -640,7 +640,7 @@ def divide_no_nan(
 ) -> TFloatingComplex:
     """The DivNoNan op.
 
-    x, y, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y, z: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DivNoNan
     """
@@ -669,7 +669,7 @@ def equal(
 def erf(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Erf op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Erf
     """
@@ -679,7 +679,7 @@ def erf(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
 def erfc(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Erfc op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Erfc
     """
@@ -689,7 +689,7 @@ def erfc(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating
 def erfinv(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Erfinv op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Erfinv
     """
@@ -705,8 +705,8 @@ def euclidean_norm(
 ) -> TNumber:
     """The EuclideanNorm op.
 
-    input, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    input, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     reduction_indices: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/EuclideanNorm
@@ -717,7 +717,7 @@ def euclidean_norm(
 def exp(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Exp op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Exp
     """
@@ -727,7 +727,7 @@ def exp(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFl
 def expint(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Expint op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Expint
     """
@@ -737,7 +737,7 @@ def expint(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloati
 def expm1(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Expm1 op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Expm1
     """
@@ -747,7 +747,7 @@ def expm1(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> T
 def floor(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Floor op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Floor
     """
@@ -762,8 +762,8 @@ def floor_divide(
 ) -> TNumber:
     """The FloorDiv op.
 
-    x, y, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        UInt16, UInt32, UInt64, UInt8.
+    x, y, z: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/FloorDiv
     """
@@ -778,8 +778,8 @@ def floor_mod(
 ) -> TFloatingIntegral:
     """The FloorMod op.
 
-    x, y, z: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64,
-        UInt8.
+    x, y, z: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/FloorMod
     """
@@ -795,7 +795,7 @@ def fmod(
     """The Mod op.
 
     The remainder takes the sign of x, unlike that of `mod`.
-    x, y, z: BFloat16, Float16, Float32, Float64, Int32, Int64.
+    x, y, z: Float16, Float32, Float64, BFloat16, Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Mod
     """
@@ -805,7 +805,7 @@ def fmod(
 def fresnel_cos(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The FresnelCos op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/FresnelCos
     """
@@ -815,7 +815,7 @@ def fresnel_cos(x: Operand[TFloating] | Value, *, name: str | None = None) -> TF
 def fresnel_sin(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The FresnelSin op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/FresnelSin
     """
@@ -830,8 +830,8 @@ def greater(
 ) -> Bool:
     """The Greater op.
 
-    x, y: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64,
-        UInt8.
+    x, y: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Greater
     """
@@ -846,8 +846,8 @@ def greater_equal(
 ) -> Bool:
     """The GreaterEqual op.
 
-    x, y: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64,
-        UInt8.
+    x, y: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/GreaterEqual
     """
@@ -880,7 +880,7 @@ def igamma(
 ) -> TFloating:
     """The Igamma op.
 
-    a, x, z: BFloat16, Float16, Float32, Float64.
+    a, x, z: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Igamma
     """
@@ -910,7 +910,7 @@ def igammac(
 ) -> TFloating:
     """The Igammac op.
 
-    a, x, z: BFloat16, Float16, Float32, Float64.
+    a, x, z: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Igammac
     """
@@ -925,7 +925,7 @@ def imag(
 ) -> TFloat32Float64:
     """The Imag op.
 
-    input: Complex128, Complex64.
+    input: Complex64, Complex128.
     tout: Float32, Float64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Imag
@@ -936,7 +936,7 @@ def imag(
 def is_finite(x: Readable[Floating] | Value, *, name: str | None = None) -> Bool:
     """The IsFinite op.
 
-    x: BFloat16, Float16, Float32, Float64.
+    x: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/IsFinite
     """
@@ -946,7 +946,7 @@ def is_finite(x: Readable[Floating] | Value, *, name: str | None = None) -> Bool
 def is_inf(x: Readable[Floating] | Value, *, name: str | None = None) -> Bool:
     """The IsInf op.
 
-    x: BFloat16, Float16, Float32, Float64.
+    x: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/IsInf
     """
@@ -956,7 +956,7 @@ def is_inf(x: Readable[Floating] | Value, *, name: str | None = None) -> Bool:
 def is_nan(x: Readable[Floating] | Value, *, name: str | None = None) -> Bool:
     """The IsNan op.
 
-    x: BFloat16, Float16, Float32, Float64.
+    x: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/IsNan
     """
@@ -971,8 +971,8 @@ def less(
 ) -> Bool:
     """The Less op.
 
-    x, y: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64,
-        UInt8.
+    x, y: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Less
     """
@@ -987,8 +987,8 @@ def less_equal(
 ) -> Bool:
     """The LessEqual op.
 
-    x, y: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64,
-        UInt8.
+    x, y: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/LessEqual
     """
@@ -998,7 +998,7 @@ def less_equal(
 def lgamma(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Lgamma op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Lgamma
     """
@@ -1008,7 +1008,7 @@ def lgamma(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloati
 def log(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Log op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Log
     """
@@ -1018,7 +1018,7 @@ def log(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFl
 def log1p(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Log1p op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Log1p
     """
@@ -1067,8 +1067,8 @@ def maximum(
 ) -> TFloatingIntegral:
     """The Maximum op.
 
-    x, y, z: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64,
-        UInt8.
+    x, y, z: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Maximum
     """
@@ -1083,8 +1083,8 @@ def minimum(
 ) -> TFloatingIntegral:
     """The Minimum op.
 
-    x, y, z: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64,
-        UInt8.
+    x, y, z: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Minimum
     """
@@ -1099,8 +1099,8 @@ def multiply(
 ) -> TNumber:
     """The Mul op.
 
-    x, y, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        UInt16, UInt32, UInt64, UInt8.
+    x, y, z: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Mul
     """
@@ -1115,7 +1115,7 @@ def multiply_no_nan(
 ) -> TFloatingComplex:
     """The MulNoNan op.
 
-    x, y, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y, z: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MulNoNan
     """
@@ -1125,7 +1125,7 @@ def multiply_no_nan(
 def ndtri(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Ndtri op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Ndtri
     """
@@ -1139,7 +1139,7 @@ def negative(
 ) -> TFloatingComplexEtc:
     """The Neg op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8.
+    x, y: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Neg
     """
@@ -1203,7 +1203,7 @@ def pow(
 ) -> TFloatingComplexEtc:
     """The Pow op.
 
-    x, y, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8.
+    x, y, z: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Pow
     """
@@ -1254,8 +1254,8 @@ def raw_argmax(
     """The ArgMax op.
 
     `ops.argmax` is the convenient form.
-    input: BFloat16, Bool, Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32,
-        QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    input: Bool, Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     dimension: Int16, Int32, Int64.
     output_type: Int16, Int32, Int64, UInt16.
 
@@ -1274,8 +1274,8 @@ def raw_argmin(
     """The ArgMin op.
 
     `ops.argmin` is the convenient form.
-    input: BFloat16, Bool, Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32,
-        QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    input: Bool, Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     dimension: Int32, Int64.
     output_type: Int32, Int64.
 
@@ -1294,8 +1294,8 @@ def raw_max(
     """The Max op.
 
     `ops.reduce_max` is the convenient form.
-    input, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32,
-        QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    input, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     reduction_indices: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Max
@@ -1313,8 +1313,8 @@ def raw_mean(
     """The Mean op.
 
     `ops.reduce_mean` is the convenient form.
-    input, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    input, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     reduction_indices: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Mean
@@ -1332,8 +1332,8 @@ def raw_min(
     """The Min op.
 
     `ops.reduce_min` is the convenient form.
-    input, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32,
-        QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    input, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     reduction_indices: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Min
@@ -1351,8 +1351,8 @@ def raw_prod(
     """The Prod op.
 
     `ops.reduce_prod` is the convenient form.
-    input, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    input, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     reduction_indices: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Prod
@@ -1370,8 +1370,8 @@ def raw_sum(
     """The Sum op.
 
     `ops.reduce_sum` is the convenient form.
-    input, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    input, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     reduction_indices: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Sum
@@ -1387,7 +1387,7 @@ def real(
 ) -> TFloat32Float64:
     """The Real op.
 
-    input: Complex128, Complex64.
+    input: Complex64, Complex128.
     tout: Float32, Float64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Real
@@ -1402,7 +1402,7 @@ def reciprocal(
 ) -> TFloatingComplexEtc:
     """The Reciprocal op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8.
+    x, y: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Reciprocal
     """
@@ -1417,7 +1417,7 @@ def reciprocal_grad(
 ) -> TFloatingComplex:
     """The ReciprocalGrad op.
 
-    y, dy, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    y, dy, z: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ReciprocalGrad
     """
@@ -1427,7 +1427,7 @@ def reciprocal_grad(
 def rint(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Rint op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Rint
     """
@@ -1441,7 +1441,7 @@ def round(
 ) -> TFloatingComplexEtc:
     """The Round op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8.
+    x, y: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Round
     """
@@ -1451,7 +1451,7 @@ def round(
 def rsqrt(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Rsqrt op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Rsqrt
     """
@@ -1466,7 +1466,7 @@ def rsqrt_grad(
 ) -> TFloatingComplex:
     """The RsqrtGrad op.
 
-    y, dy, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    y, dy, z: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RsqrtGrad
     """
@@ -1482,8 +1482,8 @@ def segment_max(
     """The SegmentMax op.
 
     The newer op runs only under XLA.
-    data, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32,
-        UInt64, UInt8.
+    data, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64.
     segment_ids: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SegmentMax
@@ -1501,8 +1501,8 @@ def segment_max_with_num_segments(
     """The SegmentMaxV2 op.
 
     Runs only under XLA.
-    data, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32,
-        UInt64, UInt8.
+    data, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64.
     segment_ids: Int32, Int64.
     num_segments: Int32, Int64.
 
@@ -1519,8 +1519,8 @@ def segment_mean(
 ) -> TNumber:
     """The SegmentMean op.
 
-    data, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    data, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     segment_ids: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SegmentMean
@@ -1537,8 +1537,8 @@ def segment_min(
     """The SegmentMin op.
 
     The newer op runs only under XLA.
-    data, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32,
-        UInt64, UInt8.
+    data, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64.
     segment_ids: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SegmentMin
@@ -1556,8 +1556,8 @@ def segment_min_with_num_segments(
     """The SegmentMinV2 op.
 
     Runs only under XLA.
-    data, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32,
-        UInt64, UInt8.
+    data, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64.
     segment_ids: Int32, Int64.
     num_segments: Int32, Int64.
 
@@ -1575,8 +1575,8 @@ def segment_prod(
     """The SegmentProd op.
 
     The newer op runs only under XLA.
-    data, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    data, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     segment_ids: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SegmentProd
@@ -1594,8 +1594,8 @@ def segment_prod_with_num_segments(
     """The SegmentProdV2 op.
 
     Runs only under XLA.
-    data, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    data, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     segment_ids: Int32, Int64.
     num_segments: Int32, Int64.
 
@@ -1613,8 +1613,8 @@ def segment_sum(
     """The SegmentSum op.
 
     The newer op runs only under XLA.
-    data, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    data, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     segment_ids: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SegmentSum
@@ -1632,8 +1632,8 @@ def segment_sum_with_num_segments(
     """The SegmentSumV2 op.
 
     Runs only under XLA.
-    data, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    data, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     segment_ids: Int32, Int64.
     num_segments: Int32, Int64.
 
@@ -1656,10 +1656,26 @@ def select(
     return _execute("SelectV2", [condition, t, e], None, name)[0]
 
 
+def select_rows(
+    condition: Readable[Bool] | Value,
+    t: Operand[TTensor] | Value,
+    e: Operand[TTensor] | Value,
+    *,
+    name: str | None = None,
+) -> TTensor:
+    """The Select op.
+
+    A vector condition picks whole rows, where `select` broadcasts it.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/Select
+    """
+    return _execute("Select", [condition, t, e], None, name)[0]
+
+
 def sigmoid(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Sigmoid op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Sigmoid
     """
@@ -1674,7 +1690,7 @@ def sigmoid_grad(
 ) -> TFloatingComplex:
     """The SigmoidGrad op.
 
-    y, dy, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    y, dy, z: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SigmoidGrad
     """
@@ -1688,7 +1704,7 @@ def sign(
 ) -> TFloatingComplexEtc:
     """The Sign op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8.
+    x, y: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Sign
     """
@@ -1698,7 +1714,7 @@ def sign(
 def sin(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Sin op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Sin
     """
@@ -1708,7 +1724,7 @@ def sin(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFl
 def sinh(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Sinh op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Sinh
     """
@@ -1718,7 +1734,7 @@ def sinh(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TF
 def spence(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Spence op.
 
-    x, y: BFloat16, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Spence
     """
@@ -1728,7 +1744,7 @@ def spence(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloati
 def sqrt(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Sqrt op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Sqrt
     """
@@ -1743,7 +1759,7 @@ def sqrt_grad(
 ) -> TFloatingComplex:
     """The SqrtGrad op.
 
-    y, dy, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    y, dy, z: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SqrtGrad
     """
@@ -1753,8 +1769,8 @@ def sqrt_grad(
 def square(x: Operand[TNumber] | Value, *, name: str | None = None) -> TNumber:
     """The Square op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        UInt16, UInt32, UInt64, UInt8.
+    x, y: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Square
     """
@@ -1769,7 +1785,7 @@ def squared_difference(
 ) -> TFloatingComplexEtc_2:
     """The SquaredDifference op.
 
-    x, y, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int32, Int64.
+    x, y, z: Float16, Float32, Float64, BFloat16, Int32, Int64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SquaredDifference
     """
@@ -1784,8 +1800,8 @@ def subtract(
 ) -> TNumber:
     """The Sub op.
 
-    x, y, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        UInt16, UInt32, UInt64, UInt8.
+    x, y, z: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Sub
     """
@@ -1795,7 +1811,7 @@ def subtract(
 def tan(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Tan op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Tan
     """
@@ -1805,7 +1821,7 @@ def tan(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFl
 def tanh(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
     """The Tanh op.
 
-    x, y: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Tanh
     """
@@ -1820,7 +1836,7 @@ def tanh_grad(
 ) -> TFloatingComplex:
     """The TanhGrad op.
 
-    y, dy, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    y, dy, z: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/TanhGrad
     """
@@ -1842,8 +1858,8 @@ def top_k(
 ) -> TopKResult[TFloatingIntegral, TInt16Int32Int64]:
     """The TopKV2 op.
 
-    input, values: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32,
-        UInt64, UInt8.
+    input, values: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64.
     k: Int16, Int32, Int64.
     index_type: Int16, Int32, Int64.
 
@@ -1865,8 +1881,8 @@ def truncate_div(
 ) -> TNumber:
     """The TruncateDiv op.
 
-    x, y, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        UInt16, UInt32, UInt64, UInt8.
+    x, y, z: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/TruncateDiv
     """
@@ -1881,7 +1897,7 @@ def truncate_mod(
 ) -> TFloatingInt32Int64:
     """The TruncateMod op.
 
-    x, y, z: BFloat16, Float16, Float32, Float64, Int32, Int64.
+    x, y, z: Float16, Float32, Float64, BFloat16, Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/TruncateMod
     """
@@ -1897,8 +1913,8 @@ def unsorted_segment_max(
 ) -> TFloatingIntegral:
     """The UnsortedSegmentMax op.
 
-    data, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32,
-        UInt64, UInt8.
+    data, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64.
     segment_ids: Int32, Int64.
     num_segments: Int32, Int64.
 
@@ -1916,8 +1932,8 @@ def unsorted_segment_min(
 ) -> TFloatingIntegral:
     """The UnsortedSegmentMin op.
 
-    data, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32,
-        UInt64, UInt8.
+    data, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64.
     segment_ids: Int32, Int64.
     num_segments: Int32, Int64.
 
@@ -1935,8 +1951,8 @@ def unsorted_segment_prod(
 ) -> TNumber:
     """The UnsortedSegmentProd op.
 
-    data, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    data, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     segment_ids: Int32, Int64.
     num_segments: Int32, Int64.
 
@@ -1954,8 +1970,8 @@ def unsorted_segment_sum(
 ) -> TNumber:
     """The UnsortedSegmentSum op.
 
-    data, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    data, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     segment_ids: Int16, Int32, Int64.
     num_segments: Int32, Int64.
 
@@ -1972,7 +1988,7 @@ def xdivy(
 ) -> TFloatingComplex:
     """The Xdivy op.
 
-    x, y, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y, z: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Xdivy
     """
@@ -1987,7 +2003,7 @@ def xlog1py(
 ) -> TFloatingComplex:
     """The Xlog1py op.
 
-    x, y, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y, z: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Xlog1py
     """
@@ -2002,7 +2018,7 @@ def xlogy(
 ) -> TFloatingComplex:
     """The Xlogy op.
 
-    x, y, z: BFloat16, Complex128, Complex64, Float16, Float32, Float64.
+    x, y, z: Float16, Float32, Float64, BFloat16, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Xlogy
     """

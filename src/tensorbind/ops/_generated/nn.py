@@ -58,7 +58,7 @@ def avg_pool(
 
     ksize: at least 4 long.
     strides: at least 4 long.
-    value, output: BFloat16, Float16, Float32, Float64.
+    value, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/AvgPool
     """
@@ -83,7 +83,7 @@ def avg_pool3d(
 
     ksize: at least 5 long.
     strides: at least 5 long.
-    input, output: BFloat16, Float16, Float32, Float64.
+    input, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/AvgPool3D
     """
@@ -109,7 +109,7 @@ def avg_pool3d_grad(
 
     ksize: at least 5 long.
     strides: at least 5 long.
-    grad, output: BFloat16, Float16, Float32, Float64.
+    grad, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/AvgPool3DGrad
     """
@@ -135,7 +135,7 @@ def avg_pool_grad(
 
     ksize: at least 4 long.
     strides: at least 4 long.
-    grad, output: BFloat16, Float16, Float32, Float64.
+    grad, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/AvgPoolGrad
     """
@@ -156,8 +156,8 @@ def bias_add(
 ) -> TNumber:
     """The BiasAdd op.
 
-    value, bias, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    value, bias, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BiasAdd
     """
@@ -172,15 +172,15 @@ def bias_add_grad(
 ) -> TNumber:
     """The BiasAddGrad op.
 
-    out_backprop, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    out_backprop, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BiasAddGrad
     """
     return _execute("BiasAddGrad", [out_backprop], {"data_format": data_format}, name)[0]
 
 
-class BlockLSTMResult(NamedTuple, Generic[TFloat16Float32]):
+class BlockLstmResult(NamedTuple, Generic[TFloat16Float32]):
     i: TFloat16Float32
     cs: TFloat16Float32
     f: TFloat16Float32
@@ -204,14 +204,14 @@ def block_lstm(
     cell_clip: float = 0.0,
     use_peephole: bool = False,
     name: str | None = None,
-) -> BlockLSTMResult[TFloat16Float32]:
+) -> BlockLstmResult[TFloat16Float32]:
     """The BlockLSTMV2 op.
 
     x, cs_prev, h_prev, w, wci, wcf, wco, b, i, cs, f, o, ci, co, h: Float16, Float32.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BlockLSTMV2
     """
-    return BlockLSTMResult(*_apply(
+    return BlockLstmResult(*_apply(
         "BlockLSTMV2",
         [seq_len_max, x, cs_prev, h_prev, w, wci, wcf, wco, b],
         {"cell_clip": cell_clip, "use_peephole": use_peephole},
@@ -219,7 +219,7 @@ def block_lstm(
     ))
 
 
-class BlockLSTMGradResult(NamedTuple, Generic[TFloat16Float32]):
+class BlockLstmGradResult(NamedTuple, Generic[TFloat16Float32]):
     x_grad: TFloat16Float32
     cs_prev_grad: TFloat16Float32
     h_prev_grad: TFloat16Float32
@@ -252,7 +252,7 @@ def block_lstm_grad(
     *,
     use_peephole: bool,
     name: str | None = None,
-) -> BlockLSTMGradResult[TFloat16Float32]:
+) -> BlockLstmGradResult[TFloat16Float32]:
     """The BlockLSTMGradV2 op.
 
     x, cs_prev, h_prev, w, wci, wcf, wco, b, i, cs, f, o, ci, co, h, cs_grad, h_grad, x_grad,
@@ -260,7 +260,7 @@ def block_lstm_grad(
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BlockLSTMGradV2
     """
-    return BlockLSTMGradResult(*_apply(
+    return BlockLstmGradResult(*_apply(
         "BlockLSTMGradV2",
         [
             seq_len_max,
@@ -287,7 +287,7 @@ def block_lstm_grad(
     ))
 
 
-class BlockLSTMResult_(NamedTuple, Generic[TFloat16Float32]):
+class BlockLstmIcfoResult(NamedTuple, Generic[TFloat16Float32]):
     i: TFloat16Float32
     cs: TFloat16Float32
     f: TFloat16Float32
@@ -312,7 +312,7 @@ def block_lstm_icfo(
     cell_clip: float = 3.0,
     use_peephole: bool = False,
     name: str | None = None,
-) -> BlockLSTMResult_[TFloat16Float32]:
+) -> BlockLstmIcfoResult[TFloat16Float32]:
     """The BlockLSTM op.
 
     Its gates are in the order i, c, f, o, unlike those of `block_lstm`.
@@ -320,7 +320,7 @@ def block_lstm_icfo(
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BlockLSTM
     """
-    return BlockLSTMResult_(*_apply(
+    return BlockLstmIcfoResult(*_apply(
         "BlockLSTM",
         [seq_len_max, x, cs_prev, h_prev, w, wci, wcf, wco, b],
         {"forget_bias": forget_bias, "cell_clip": cell_clip, "use_peephole": use_peephole},
@@ -328,7 +328,7 @@ def block_lstm_icfo(
     ))
 
 
-class BlockLSTMGradResult_(NamedTuple, Generic[TFloat16Float32]):
+class BlockLstmIcfoGradResult(NamedTuple, Generic[TFloat16Float32]):
     x_grad: TFloat16Float32
     cs_prev_grad: TFloat16Float32
     h_prev_grad: TFloat16Float32
@@ -361,7 +361,7 @@ def block_lstm_icfo_grad(
     *,
     use_peephole: bool,
     name: str | None = None,
-) -> BlockLSTMGradResult_[TFloat16Float32]:
+) -> BlockLstmIcfoGradResult[TFloat16Float32]:
     """The BlockLSTMGrad op.
 
     The gradient of `block_lstm_icfo`.
@@ -370,7 +370,7 @@ def block_lstm_icfo_grad(
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BlockLSTMGrad
     """
-    return BlockLSTMGradResult_(*_apply(
+    return BlockLstmIcfoGradResult(*_apply(
         "BlockLSTMGrad",
         [
             seq_len_max,
@@ -412,7 +412,7 @@ def conv(
 ) -> TFloatingInt32:
     """The Conv op.
 
-    input, filter, output: BFloat16, Float16, Float32, Float64, Int32.
+    input, filter, output: Float16, Float32, Float64, BFloat16, Int32.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Conv
     """
@@ -446,7 +446,7 @@ def conv2d(
 ) -> TFloatingInt32:
     """The Conv2D op.
 
-    input, filter, output: BFloat16, Float16, Float32, Float64, Int32.
+    input, filter, output: Float16, Float32, Float64, BFloat16, Int32.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Conv2D
     """
@@ -481,7 +481,7 @@ def conv2d_backprop_filter(
     """The Conv2DBackpropFilter op.
 
     The newer op has no kernel.
-    input, out_backprop, output: BFloat16, Float16, Float32, Float64.
+    input, out_backprop, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Conv2DBackpropFilter
     """
@@ -516,7 +516,7 @@ def conv2d_backprop_filter_like(
     """The Conv2DBackpropFilterV2 op.
 
     Takes the filter in place of its sizes.
-    input, filter, out_backprop, output: BFloat16, Float16, Float32, Float64.
+    input, filter, out_backprop, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Conv2DBackpropFilterV2
     """
@@ -551,7 +551,7 @@ def conv2d_backprop_input(
     """The Conv2DBackpropInput op.
 
     The newer op has no kernel.
-    filter, out_backprop, output: BFloat16, Float16, Float32, Float64, Int32.
+    filter, out_backprop, output: Float16, Float32, Float64, BFloat16, Int32.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Conv2DBackpropInput
     """
@@ -586,7 +586,7 @@ def conv2d_backprop_input_like(
     """The Conv2DBackpropInputV2 op.
 
     Takes the input in place of its sizes.
-    input, filter, out_backprop, output: BFloat16, Float16, Float32, Float64, Int32.
+    input, filter, out_backprop, output: Float16, Float32, Float64, BFloat16, Int32.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Conv2DBackpropInputV2
     """
@@ -617,7 +617,7 @@ def conv3d(
 ) -> TFloating:
     """The Conv3D op.
 
-    input, filter, output: BFloat16, Float16, Float32, Float64.
+    input, filter, output: Float16, Float32, Float64, BFloat16.
     strides: at least 5 long.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Conv3D
@@ -648,7 +648,7 @@ def conv3d_backprop_filter(
 ) -> TFloating:
     """The Conv3DBackpropFilterV2 op.
 
-    input, out_backprop, output: BFloat16, Float16, Float32, Float64.
+    input, out_backprop, output: Float16, Float32, Float64, BFloat16.
     strides: at least 5 long.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Conv3DBackpropFilterV2
@@ -679,7 +679,7 @@ def conv3d_backprop_input(
 ) -> TFloating:
     """The Conv3DBackpropInputV2 op.
 
-    filter, out_backprop, output: BFloat16, Float16, Float32, Float64.
+    filter, out_backprop, output: Float16, Float32, Float64, BFloat16.
     strides: at least 5 long.
     input_sizes: Int32, Int64.
 
@@ -698,7 +698,7 @@ def conv3d_backprop_input(
     )[0]
 
 
-class CTCBeamSearchDecoderResult(NamedTuple, Generic[TFloat32Float64]):
+class CtcBeamSearchDecoderResult(NamedTuple, Generic[TFloat32Float64]):
     decoded_indices: list[Int64]
     decoded_values: list[Int64]
     decoded_shape: list[Int64]
@@ -713,7 +713,7 @@ def ctc_beam_search_decoder(
     top_paths: int,
     merge_repeated: bool = True,
     name: str | None = None,
-) -> CTCBeamSearchDecoderResult[TFloat32Float64]:
+) -> CtcBeamSearchDecoderResult[TFloat32Float64]:
     """The CTCBeamSearchDecoder op.
 
     beam_width: at least 1.
@@ -722,7 +722,7 @@ def ctc_beam_search_decoder(
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CTCBeamSearchDecoder
     """
-    return CTCBeamSearchDecoderResult(*_apply(
+    return CtcBeamSearchDecoderResult(*_apply(
         "CTCBeamSearchDecoder",
         [inputs, sequence_length],
         {"beam_width": beam_width, "top_paths": top_paths, "merge_repeated": merge_repeated},
@@ -730,7 +730,7 @@ def ctc_beam_search_decoder(
     ))
 
 
-class CTCGreedyDecoderResult(NamedTuple, Generic[TFloat32Float64]):
+class CtcGreedyDecoderResult(NamedTuple, Generic[TFloat32Float64]):
     decoded_indices: Int64
     decoded_values: Int64
     decoded_shape: Int64
@@ -744,14 +744,14 @@ def ctc_greedy_decoder(
     merge_repeated: bool = False,
     blank_index: int = -1,
     name: str | None = None,
-) -> CTCGreedyDecoderResult[TFloat32Float64]:
+) -> CtcGreedyDecoderResult[TFloat32Float64]:
     """The CTCGreedyDecoder op.
 
     inputs, log_probability: Float32, Float64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CTCGreedyDecoder
     """
-    return CTCGreedyDecoderResult(*_apply(
+    return CtcGreedyDecoderResult(*_apply(
         "CTCGreedyDecoder",
         [inputs, sequence_length],
         {"merge_repeated": merge_repeated, "blank_index": blank_index},
@@ -759,7 +759,7 @@ def ctc_greedy_decoder(
     ))
 
 
-class CTCLossResult(NamedTuple, Generic[TFloat32Float64]):
+class CtcLossResult(NamedTuple, Generic[TFloat32Float64]):
     loss: TFloat32Float64
     gradient: TFloat32Float64
 
@@ -774,7 +774,7 @@ def ctc_loss(
     ctc_merge_repeated: bool = True,
     ignore_longer_outputs_than_inputs: bool = False,
     name: str | None = None,
-) -> CTCLossResult[TFloat32Float64]:
+) -> CtcLossResult[TFloat32Float64]:
     """The CTCLoss op.
 
     The newer op runs only on a GPU.
@@ -782,7 +782,7 @@ def ctc_loss(
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CTCLoss
     """
-    return CTCLossResult(*_apply(
+    return CtcLossResult(*_apply(
         "CTCLoss",
         [inputs, labels_indices, labels_values, sequence_length],
         {
@@ -794,7 +794,7 @@ def ctc_loss(
     ))
 
 
-class CTCLossResult_(NamedTuple):
+class CtcLossCudnnResult(NamedTuple):
     loss: Float32
     gradient: Float32
 
@@ -809,14 +809,14 @@ def ctc_loss_cudnn(
     ctc_merge_repeated: bool = True,
     ignore_longer_outputs_than_inputs: bool = False,
     name: str | None = None,
-) -> CTCLossResult_:
+) -> CtcLossCudnnResult:
     """The CTCLossV2 op.
 
     Runs only on a GPU.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CTCLossV2
     """
-    return CTCLossResult_(*_apply(
+    return CtcLossCudnnResult(*_apply(
         "CTCLossV2",
         [inputs, labels_indices, labels_values, sequence_length],
         {
@@ -828,7 +828,7 @@ def ctc_loss_cudnn(
     ))
 
 
-class CudnnRNNResult(NamedTuple, Generic[TFloating]):
+class CudnnRnnResult(NamedTuple, Generic[TFloating]):
     output: TFloating
     output_h: TFloating
     output_c: TFloating
@@ -853,16 +853,16 @@ def cudnn_rnn(
     is_training: bool = True,
     time_major: bool = True,
     name: str | None = None,
-) -> CudnnRNNResult[TFloating]:
+) -> CudnnRnnResult[TFloating]:
     """The CudnnRNNV3 op.
 
-    input, input_h, input_c, params, output, output_h, output_c, reserve_space: BFloat16, Float16,
-        Float32, Float64.
+    input, input_h, input_c, params, output, output_h, output_c, reserve_space: Float16, Float32,
+        Float64, BFloat16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CudnnRNNV3
     """
-    return CudnnRNNResult(*_apply(
+    return CudnnRnnResult(*_apply(
         "CudnnRNNV3",
         [input, input_h, input_c, params, sequence_lengths],
         {
@@ -880,7 +880,7 @@ def cudnn_rnn(
     ))
 
 
-class CudnnRNNBackpropResult(NamedTuple, Generic[TFloating]):
+class CudnnRnnBackpropResult(NamedTuple, Generic[TFloating]):
     input_backprop: TFloating
     input_h_backprop: TFloating
     input_c_backprop: TFloating
@@ -911,17 +911,17 @@ def cudnn_rnn_backprop(
     num_proj: int = 0,
     time_major: bool = True,
     name: str | None = None,
-) -> CudnnRNNBackpropResult[TFloating]:
+) -> CudnnRnnBackpropResult[TFloating]:
     """The CudnnRNNBackpropV3 op.
 
     input, input_h, input_c, params, output, output_h, output_c, output_backprop, output_h_backprop,
         output_c_backprop, reserve_space, input_backprop, input_h_backprop, input_c_backprop,
-        params_backprop: BFloat16, Float16, Float32, Float64.
+        params_backprop: Float16, Float32, Float64, BFloat16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CudnnRNNBackpropV3
     """
-    return CudnnRNNBackpropResult(*_apply(
+    return CudnnRnnBackpropResult(*_apply(
         "CudnnRNNBackpropV3",
         [
             input,
@@ -970,7 +970,7 @@ def cudnn_rnn_canonical_to_params(
 ) -> TFloating:
     """The CudnnRNNCanonicalToParamsV2 op.
 
-    weights, biases, params: BFloat16, Float16, Float32, Float64.
+    weights, biases, params: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CudnnRNNCanonicalToParamsV2
     """
@@ -1008,7 +1008,7 @@ def cudnn_rnn_params_size(
 ) -> TInt32Int64:
     """The CudnnRNNParamsSize op.
 
-    t: BFloat16, Float16, Float32, Float64.
+    t: Float16, Float32, Float64, BFloat16.
     s: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CudnnRNNParamsSize
@@ -1031,7 +1031,7 @@ def cudnn_rnn_params_size(
     )[0]
 
 
-class CudnnRNNParamsToCanonicalResult(NamedTuple, Generic[TFloating]):
+class CudnnRnnParamsToCanonicalResult(NamedTuple, Generic[TFloating]):
     weights: list[TFloating]
     biases: list[TFloating]
 
@@ -1052,16 +1052,16 @@ def cudnn_rnn_params_to_canonical(
     seed2: int = 0,
     num_proj: int = 0,
     name: str | None = None,
-) -> CudnnRNNParamsToCanonicalResult[TFloating]:
+) -> CudnnRnnParamsToCanonicalResult[TFloating]:
     """The CudnnRNNParamsToCanonicalV2 op.
 
-    params, weights, biases: BFloat16, Float16, Float32, Float64.
+    params, weights, biases: Float16, Float32, Float64, BFloat16.
     num_params_weights: at least 1.
     num_params_biases: at least 1.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CudnnRNNParamsToCanonicalV2
     """
-    return CudnnRNNParamsToCanonicalResult(*_apply(
+    return CudnnRnnParamsToCanonicalResult(*_apply(
         "CudnnRNNParamsToCanonicalV2",
         [num_layers, num_units, input_size, params],
         {
@@ -1134,7 +1134,7 @@ def depthwise_conv2d(
 ) -> TFloating:
     """The DepthwiseConv2dNative op.
 
-    input, filter, output: BFloat16, Float16, Float32, Float64.
+    input, filter, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DepthwiseConv2dNative
     """
@@ -1166,7 +1166,7 @@ def depthwise_conv2d_backprop_filter(
 ) -> TFloating:
     """The DepthwiseConv2dNativeBackpropFilter op.
 
-    input, out_backprop, output: BFloat16, Float16, Float32, Float64.
+    input, out_backprop, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DepthwiseConv2dNativeBackpropFilter
     """
@@ -1198,7 +1198,7 @@ def depthwise_conv2d_backprop_input(
 ) -> TFloating:
     """The DepthwiseConv2dNativeBackpropInput op.
 
-    filter, out_backprop, output: BFloat16, Float16, Float32, Float64.
+    filter, out_backprop, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DepthwiseConv2dNativeBackpropInput
     """
@@ -1227,8 +1227,8 @@ def dilation2d(
 ) -> TFloatingIntegral:
     """The Dilation2D op.
 
-    input, filter, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16,
-        UInt32, UInt64, UInt8.
+    input, filter, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64.
     strides: at least 4 long.
     rates: at least 4 long.
 
@@ -1254,8 +1254,8 @@ def dilation2d_backprop_filter(
 ) -> TFloatingIntegral:
     """The Dilation2DBackpropFilter op.
 
-    input, filter, out_backprop, filter_backprop: BFloat16, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, UInt16, UInt32, UInt64, UInt8.
+    input, filter, out_backprop, filter_backprop: Float16, Float32, Float64, BFloat16, Int8, Int16,
+        Int32, Int64, UInt8, UInt16, UInt32, UInt64.
     strides: at least 4 long.
     rates: at least 4 long.
 
@@ -1281,8 +1281,8 @@ def dilation2d_backprop_input(
 ) -> TFloatingIntegral:
     """The Dilation2DBackpropInput op.
 
-    input, filter, out_backprop, in_backprop: BFloat16, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, UInt16, UInt32, UInt64, UInt8.
+    input, filter, out_backprop, in_backprop: Float16, Float32, Float64, BFloat16, Int8, Int16,
+        Int32, Int64, UInt8, UInt16, UInt32, UInt64.
     strides: at least 4 long.
     rates: at least 4 long.
 
@@ -1299,7 +1299,7 @@ def dilation2d_backprop_input(
 def elu(features: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Elu op.
 
-    features, activations: BFloat16, Float16, Float32, Float64.
+    features, activations: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Elu
     """
@@ -1314,7 +1314,7 @@ def elu_grad(
 ) -> TFloating:
     """The EluGrad op.
 
-    gradients, outputs, backprops: BFloat16, Float16, Float32, Float64.
+    gradients, outputs, backprops: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/EluGrad
     """
@@ -1470,9 +1470,9 @@ def fused_batch_norm(
 ) -> FusedBatchNormResult[TBFloat16Float16Float32, TBFloat16Float32]:
     """The FusedBatchNormV3 op.
 
-    x, y: BFloat16, Float16, Float32.
+    x, y: Float16, Float32, BFloat16.
     scale, offset, mean, variance, batch_mean, batch_variance, reserve_space_1, reserve_space_2,
-        reserve_space_3: BFloat16, Float32.
+        reserve_space_3: Float32, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/FusedBatchNormV3
     """
@@ -1512,7 +1512,7 @@ def fused_batch_norm_grad(
 ) -> FusedBatchNormGradResult[TBFloat16Float16Float32, TFloat32]:
     """The FusedBatchNormGradV3 op.
 
-    y_backprop, x, x_backprop: BFloat16, Float16, Float32.
+    y_backprop, x, x_backprop: Float16, Float32, BFloat16.
     reserve_space_1, reserve_space_2, reserve_space_3, scale_backprop, offset_backprop,
         reserve_space_4, reserve_space_5: Float32.
 
@@ -1538,7 +1538,7 @@ def fused_pad_conv2d(
 ) -> TFloating:
     """The FusedPadConv2D op.
 
-    input, filter, output: BFloat16, Float16, Float32, Float64.
+    input, filter, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/FusedPadConv2D
     """
@@ -1581,7 +1581,7 @@ def fused_resize_and_pad_conv2d(
     )[0]
 
 
-class GRUBlockCellResult(NamedTuple, Generic[TFloat32]):
+class GruBlockCellResult(NamedTuple, Generic[TFloat32]):
     r: TFloat32
     u: TFloat32
     c: TFloat32
@@ -1597,14 +1597,14 @@ def gru_block_cell(
     b_c: Operand[TFloat32] | Value,
     *,
     name: str | None = None,
-) -> GRUBlockCellResult[TFloat32]:
+) -> GruBlockCellResult[TFloat32]:
     """The GRUBlockCell op.
 
     x, h_prev, w_ru, w_c, b_ru, b_c, r, u, c, h: Float32.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/GRUBlockCell
     """
-    return GRUBlockCellResult(*_apply(
+    return GruBlockCellResult(*_apply(
         "GRUBlockCell",
         [x, h_prev, w_ru, w_c, b_ru, b_c],
         None,
@@ -1612,7 +1612,7 @@ def gru_block_cell(
     ))
 
 
-class GRUBlockCellGradResult(NamedTuple, Generic[TFloat32]):
+class GruBlockCellGradResult(NamedTuple, Generic[TFloat32]):
     d_x: TFloat32
     d_h_prev: TFloat32
     d_c_bar: TFloat32
@@ -1632,14 +1632,14 @@ def gru_block_cell_grad(
     d_h: Operand[TFloat32] | Value,
     *,
     name: str | None = None,
-) -> GRUBlockCellGradResult[TFloat32]:
+) -> GruBlockCellGradResult[TFloat32]:
     """The GRUBlockCellGrad op.
 
     x, h_prev, w_ru, w_c, b_ru, b_c, r, u, c, d_h, d_x, d_h_prev, d_c_bar, d_r_bar_u_bar: Float32.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/GRUBlockCellGrad
     """
-    return GRUBlockCellGradResult(*_apply(
+    return GruBlockCellGradResult(*_apply(
         "GRUBlockCellGrad",
         [x, h_prev, w_ru, w_c, b_ru, b_c, r, u, c, d_h],
         None,
@@ -1676,9 +1676,9 @@ def isotonic_regression(
 ) -> IsotonicRegressionResult[TFloating_2]:
     """The IsotonicRegression op.
 
-    input: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64,
-        UInt8.
-    output_dtype: BFloat16, Float16, Float32, Float64.
+    input: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64.
+    output_dtype: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/IsotonicRegression
     """
@@ -1693,7 +1693,7 @@ def isotonic_regression(
 def l2_loss(t: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The L2Loss op.
 
-    t, output: BFloat16, Float16, Float32, Float64.
+    t, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/L2Loss
     """
@@ -1708,7 +1708,7 @@ def leaky_relu(
 ) -> TFloating:
     """The LeakyRelu op.
 
-    features, activations: BFloat16, Float16, Float32, Float64.
+    features, activations: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/LeakyRelu
     """
@@ -1724,7 +1724,7 @@ def leaky_relu_grad(
 ) -> TFloating:
     """The LeakyReluGrad op.
 
-    gradients, features, backprops: BFloat16, Float16, Float32, Float64.
+    gradients, features, backprops: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/LeakyReluGrad
     """
@@ -1742,7 +1742,7 @@ def local_response_normalization(
 ) -> TBFloat16Float16Float32:
     """The LRN op.
 
-    input, output: BFloat16, Float16, Float32.
+    input, output: Float16, Float32, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/LRN
     """
@@ -1767,7 +1767,7 @@ def local_response_normalization_grad(
 ) -> TBFloat16Float16Float32:
     """The LRNGrad op.
 
-    input_grads, input_image, output_image, output: BFloat16, Float16, Float32.
+    input_grads, input_image, output_image, output: Float16, Float32, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/LRNGrad
     """
@@ -1782,14 +1782,14 @@ def local_response_normalization_grad(
 def log_softmax(logits: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The LogSoftmax op.
 
-    logits, logsoftmax: BFloat16, Float16, Float32, Float64.
+    logits, logsoftmax: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/LogSoftmax
     """
     return _execute("LogSoftmax", [logits], None, name)[0]
 
 
-class LSTMBlockCellResult(NamedTuple, Generic[TFloat16Float32]):
+class LstmBlockCellResult(NamedTuple, Generic[TFloat16Float32]):
     i: TFloat16Float32
     cs: TFloat16Float32
     f: TFloat16Float32
@@ -1813,14 +1813,14 @@ def lstm_block_cell(
     cell_clip: float = 3.0,
     use_peephole: bool = False,
     name: str | None = None,
-) -> LSTMBlockCellResult[TFloat16Float32]:
+) -> LstmBlockCellResult[TFloat16Float32]:
     """The LSTMBlockCell op.
 
     x, cs_prev, h_prev, w, wci, wcf, wco, b, i, cs, f, o, ci, co, h: Float16, Float32.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/LSTMBlockCell
     """
-    return LSTMBlockCellResult(*_apply(
+    return LstmBlockCellResult(*_apply(
         "LSTMBlockCell",
         [x, cs_prev, h_prev, w, wci, wcf, wco, b],
         {"forget_bias": forget_bias, "cell_clip": cell_clip, "use_peephole": use_peephole},
@@ -1828,7 +1828,7 @@ def lstm_block_cell(
     ))
 
 
-class LSTMBlockCellGradResult(NamedTuple, Generic[TFloat16Float32]):
+class LstmBlockCellGradResult(NamedTuple, Generic[TFloat16Float32]):
     cs_prev_grad: TFloat16Float32
     dicfo: TFloat16Float32
     wci_grad: TFloat16Float32
@@ -1856,7 +1856,7 @@ def lstm_block_cell_grad(
     *,
     use_peephole: bool,
     name: str | None = None,
-) -> LSTMBlockCellGradResult[TFloat16Float32]:
+) -> LstmBlockCellGradResult[TFloat16Float32]:
     """The LSTMBlockCellGrad op.
 
     x, cs_prev, h_prev, w, wci, wcf, wco, b, i, cs, f, o, ci, co, cs_grad, h_grad, cs_prev_grad,
@@ -1864,7 +1864,7 @@ def lstm_block_cell_grad(
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/LSTMBlockCellGrad
     """
-    return LSTMBlockCellGradResult(*_apply(
+    return LstmBlockCellGradResult(*_apply(
         "LSTMBlockCellGrad",
         [x, cs_prev, h_prev, w, wci, wcf, wco, b, i, cs, f, o, ci, co, cs_grad, h_grad],
         {"use_peephole": use_peephole},
@@ -1883,8 +1883,8 @@ def max_pool(
 ) -> TFloatingInt16Etc:
     """The MaxPoolV2 op.
 
-    input, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt8, UInt16,
-        UInt8.
+    input, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        QInt8.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MaxPoolV2
     """
@@ -1909,8 +1909,8 @@ def max_pool2d(
     """The MaxPool op.
 
     The window is an attribute, and padding may be explicit.
-    input, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt8, UInt16,
-        UInt8.
+    input, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        QInt8.
     ksize: at least 4 long.
     strides: at least 4 long.
 
@@ -1947,8 +1947,8 @@ def max_pool2d_grad(
     The gradient of `max_pool2d`.
     ksize: at least 4 long.
     strides: at least 4 long.
-    orig_input, orig_output, grad, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, UInt16, UInt32, UInt64, UInt8.
+    orig_input, orig_output, grad, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MaxPoolGrad
     """
@@ -1982,8 +1982,8 @@ def max_pool2d_grad_grad(
     The second gradient of `max_pool2d`.
     ksize: at least 4 long.
     strides: at least 4 long.
-    orig_input, orig_output, grad, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, UInt16, UInt32, UInt64, UInt8.
+    orig_input, orig_output, grad, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MaxPoolGradGrad
     """
@@ -2008,7 +2008,7 @@ def max_pool3d(
 
     ksize: at least 5 long.
     strides: at least 5 long.
-    input, output: BFloat16, Float16, Float32.
+    input, output: Float16, Float32, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MaxPool3D
     """
@@ -2035,8 +2035,8 @@ def max_pool3d_grad(
 
     ksize: at least 5 long.
     strides: at least 5 long.
-    grad, output: BFloat16, Float16, Float32.
-    orig_input, orig_output: BFloat16, Float16, Float32.
+    grad, output: Float16, Float32, BFloat16.
+    orig_input, orig_output: Float16, Float32, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MaxPool3DGrad
     """
@@ -2063,8 +2063,8 @@ def max_pool3d_grad_grad(
 
     ksize: at least 5 long.
     strides: at least 5 long.
-    orig_input, orig_output, grad, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, UInt16, UInt32, UInt64, UInt8.
+    orig_input, orig_output, grad, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MaxPool3DGradGrad
     """
@@ -2089,8 +2089,8 @@ def max_pool_grad(
 ) -> TFloatingIntegral:
     """The MaxPoolGradV2 op.
 
-    orig_input, orig_output, grad, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, UInt16, UInt32, UInt64, UInt8.
+    orig_input, orig_output, grad, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MaxPoolGradV2
     """
@@ -2115,8 +2115,8 @@ def max_pool_grad_grad(
 ) -> TFloatingIntegral:
     """The MaxPoolGradGradV2 op.
 
-    orig_input, orig_output, grad, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, UInt16, UInt32, UInt64, UInt8.
+    orig_input, orig_output, grad, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MaxPoolGradGradV2
     """
@@ -2144,8 +2144,8 @@ def max_pool_grad_grad_with_argmax(
     ksize: at least 4 long.
     strides: at least 4 long.
     argmax: Int32, Int64.
-    input, grad, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16,
-        UInt32, UInt64, UInt8.
+    input, grad, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MaxPoolGradGradWithArgmax
     """
@@ -2178,8 +2178,8 @@ def max_pool_grad_with_argmax(
     ksize: at least 4 long.
     strides: at least 4 long.
     argmax: Int32, Int64.
-    input, grad, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16,
-        UInt32, UInt64, UInt8.
+    input, grad, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MaxPoolGradWithArgmax
     """
@@ -2216,8 +2216,8 @@ def max_pool_with_argmax(
     ksize: at least 4 long.
     strides: at least 4 long.
     targmax: Int32, Int64.
-    input, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32,
-        UInt64, UInt8.
+    input, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MaxPoolWithArgmax
     """
@@ -2244,8 +2244,8 @@ def nth_element(
 ) -> TFloatingIntegral:
     """The NthElement op.
 
-    input, values: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32,
-        UInt64, UInt8.
+    input, values: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/NthElement
     """
@@ -2259,8 +2259,8 @@ def relu(
 ) -> TFloatingIntegralQInt8:
     """The Relu op.
 
-    features, activations: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt8,
-        UInt16, UInt32, UInt64, UInt8.
+    features, activations: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, QInt8.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Relu
     """
@@ -2274,8 +2274,8 @@ def relu6(
 ) -> TFloatingIntegral:
     """The Relu6 op.
 
-    features, activations: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16,
-        UInt32, UInt64, UInt8.
+    features, activations: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Relu6
     """
@@ -2290,8 +2290,8 @@ def relu6_grad(
 ) -> TFloatingIntegral:
     """The Relu6Grad op.
 
-    gradients, features, backprops: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        UInt16, UInt32, UInt64, UInt8.
+    gradients, features, backprops: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64,
+        UInt8, UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Relu6Grad
     """
@@ -2306,8 +2306,8 @@ def relu_grad(
 ) -> TFloatingIntegral:
     """The ReluGrad op.
 
-    gradients, features, backprops: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        UInt16, UInt32, UInt64, UInt8.
+    gradients, features, backprops: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64,
+        UInt8, UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ReluGrad
     """
@@ -2317,7 +2317,7 @@ def relu_grad(
 def selu(features: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Selu op.
 
-    features, activations: BFloat16, Float16, Float32, Float64.
+    features, activations: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Selu
     """
@@ -2332,7 +2332,7 @@ def selu_grad(
 ) -> TFloating:
     """The SeluGrad op.
 
-    gradients, outputs, backprops: BFloat16, Float16, Float32, Float64.
+    gradients, outputs, backprops: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SeluGrad
     """
@@ -2342,7 +2342,7 @@ def selu_grad(
 def softmax(logits: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Softmax op.
 
-    logits, softmax: BFloat16, Float16, Float32, Float64.
+    logits, softmax: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Softmax
     """
@@ -2362,7 +2362,7 @@ def softmax_cross_entropy_with_logits(
 ) -> SoftmaxCrossEntropyWithLogitsResult[TFloating]:
     """The SoftmaxCrossEntropyWithLogits op.
 
-    features, labels, loss, backprop: BFloat16, Float16, Float32, Float64.
+    features, labels, loss, backprop: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SoftmaxCrossEntropyWithLogits
     """
@@ -2377,7 +2377,7 @@ def softmax_cross_entropy_with_logits(
 def softplus(features: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Softplus op.
 
-    features, activations: BFloat16, Float16, Float32, Float64.
+    features, activations: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Softplus
     """
@@ -2392,7 +2392,7 @@ def softplus_grad(
 ) -> TFloating:
     """The SoftplusGrad op.
 
-    gradients, features, backprops: BFloat16, Float16, Float32, Float64.
+    gradients, features, backprops: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SoftplusGrad
     """
@@ -2402,7 +2402,7 @@ def softplus_grad(
 def softsign(features: Operand[TFloating] | Value, *, name: str | None = None) -> TFloating:
     """The Softsign op.
 
-    features, activations: BFloat16, Float16, Float32, Float64.
+    features, activations: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Softsign
     """
@@ -2417,7 +2417,7 @@ def softsign_grad(
 ) -> TFloating:
     """The SoftsignGrad op.
 
-    gradients, features, backprops: BFloat16, Float16, Float32, Float64.
+    gradients, features, backprops: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SoftsignGrad
     """
@@ -2437,7 +2437,7 @@ def sparse_softmax_cross_entropy_with_logits(
 ) -> SparseSoftmaxCrossEntropyWithLogitsResult[TFloating]:
     """The SparseSoftmaxCrossEntropyWithLogits op.
 
-    features, loss, backprop: BFloat16, Float16, Float32, Float64.
+    features, loss, backprop: Float16, Float32, Float64, BFloat16.
     labels: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseSoftmaxCrossEntropyWithLogits

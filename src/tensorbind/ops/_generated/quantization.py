@@ -116,8 +116,8 @@ def dequantize(
 ) -> TBFloat16Float32:
     """The Dequantize op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    dtype: BFloat16, Float32.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    dtype: Float32, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Dequantize
     """
@@ -322,7 +322,7 @@ def quantize(
 ) -> QuantizeResult[TQuantized]:
     """The QuantizeV2 op.
 
-    t: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    t: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizeV2
     """
@@ -356,7 +356,7 @@ def quantize_and_dequantize(
 ) -> TFloating:
     """The QuantizeAndDequantizeV4 op.
 
-    input, input_min, input_max, output: BFloat16, Float16, Float32, Float64.
+    input, input_min, input_max, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizeAndDequantizeV4
     """
@@ -390,7 +390,7 @@ def quantize_and_dequantize_dynamic(
     """The QuantizeAndDequantizeV3 op.
 
     The number of bits is an input.
-    input, input_min, input_max, output: BFloat16, Float16, Float32, Float64.
+    input, input_min, input_max, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizeAndDequantizeV3
     """
@@ -407,13 +407,13 @@ def quantize_and_dequantize_dynamic(
     )[0]
 
 
-class QuantizeAndDequantizeV4GradResult(NamedTuple, Generic[TFloating]):
+class QuantizeAndDequantizeGradResult(NamedTuple, Generic[TFloating]):
     input_backprop: TFloating
     input_min_backprop: TFloating
     input_max_backprop: TFloating
 
 
-def quantize_and_dequantize_v4_grad(
+def quantize_and_dequantize_grad(
     gradients: Operand[TFloating] | Value,
     input: Operand[TFloating] | Value,
     input_min: Operand[TFloating] | Value,
@@ -421,15 +421,15 @@ def quantize_and_dequantize_v4_grad(
     *,
     axis: int = -1,
     name: str | None = None,
-) -> QuantizeAndDequantizeV4GradResult[TFloating]:
+) -> QuantizeAndDequantizeGradResult[TFloating]:
     """The QuantizeAndDequantizeV4Grad op.
 
     gradients, input, input_min, input_max, input_backprop, input_min_backprop, input_max_backprop:
-        BFloat16, Float16, Float32, Float64.
+        Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizeAndDequantizeV4Grad
     """
-    return QuantizeAndDequantizeV4GradResult(*_apply(
+    return QuantizeAndDequantizeGradResult(*_apply(
         "QuantizeAndDequantizeV4Grad",
         [gradients, input, input_min, input_max],
         {"axis": axis},
@@ -453,8 +453,8 @@ def quantize_down_and_shrink_range(
 ) -> QuantizeDownAndShrinkRangeResult[TQuantized]:
     """The QuantizeDownAndShrinkRange op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizeDownAndShrinkRange
     """
@@ -485,9 +485,9 @@ def quantized_add(
 ) -> QuantizedAddResult[TQuantized_2]:
     """The QuantizedAdd op.
 
-    x: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    y: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    toutput: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    x: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    y: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    toutput: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedAdd
     """
@@ -517,7 +517,7 @@ def quantized_avg_pool(
 ) -> QuantizedAvgPoolResult[TQuantized]:
     """The QuantizedAvgPool op.
 
-    input, output: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input, output: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedAvgPool
     """
@@ -559,8 +559,8 @@ def quantized_batch_norm_with_global_normalization(
 ) -> QuantizedBatchNormWithGlobalNormalizationResult[TQuantized_3]:
     """The QuantizedBatchNormWithGlobalNormalization op.
 
-    t, m, v, beta, gamma: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    t, m, v, beta, gamma: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedBatchNormWithGlobalNormalization
     """
@@ -611,9 +611,9 @@ def quantized_bias_add(
 ) -> QuantizedBiasAddResult[TQuantized]:
     """The QuantizedBiasAdd op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    bias: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    bias: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedBiasAdd
     """
@@ -673,9 +673,9 @@ def quantized_conv2d(
 ) -> QuantizedConv2DResult[TQuantized_2]:
     """The QuantizedConv2D op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    filter: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    filter: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedConv2D
     """
@@ -710,9 +710,9 @@ def quantized_conv2d_and_relu(
 ) -> QuantizedConv2DAndReluResult[TQuantized_2]:
     """The QuantizedConv2DAndRelu op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    filter: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    filter: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedConv2DAndRelu
     """
@@ -755,9 +755,9 @@ def quantized_conv2d_and_relu_and_requantize(
 ) -> QuantizedConv2DAndReluAndRequantizeResult[TQuantized_4]:
     """The QuantizedConv2DAndReluAndRequantize op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    filter: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    filter: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedConv2DAndReluAndRequantize
     """
@@ -809,9 +809,9 @@ def quantized_conv2d_and_requantize(
 ) -> QuantizedConv2DAndRequantizeResult[TQuantized_5]:
     """The QuantizedConv2DAndRequantize op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    filter: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    filter: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedConv2DAndRequantize
     """
@@ -860,9 +860,9 @@ def quantized_conv2d_per_channel(
 ) -> QuantizedConv2DPerChannelResult[TQuantized_2]:
     """The QuantizedConv2DPerChannel op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    filter: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    filter: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedConv2DPerChannel
     """
@@ -898,9 +898,9 @@ def quantized_conv2d_with_bias(
 ) -> QuantizedConv2DWithBiasResult[TQuantized_2]:
     """The QuantizedConv2DWithBias op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    filter: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    filter: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedConv2DWithBias
     """
@@ -942,9 +942,9 @@ def quantized_conv2d_with_bias_and_relu(
 ) -> QuantizedConv2DWithBiasAndReluResult[TQuantized_2]:
     """The QuantizedConv2DWithBiasAndRelu op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    filter: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    filter: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedConv2DWithBiasAndRelu
     """
@@ -988,10 +988,10 @@ def quantized_conv2d_with_bias_and_relu_and_requantize(
 ) -> QuantizedConv2DWithBiasAndReluAndRequantizeResult[TQuantized_4]:
     """The QuantizedConv2DWithBiasAndReluAndRequantize op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    filter: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    filter: QInt8, QInt16, QInt32, QUInt8, QUInt16.
     bias: Float32, QInt32.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedConv2DWithBiasAndReluAndRequantize
     """
@@ -1045,10 +1045,10 @@ def quantized_conv2d_with_bias_and_requantize(
 ) -> QuantizedConv2DWithBiasAndRequantizeResult[TQuantized_5]:
     """The QuantizedConv2DWithBiasAndRequantize op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    filter: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    filter: QInt8, QInt16, QInt32, QUInt8, QUInt16.
     bias: Float32, QInt32.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedConv2DWithBiasAndRequantize
     """
@@ -1105,11 +1105,11 @@ def quantized_conv2d_with_bias_signed_sum_and_relu_and_requantize(
 ) -> QuantizedConv2DWithBiasSignedSumAndReluAndRequantizeResult[TQuantized_4]:
     """The QuantizedConv2DWithBiasSignedSumAndReluAndRequantize op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    filter: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    filter: QInt8, QInt16, QInt32, QUInt8, QUInt16.
     bias: Float32, QInt32.
-    summand: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    summand: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedConv2DWithBiasSignedSumAndReluAndRequantize
     """
@@ -1165,9 +1165,9 @@ def quantized_conv2d_with_bias_sum_and_relu(
 ) -> QuantizedConv2DWithBiasSumAndReluResult[TQuantized_2]:
     """The QuantizedConv2DWithBiasSumAndRelu op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    filter: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    filter: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedConv2DWithBiasSumAndRelu
     """
@@ -1214,11 +1214,11 @@ def quantized_conv2d_with_bias_sum_and_relu_and_requantize(
 ) -> QuantizedConv2DWithBiasSumAndReluAndRequantizeResult[TQuantized_4]:
     """The QuantizedConv2DWithBiasSumAndReluAndRequantize op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    filter: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    filter: QInt8, QInt16, QInt32, QUInt8, QUInt16.
     bias: Float32, QInt32.
-    summand: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    summand: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedConv2DWithBiasSumAndReluAndRequantize
     """
@@ -1271,9 +1271,9 @@ def quantized_depthwise_conv2d(
 ) -> QuantizedDepthwiseConv2DResult[TQuantized_2]:
     """The QuantizedDepthwiseConv2D op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    filter: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    filter: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedDepthwiseConv2D
     """
@@ -1308,9 +1308,9 @@ def quantized_depthwise_conv2d_with_bias(
 ) -> QuantizedDepthwiseConv2DWithBiasResult[TQuantized_2]:
     """The QuantizedDepthwiseConv2DWithBias op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    filter: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    filter: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedDepthwiseConv2DWithBias
     """
@@ -1346,9 +1346,9 @@ def quantized_depthwise_conv2d_with_bias_and_relu(
 ) -> QuantizedDepthwiseConv2DWithBiasAndReluResult[TQuantized_2]:
     """The QuantizedDepthwiseConv2DWithBiasAndRelu op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    filter: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    filter: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedDepthwiseConv2DWithBiasAndRelu
     """
@@ -1392,10 +1392,10 @@ def quantized_depthwise_conv2d_with_bias_and_relu_and_requantize(
 ) -> QuantizedDepthwiseConv2DWithBiasAndReluAndRequantizeResult[TQuantized_4]:
     """The QuantizedDepthwiseConv2DWithBiasAndReluAndRequantize op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    filter: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    filter: QInt8, QInt16, QInt32, QUInt8, QUInt16.
     bias: Float32, QInt32.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedDepthwiseConv2DWithBiasAndReluAndRequantize
     """
@@ -1443,7 +1443,7 @@ def quantized_instance_norm(
 ) -> QuantizedInstanceNormResult[TQuantized]:
     """The QuantizedInstanceNorm op.
 
-    x, y: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    x, y: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedInstanceNorm
     """
@@ -1461,7 +1461,7 @@ def quantized_instance_norm(
     ))
 
 
-class QuantizedMatMulResult(NamedTuple, Generic[TQuantized_2]):
+class QuantizedMatmulResult(NamedTuple, Generic[TQuantized_2]):
     out: TQuantized_2
     min_out: Float32
     max_out: Float32
@@ -1480,17 +1480,17 @@ def quantized_matmul(
     transpose_b: bool = False,
     tactivation: type[Quantized] = QUInt8,
     name: str | None = None,
-) -> QuantizedMatMulResult[TQuantized_2]:
+) -> QuantizedMatmulResult[TQuantized_2]:
     """The QuantizedMatMul op.
 
-    a: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    b: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    toutput: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    tactivation: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    a: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    b: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    toutput: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    tactivation: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedMatMul
     """
-    return QuantizedMatMulResult(*_apply(
+    return QuantizedMatmulResult(*_apply(
         "QuantizedMatMul",
         [a, b, min_a, max_a, min_b, max_b],
         {
@@ -1503,7 +1503,7 @@ def quantized_matmul(
     ))
 
 
-class QuantizedMatMulWithBiasResult(NamedTuple, Generic[TQuantized_2]):
+class QuantizedMatmulWithBiasResult(NamedTuple, Generic[TQuantized_2]):
     out: TQuantized_2
     min_out: Float32
     max_out: Float32
@@ -1523,17 +1523,17 @@ def quantized_matmul_with_bias(
     transpose_b: bool = False,
     input_quant_mode: Literal["MIN_FIRST", "SCALED"] = "MIN_FIRST",
     name: str | None = None,
-) -> QuantizedMatMulWithBiasResult[TQuantized_2]:
+) -> QuantizedMatmulWithBiasResult[TQuantized_2]:
     """The QuantizedMatMulWithBias op.
 
-    a: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    b: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    a: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    b: QInt8, QInt16, QInt32, QUInt8, QUInt16.
     bias: Float32, QInt32.
-    toutput: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    toutput: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedMatMulWithBias
     """
-    return QuantizedMatMulWithBiasResult(*_apply(
+    return QuantizedMatmulWithBiasResult(*_apply(
         "QuantizedMatMulWithBias",
         [a, b, bias, min_a, max_a, min_b, max_b],
         {
@@ -1565,8 +1565,8 @@ def quantized_matmul_with_bias_and_dequantize(
 ) -> TFloat32:
     """The QuantizedMatMulWithBiasAndDequantize op.
 
-    a: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    b: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    a: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    b: QInt8, QInt16, QInt32, QUInt8, QUInt16.
     bias: Float32, QInt32.
     toutput: Float32.
 
@@ -1585,7 +1585,7 @@ def quantized_matmul_with_bias_and_dequantize(
     )[0]
 
 
-class QuantizedMatMulWithBiasAndReluResult(NamedTuple, Generic[TQuantized_2]):
+class QuantizedMatmulWithBiasAndReluResult(NamedTuple, Generic[TQuantized_2]):
     out: TQuantized_2
     min_out: Float32
     max_out: Float32
@@ -1605,16 +1605,16 @@ def quantized_matmul_with_bias_and_relu(
     transpose_b: bool = False,
     input_quant_mode: Literal["MIN_FIRST", "SCALED"] = "MIN_FIRST",
     name: str | None = None,
-) -> QuantizedMatMulWithBiasAndReluResult[TQuantized_2]:
+) -> QuantizedMatmulWithBiasAndReluResult[TQuantized_2]:
     """The QuantizedMatMulWithBiasAndRelu op.
 
-    a: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    b: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    toutput: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    a: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    b: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    toutput: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedMatMulWithBiasAndRelu
     """
-    return QuantizedMatMulWithBiasAndReluResult(*_apply(
+    return QuantizedMatmulWithBiasAndReluResult(*_apply(
         "QuantizedMatMulWithBiasAndRelu",
         [a, b, bias, min_a, max_a, min_b, max_b],
         {
@@ -1627,7 +1627,7 @@ def quantized_matmul_with_bias_and_relu(
     ))
 
 
-class QuantizedMatMulWithBiasAndReluAndRequantizeResult(NamedTuple, Generic[TQuantized_4]):
+class QuantizedMatmulWithBiasAndReluAndRequantizeResult(NamedTuple, Generic[TQuantized_4]):
     out: TQuantized_4
     min_out: Float32
     max_out: Float32
@@ -1649,17 +1649,17 @@ def quantized_matmul_with_bias_and_relu_and_requantize(
     transpose_b: bool = False,
     input_quant_mode: Literal["MIN_FIRST", "SCALED"] = "MIN_FIRST",
     name: str | None = None,
-) -> QuantizedMatMulWithBiasAndReluAndRequantizeResult[TQuantized_4]:
+) -> QuantizedMatmulWithBiasAndReluAndRequantizeResult[TQuantized_4]:
     """The QuantizedMatMulWithBiasAndReluAndRequantize op.
 
-    a: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    b: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    a: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    b: QInt8, QInt16, QInt32, QUInt8, QUInt16.
     bias: Float32, QInt32.
-    toutput: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    toutput: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedMatMulWithBiasAndReluAndRequantize
     """
-    return QuantizedMatMulWithBiasAndReluAndRequantizeResult(*_apply(
+    return QuantizedMatmulWithBiasAndReluAndRequantizeResult(*_apply(
         "QuantizedMatMulWithBiasAndReluAndRequantize",
         [a, b, bias, min_a, max_a, min_b, max_b, min_freezed_output, max_freezed_output],
         {
@@ -1672,7 +1672,7 @@ def quantized_matmul_with_bias_and_relu_and_requantize(
     ))
 
 
-class QuantizedMatMulWithBiasAndRequantizeResult(NamedTuple, Generic[TQuantized_4]):
+class QuantizedMatmulWithBiasAndRequantizeResult(NamedTuple, Generic[TQuantized_4]):
     out: TQuantized_4
     min_out: Float32
     max_out: Float32
@@ -1694,17 +1694,17 @@ def quantized_matmul_with_bias_and_requantize(
     transpose_b: bool = False,
     input_quant_mode: Literal["MIN_FIRST", "SCALED"] = "MIN_FIRST",
     name: str | None = None,
-) -> QuantizedMatMulWithBiasAndRequantizeResult[TQuantized_4]:
+) -> QuantizedMatmulWithBiasAndRequantizeResult[TQuantized_4]:
     """The QuantizedMatMulWithBiasAndRequantize op.
 
-    a: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    b: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    a: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    b: QInt8, QInt16, QInt32, QUInt8, QUInt16.
     bias: Float32, QInt32.
-    toutput: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    toutput: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedMatMulWithBiasAndRequantize
     """
-    return QuantizedMatMulWithBiasAndRequantizeResult(*_apply(
+    return QuantizedMatmulWithBiasAndRequantizeResult(*_apply(
         "QuantizedMatMulWithBiasAndRequantize",
         [a, b, bias, min_a, max_a, min_b, max_b, min_freezed_output, max_freezed_output],
         {
@@ -1735,7 +1735,7 @@ def quantized_max_pool(
 ) -> QuantizedMaxPoolResult[TQuantized]:
     """The QuantizedMaxPool op.
 
-    input, output: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input, output: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedMaxPool
     """
@@ -1766,9 +1766,9 @@ def quantized_mul(
 ) -> QuantizedMulResult[TQuantized_2]:
     """The QuantizedMul op.
 
-    x: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    y: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    toutput: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    x: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    y: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    toutput: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedMul
     """
@@ -1796,8 +1796,8 @@ def quantized_relu(
 ) -> QuantizedReluResult[TQuantized_4]:
     """The QuantizedRelu op.
 
-    features: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    features: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedRelu
     """
@@ -1825,8 +1825,8 @@ def quantized_relu6(
 ) -> QuantizedRelu6Result[TQuantized_4]:
     """The QuantizedRelu6 op.
 
-    features: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    features: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedRelu6
     """
@@ -1855,8 +1855,8 @@ def quantized_relu_x(
 ) -> QuantizedReluXResult[TQuantized_4]:
     """The QuantizedReluX op.
 
-    features: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    features: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/QuantizedReluX
     """
@@ -1940,7 +1940,7 @@ def requantization_range(
 ) -> RequantizationRangeResult:
     """The RequantizationRange op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RequantizationRange
     """
@@ -1967,7 +1967,7 @@ def requantization_range_per_channel(
 ) -> RequantizationRangePerChannelResult:
     """The RequantizationRangePerChannel op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RequantizationRangePerChannel
     """
@@ -1997,8 +1997,8 @@ def requantize(
 ) -> RequantizeResult[TQuantized]:
     """The Requantize op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Requantize
     """
@@ -2028,8 +2028,8 @@ def requantize_per_channel(
 ) -> RequantizePerChannelResult[TQuantized_4]:
     """The RequantizePerChannel op.
 
-    input: QInt16, QInt32, QInt8, QUInt16, QUInt8.
-    out_type: QInt16, QInt32, QInt8, QUInt16, QUInt8.
+    input: QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    out_type: QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RequantizePerChannel
     """
@@ -2054,7 +2054,7 @@ def uniform_dequantize(
 ) -> TFloat32:
     """The UniformDequantize op.
 
-    input: QInt32, QInt8, QUInt8.
+    input: QInt8, QInt32, QUInt8.
     tout: Float32.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/UniformDequantize
@@ -2086,7 +2086,7 @@ def uniform_quantize(
     """The UniformQuantize op.
 
     input: Float32.
-    tout: QInt32, QInt8, QUInt8.
+    tout: QInt8, QInt32, QUInt8.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/UniformQuantize
     """
@@ -2417,8 +2417,8 @@ def uniform_requantize(
 ) -> TQInt32QInt8:
     """The UniformRequantize op.
 
-    input: QInt32, QInt8.
-    tout: QInt32, QInt8.
+    input: QInt8, QInt32.
+    tout: QInt8, QInt32.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/UniformRequantize
     """

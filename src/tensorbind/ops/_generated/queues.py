@@ -855,6 +855,287 @@ def random_shuffle_queue(
     )[0]
 
 
+def ref_fifo_queue(
+    *,
+    component_types: Sequence[type[Tensor]],
+    shapes: Sequence[Shape] = (),
+    capacity: int = -1,
+    container: str | bytes = "",
+    shared_name: str | bytes = "",
+    name: str | None = None,
+) -> String:
+    """The FIFOQueue op.
+
+    For the reference handles of TF1 graphs, which `fifo_queue` cannot take or give.
+    component_types: at least 1 long.
+    It takes or gives a reference, so it works only in a graph.
+    It is stateful.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/FIFOQueue
+    """
+    return _execute(
+        "FIFOQueue",
+        [],
+        {
+            "component_types": component_types,
+            "shapes": shapes,
+            "capacity": capacity,
+            "container": container,
+            "shared_name": shared_name,
+        },
+        name,
+    )[0]
+
+
+def ref_padding_fifo_queue(
+    *,
+    component_types: Sequence[type[Tensor]],
+    shapes: Sequence[Shape] = (),
+    capacity: int = -1,
+    container: str | bytes = "",
+    shared_name: str | bytes = "",
+    name: str | None = None,
+) -> String:
+    """The PaddingFIFOQueue op.
+
+    For the reference handles of TF1 graphs, which `padding_fifo_queue` cannot take or give.
+    component_types: at least 1 long.
+    It takes or gives a reference, so it works only in a graph.
+    It is stateful.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/PaddingFIFOQueue
+    """
+    return _execute(
+        "PaddingFIFOQueue",
+        [],
+        {
+            "component_types": component_types,
+            "shapes": shapes,
+            "capacity": capacity,
+            "container": container,
+            "shared_name": shared_name,
+        },
+        name,
+    )[0]
+
+
+def ref_priority_queue(
+    *,
+    shapes: Sequence[Shape],
+    component_types: Sequence[type[Tensor]] = (),
+    capacity: int = -1,
+    container: str | bytes = "",
+    shared_name: str | bytes = "",
+    name: str | None = None,
+) -> String:
+    """The PriorityQueue op.
+
+    For the reference handles of TF1 graphs, which `priority_queue` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+    It is stateful.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/PriorityQueue
+    """
+    return _execute(
+        "PriorityQueue",
+        [],
+        {
+            "shapes": shapes,
+            "component_types": component_types,
+            "capacity": capacity,
+            "container": container,
+            "shared_name": shared_name,
+        },
+        name,
+    )[0]
+
+
+def ref_queue_close(
+    handle: Readable[String] | Value,
+    *,
+    cancel_pending_enqueues: bool = False,
+    name: str | None = None,
+) -> Operation | None:
+    """The QueueClose op.
+
+    For the reference handles of TF1 graphs, which `queue_close` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/QueueClose
+    """
+    return _apply(
+        "QueueClose",
+        [handle],
+        {"cancel_pending_enqueues": cancel_pending_enqueues},
+        name,
+    )
+
+
+def ref_queue_dequeue(
+    handle: Readable[String] | Value,
+    *,
+    component_types: Sequence[type[Tensor]],
+    timeout_ms: int = -1,
+    name: str | None = None,
+) -> list[Any]:
+    """The QueueDequeue op.
+
+    For the reference handles of TF1 graphs, which `queue_dequeue` cannot take or give.
+    component_types: at least 1 long.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/QueueDequeue
+    """
+    return _execute(
+        "QueueDequeue",
+        [handle],
+        {"component_types": component_types, "timeout_ms": timeout_ms},
+        name,
+    )
+
+
+def ref_queue_dequeue_many(
+    handle: Readable[String] | Value,
+    n: Readable[Int32] | Value,
+    *,
+    component_types: Sequence[type[Tensor]],
+    timeout_ms: int = -1,
+    name: str | None = None,
+) -> list[Any]:
+    """The QueueDequeueMany op.
+
+    For the reference handles of TF1 graphs, which `queue_dequeue_many` cannot take or give.
+    component_types: at least 1 long.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/QueueDequeueMany
+    """
+    return _execute(
+        "QueueDequeueMany",
+        [handle, n],
+        {"component_types": component_types, "timeout_ms": timeout_ms},
+        name,
+    )
+
+
+def ref_queue_dequeue_up_to(
+    handle: Readable[String] | Value,
+    n: Readable[Int32] | Value,
+    *,
+    component_types: Sequence[type[Tensor]],
+    timeout_ms: int = -1,
+    name: str | None = None,
+) -> list[Any]:
+    """The QueueDequeueUpTo op.
+
+    For the reference handles of TF1 graphs, which `queue_dequeue_up_to` cannot take or give.
+    component_types: at least 1 long.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/QueueDequeueUpTo
+    """
+    return _execute(
+        "QueueDequeueUpTo",
+        [handle, n],
+        {"component_types": component_types, "timeout_ms": timeout_ms},
+        name,
+    )
+
+
+def ref_queue_enqueue(
+    handle: Readable[String] | Value,
+    components: Sequence[Readable[Tensor] | Value],
+    *,
+    timeout_ms: int = -1,
+    name: str | None = None,
+) -> Operation | None:
+    """The QueueEnqueue op.
+
+    For the reference handles of TF1 graphs, which `queue_enqueue` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/QueueEnqueue
+    """
+    return _apply("QueueEnqueue", [handle, components], {"timeout_ms": timeout_ms}, name)
+
+
+def ref_queue_enqueue_many(
+    handle: Readable[String] | Value,
+    components: Sequence[Readable[Tensor] | Value],
+    *,
+    timeout_ms: int = -1,
+    name: str | None = None,
+) -> Operation | None:
+    """The QueueEnqueueMany op.
+
+    For the reference handles of TF1 graphs, which `queue_enqueue_many` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/QueueEnqueueMany
+    """
+    return _apply("QueueEnqueueMany", [handle, components], {"timeout_ms": timeout_ms}, name)
+
+
+def ref_queue_is_closed(handle: Readable[String] | Value, *, name: str | None = None) -> Bool:
+    """The QueueIsClosed op.
+
+    For the reference handles of TF1 graphs, which `queue_is_closed` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/QueueIsClosed
+    """
+    return _execute("QueueIsClosed", [handle], None, name)[0]
+
+
+def ref_queue_size(handle: Readable[String] | Value, *, name: str | None = None) -> Int32:
+    """The QueueSize op.
+
+    For the reference handles of TF1 graphs, which `queue_size` cannot take or give.
+    It takes or gives a reference, so it works only in a graph.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/QueueSize
+    """
+    return _execute("QueueSize", [handle], None, name)[0]
+
+
+def ref_random_shuffle_queue(
+    *,
+    component_types: Sequence[type[Tensor]],
+    shapes: Sequence[Shape] = (),
+    capacity: int = -1,
+    min_after_dequeue: int = 0,
+    seed: int = 0,
+    seed2: int = 0,
+    container: str | bytes = "",
+    shared_name: str | bytes = "",
+    name: str | None = None,
+) -> String:
+    """The RandomShuffleQueue op.
+
+    For the reference handles of TF1 graphs, which `random_shuffle_queue` cannot take or give.
+    component_types: at least 1 long.
+    It takes or gives a reference, so it works only in a graph.
+    It is stateful.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/RandomShuffleQueue
+    """
+    return _execute(
+        "RandomShuffleQueue",
+        [],
+        {
+            "component_types": component_types,
+            "shapes": shapes,
+            "capacity": capacity,
+            "min_after_dequeue": min_after_dequeue,
+            "seed": seed,
+            "seed2": seed2,
+            "container": container,
+            "shared_name": shared_name,
+        },
+        name,
+    )[0]
+
+
 def stage(
     values: Sequence[Readable[Tensor] | Value],
     *,

@@ -52,7 +52,40 @@ def bincount(
     )[0]
 
 
-class RaggedCrossResult(NamedTuple, Generic[TInt64String, TInt32Int64]):
+class CountSparseOutputResult(NamedTuple, Generic[TFloat32Float64Etc]):
+    output_indices: Int64
+    output_values: TFloat32Float64Etc
+    output_dense_shape: Int64
+
+
+def count_sparse_output(
+    splits: Readable[Int64] | Value,
+    values: Readable[Int32 | Int64] | Value,
+    weights: Operand[TFloat32Float64Etc] | Value,
+    *,
+    binary_output: bool,
+    minlength: int = -1,
+    maxlength: int = -1,
+    name: str | None = None,
+) -> CountSparseOutputResult[TFloat32Float64Etc]:
+    """The RaggedCountSparseOutput op.
+
+    values: Int32, Int64.
+    minlength: at least -1.
+    maxlength: at least -1.
+    weights, output_values: Float32, Float64, Int32, Int64.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/RaggedCountSparseOutput
+    """
+    return CountSparseOutputResult(*_apply(
+        "RaggedCountSparseOutput",
+        [splits, values, weights],
+        {"binary_output": binary_output, "minlength": minlength, "maxlength": maxlength},
+        name,
+    ))
+
+
+class CrossResult(NamedTuple, Generic[TInt64String, TInt32Int64]):
     output_values: TInt64String
     output_row_splits: TInt32Int64
 
@@ -72,19 +105,19 @@ def cross(
     out_values_type: type[TInt64String],
     out_row_splits_type: type[TInt32Int64],
     name: str | None = None,
-) -> RaggedCrossResult[TInt64String, TInt32Int64]:
+) -> CrossResult[TInt64String, TInt32Int64]:
     """The RaggedCross op.
 
-    ragged_values: Int64, String.
+    ragged_values: String, Int64.
     ragged_row_splits: Int32, Int64.
-    sparse_values: Int64, String.
-    dense_inputs: Int64, String.
-    out_values_type: Int64, String.
+    sparse_values: String, Int64.
+    dense_inputs: String, Int64.
+    out_values_type: String, Int64.
     out_row_splits_type: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RaggedCross
     """
-    return RaggedCrossResult(*_apply(
+    return CrossResult(*_apply(
         "RaggedCross",
         [
             ragged_values,
@@ -106,7 +139,7 @@ def cross(
     ))
 
 
-class RaggedFillEmptyRowsResult(NamedTuple, Generic[TTensor]):
+class FillEmptyRowsResult(NamedTuple, Generic[TTensor]):
     output_value_rowids: Int64
     output_values: TTensor
     empty_row_indicator: Bool
@@ -120,12 +153,12 @@ def fill_empty_rows(
     default_value: Operand[TTensor] | Value,
     *,
     name: str | None = None,
-) -> RaggedFillEmptyRowsResult[TTensor]:
+) -> FillEmptyRowsResult[TTensor]:
     """The RaggedFillEmptyRows op.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RaggedFillEmptyRows
     """
-    return RaggedFillEmptyRowsResult(*_apply(
+    return FillEmptyRowsResult(*_apply(
         "RaggedFillEmptyRows",
         [value_rowids, values, nrows, default_value],
         None,
@@ -133,7 +166,7 @@ def fill_empty_rows(
     ))
 
 
-class RaggedFillEmptyRowsGradResult(NamedTuple, Generic[TTensor]):
+class FillEmptyRowsGradResult(NamedTuple, Generic[TTensor]):
     d_values: TTensor
     d_default_value: TTensor
 
@@ -143,12 +176,12 @@ def fill_empty_rows_grad(
     grad_values: Operand[TTensor] | Value,
     *,
     name: str | None = None,
-) -> RaggedFillEmptyRowsGradResult[TTensor]:
+) -> FillEmptyRowsGradResult[TTensor]:
     """The RaggedFillEmptyRowsGrad op.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RaggedFillEmptyRowsGrad
     """
-    return RaggedFillEmptyRowsGradResult(*_apply(
+    return FillEmptyRowsGradResult(*_apply(
         "RaggedFillEmptyRowsGrad",
         [reverse_index_map, grad_values],
         None,
@@ -156,7 +189,7 @@ def fill_empty_rows_grad(
     ))
 
 
-class RaggedTensorFromVariantResult(NamedTuple, Generic[TInt32Int64_2, TTensor]):
+class FromVariantResult(NamedTuple, Generic[TInt32Int64_2, TTensor]):
     output_nested_splits: list[TInt32Int64_2]
     output_dense_values: TTensor
 
@@ -169,7 +202,7 @@ def from_variant(
     output_ragged_rank: int,
     tsplits: type[TInt32Int64_2] = Int64,
     name: str | None = None,
-) -> RaggedTensorFromVariantResult[TInt32Int64_2, TTensor]:
+) -> FromVariantResult[TInt32Int64_2, TTensor]:
     """The RaggedTensorFromVariant op.
 
     input_ragged_rank: at least -1.
@@ -177,7 +210,7 @@ def from_variant(
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RaggedTensorFromVariant
     """
-    return RaggedTensorFromVariantResult(*_apply(
+    return FromVariantResult(*_apply(
         "RaggedTensorFromVariant",
         [encoded_ragged],
         {
@@ -190,7 +223,7 @@ def from_variant(
     ))
 
 
-class RaggedGatherResult(NamedTuple, Generic[TInt32Int64, TTensor]):
+class GatherResult(NamedTuple, Generic[TInt32Int64, TTensor]):
     output_nested_splits: list[TInt32Int64]
     output_dense_values: TTensor
 
@@ -202,7 +235,7 @@ def gather(
     *,
     output_ragged_rank: int,
     name: str | None = None,
-) -> RaggedGatherResult[TInt32Int64, TTensor]:
+) -> GatherResult[TInt32Int64, TTensor]:
     """The RaggedGather op.
 
     indices: Int32, Int64.
@@ -210,7 +243,7 @@ def gather(
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RaggedGather
     """
-    return RaggedGatherResult(*_apply(
+    return GatherResult(*_apply(
         "RaggedGather",
         [params_nested_splits, params_dense_values, indices],
         {"OUTPUT_RAGGED_RANK": output_ragged_rank},
@@ -218,7 +251,7 @@ def gather(
     ))
 
 
-class RaggedRangeResult(NamedTuple, Generic[TInt32Int64_2, TBFloat16Float32Etc]):
+class RangeResult(NamedTuple, Generic[TInt32Int64_2, TBFloat16Float32Etc]):
     rt_nested_splits: TInt32Int64_2
     rt_dense_values: TBFloat16Float32Etc
 
@@ -230,23 +263,18 @@ def range(
     *,
     tsplits: type[TInt32Int64_2] = Int64,
     name: str | None = None,
-) -> RaggedRangeResult[TInt32Int64_2, TBFloat16Float32Etc]:
+) -> RangeResult[TInt32Int64_2, TBFloat16Float32Etc]:
     """The RaggedRange op.
 
-    starts, limits, deltas, rt_dense_values: BFloat16, Float32, Float64, Int32, Int64.
+    starts, limits, deltas, rt_dense_values: Float32, Float64, BFloat16, Int32, Int64.
     tsplits: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RaggedRange
     """
-    return RaggedRangeResult(*_apply(
-        "RaggedRange",
-        [starts, limits, deltas],
-        {"Tsplits": tsplits},
-        name,
-    ))
+    return RangeResult(*_apply("RaggedRange", [starts, limits, deltas], {"Tsplits": tsplits}, name))
 
 
-class RaggedTensorToSparseResult(NamedTuple, Generic[TTensor]):
+class ToSparseResult(NamedTuple, Generic[TTensor]):
     sparse_indices: Int64
     sparse_values: TTensor
     sparse_dense_shape: Int64
@@ -257,14 +285,14 @@ def to_sparse(
     rt_dense_values: Operand[TTensor] | Value,
     *,
     name: str | None = None,
-) -> RaggedTensorToSparseResult[TTensor]:
+) -> ToSparseResult[TTensor]:
     """The RaggedTensorToSparse op.
 
     rt_nested_splits: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RaggedTensorToSparse
     """
-    return RaggedTensorToSparseResult(*_apply(
+    return ToSparseResult(*_apply(
         "RaggedTensorToSparse",
         [rt_nested_splits, rt_dense_values],
         None,

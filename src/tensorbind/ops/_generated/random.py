@@ -91,8 +91,8 @@ def categorical(
 ) -> TInt32Int64:
     """The Multinomial op.
 
-    logits: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64,
-        UInt8.
+    logits: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64.
     output_dtype: Int32, Int64.
     It is stateful.
 
@@ -349,7 +349,7 @@ def parameterized_truncated_normal(
 ) -> TFloating:
     """The ParameterizedTruncatedNormal op.
 
-    means, stdevs, minvals, maxvals, output: BFloat16, Float16, Float32, Float64.
+    means, stdevs, minvals, maxvals, output: Float16, Float32, Float64, BFloat16.
     shape: Int32, Int64.
     It is stateful.
 
@@ -464,7 +464,7 @@ def standard_normal(
 ) -> TFloating:
     """The RandomStandardNormal op.
 
-    dtype: BFloat16, Float16, Float32, Float64.
+    dtype: Float16, Float32, Float64, BFloat16.
     shape: Int32, Int64.
     It is stateful.
 
@@ -488,7 +488,7 @@ def standard_uniform(
 ) -> TFloating:
     """The RandomUniform op.
 
-    dtype: BFloat16, Float16, Float32, Float64.
+    dtype: Float16, Float32, Float64, BFloat16.
     shape: Int32, Int64.
     It is stateful.
 
@@ -671,8 +671,8 @@ def stateless_categorical(
 ) -> TInt32Int64:
     """The StatelessMultinomial op.
 
-    logits: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64,
-        UInt8.
+    logits: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64.
     seed: Int32, Int64.
     output_dtype: Int32, Int64.
 
@@ -715,7 +715,7 @@ def stateless_normal(
     """The StatelessRandomNormal op.
 
     Takes a seed, where the newer op takes a key and a counter.
-    dtype: BFloat16, Float16, Float32, Float64.
+    dtype: Float16, Float32, Float64, BFloat16.
     shape: Int32, Int64.
     seed: Int32, Int64.
 
@@ -859,7 +859,7 @@ def stateless_random_normal(
 ) -> TFloating_2:
     """The StatelessRandomNormalV2 op.
 
-    dtype: BFloat16, Float16, Float32, Float64.
+    dtype: Float16, Float32, Float64, BFloat16.
     shape: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/StatelessRandomNormalV2
@@ -883,7 +883,7 @@ def stateless_random_truncated_normal(
 ) -> TFloating_2:
     """The StatelessTruncatedNormalV2 op.
 
-    dtype: BFloat16, Float16, Float32, Float64.
+    dtype: Float16, Float32, Float64, BFloat16.
     shape: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/StatelessTruncatedNormalV2
@@ -907,7 +907,7 @@ def stateless_random_uniform(
 ) -> TFloating_2:
     """The StatelessRandomUniformV2 op.
 
-    dtype: BFloat16, Float16, Float32, Float64.
+    dtype: Float16, Float32, Float64, BFloat16.
     shape: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/StatelessRandomUniformV2
@@ -994,7 +994,7 @@ def stateless_truncated_normal(
     """The StatelessTruncatedNormal op.
 
     Takes a seed, where the newer op takes a key and a counter.
-    dtype: BFloat16, Float16, Float32, Float64.
+    dtype: Float16, Float32, Float64, BFloat16.
     shape: Int32, Int64.
     seed: Int32, Int64.
 
@@ -1013,7 +1013,7 @@ def stateless_uniform(
     """The StatelessRandomUniform op.
 
     Takes a seed, where the newer op takes a key and a counter.
-    dtype: BFloat16, Float16, Float32, Float64.
+    dtype: Float16, Float32, Float64, BFloat16.
     shape: Int32, Int64.
     seed: Int32, Int64.
 
@@ -1072,8 +1072,8 @@ def stochastic_cast_to_int(
 ) -> TInt16Int32Int8:
     """The StochasticCastToInt op.
 
-    input: BFloat16, Float16, Float32, Float64.
-    tout: Int16, Int32, Int8.
+    input: Float16, Float32, Float64, BFloat16.
+    tout: Int8, Int16, Int32.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/StochasticCastToInt
     """
@@ -1131,7 +1131,7 @@ def truncated_normal(
 ) -> TFloating:
     """The TruncatedNormal op.
 
-    dtype: BFloat16, Float16, Float32, Float64.
+    dtype: Float16, Float32, Float64, BFloat16.
     shape: Int32, Int64.
     It is stateful.
 

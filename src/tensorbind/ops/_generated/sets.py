@@ -28,7 +28,7 @@ def dense_to_dense_set_operation(
 ) -> DenseToDenseSetOperationResult[TInt16Int32Etc]:
     """The DenseToDenseSetOperation op.
 
-    set1, set2, result_values: Int16, Int32, Int64, Int8, String, UInt16, UInt8.
+    set1, set2, result_values: String, Int8, Int16, Int32, Int64, UInt8, UInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DenseToDenseSetOperation
     """
@@ -58,7 +58,7 @@ def dense_to_sparse_set_operation(
 ) -> DenseToSparseSetOperationResult[TInt16Int32Etc]:
     """The DenseToSparseSetOperation op.
 
-    set1, set2_values, result_values: Int16, Int32, Int64, Int8, String, UInt16, UInt8.
+    set1, set2_values, result_values: String, Int8, Int16, Int32, Int64, UInt8, UInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DenseToSparseSetOperation
     """
@@ -80,7 +80,7 @@ def set_size(
 ) -> Int32:
     """The SetSize op.
 
-    set_values: Int16, Int32, Int64, Int8, String, UInt16, UInt8.
+    set_values: String, Int8, Int16, Int32, Int64, UInt8, UInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SetSize
     """
@@ -112,7 +112,7 @@ def sparse_to_sparse_set_operation(
 ) -> SparseToSparseSetOperationResult[TInt16Int32Etc]:
     """The SparseToSparseSetOperation op.
 
-    set1_values, set2_values, result_values: Int16, Int32, Int64, Int8, String, UInt16, UInt8.
+    set1_values, set2_values, result_values: String, Int8, Int16, Int32, Int64, UInt8, UInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseToSparseSetOperation
     """

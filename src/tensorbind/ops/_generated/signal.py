@@ -17,7 +17,7 @@ TFloat32Float64 = TypeVar("TFloat32Float64", bound=Float32 | Float64, default=Fl
 def fft(input: Operand[TComplex] | Value, *, name: str | None = None) -> TComplex:
     """The FFT op.
 
-    input, output: Complex128, Complex64.
+    input, output: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/FFT
     """
@@ -27,7 +27,7 @@ def fft(input: Operand[TComplex] | Value, *, name: str | None = None) -> TComple
 def fft2d(input: Operand[TComplex] | Value, *, name: str | None = None) -> TComplex:
     """The FFT2D op.
 
-    input, output: Complex128, Complex64.
+    input, output: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/FFT2D
     """
@@ -37,7 +37,7 @@ def fft2d(input: Operand[TComplex] | Value, *, name: str | None = None) -> TComp
 def fft3d(input: Operand[TComplex] | Value, *, name: str | None = None) -> TComplex:
     """The FFT3D op.
 
-    input, output: Complex128, Complex64.
+    input, output: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/FFT3D
     """
@@ -53,7 +53,7 @@ def fftnd(
 ) -> TComplex:
     """The FFTND op.
 
-    input, output: Complex128, Complex64.
+    input, output: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/FFTND
     """
@@ -63,7 +63,7 @@ def fftnd(
 def ifft(input: Operand[TComplex] | Value, *, name: str | None = None) -> TComplex:
     """The IFFT op.
 
-    input, output: Complex128, Complex64.
+    input, output: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/IFFT
     """
@@ -73,7 +73,7 @@ def ifft(input: Operand[TComplex] | Value, *, name: str | None = None) -> TCompl
 def ifft2d(input: Operand[TComplex] | Value, *, name: str | None = None) -> TComplex:
     """The IFFT2D op.
 
-    input, output: Complex128, Complex64.
+    input, output: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/IFFT2D
     """
@@ -83,7 +83,7 @@ def ifft2d(input: Operand[TComplex] | Value, *, name: str | None = None) -> TCom
 def ifft3d(input: Operand[TComplex] | Value, *, name: str | None = None) -> TComplex:
     """The IFFT3D op.
 
-    input, output: Complex128, Complex64.
+    input, output: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/IFFT3D
     """
@@ -99,7 +99,7 @@ def ifftnd(
 ) -> TComplex:
     """The IFFTND op.
 
-    input, output: Complex128, Complex64.
+    input, output: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/IFFTND
     """
@@ -116,7 +116,7 @@ def irfft(
     """The IRFFT op.
 
     treal: Float32, Float64.
-    input: Complex128, Complex64.
+    input: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/IRFFT
     """
@@ -133,7 +133,7 @@ def irfft2d(
     """The IRFFT2D op.
 
     treal: Float32, Float64.
-    input: Complex128, Complex64.
+    input: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/IRFFT2D
     """
@@ -150,7 +150,7 @@ def irfft3d(
     """The IRFFT3D op.
 
     treal: Float32, Float64.
-    input: Complex128, Complex64.
+    input: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/IRFFT3D
     """
@@ -168,7 +168,7 @@ def irfftnd(
     """The IRFFTND op.
 
     treal: Float32, Float64.
-    input: Complex128, Complex64.
+    input: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/IRFFTND
     """
@@ -185,7 +185,7 @@ def rfft(
     """The RFFT op.
 
     input: Float32, Float64.
-    tcomplex: Complex128, Complex64.
+    tcomplex: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RFFT
     """
@@ -202,7 +202,7 @@ def rfft2d(
     """The RFFT2D op.
 
     input: Float32, Float64.
-    tcomplex: Complex128, Complex64.
+    tcomplex: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RFFT2D
     """
@@ -219,7 +219,7 @@ def rfft3d(
     """The RFFT3D op.
 
     input: Float32, Float64.
-    tcomplex: Complex128, Complex64.
+    tcomplex: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RFFT3D
     """
@@ -237,7 +237,7 @@ def rfftnd(
     """The RFFTND op.
 
     input: Float32, Float64.
-    tcomplex: Complex128, Complex64.
+    tcomplex: Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RFFTND
     """

@@ -36,7 +36,7 @@ TStringVariant = TypeVar("TStringVariant", bound=String | Variant, default=Strin
 TTensor = TypeVar("TTensor", bound=Tensor, default=Any)
 
 
-class SparseAddResult(NamedTuple, Generic[TNumber]):
+class AddResult(NamedTuple, Generic[TNumber]):
     sum_indices: Int64
     sum_values: TNumber
     sum_shape: Int64
@@ -52,18 +52,18 @@ def add(
     thresh: Readable[Floating | Integral] | Value,
     *,
     name: str | None = None,
-) -> SparseAddResult[TNumber]:
+) -> AddResult[TNumber]:
     """The SparseAdd op.
 
-    a_values, b_values, sum_values: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
-    thresh: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64,
-        UInt8.
+    a_values, b_values, sum_values: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64,
+        UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
+    thresh: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseAdd
     """
-    return SparseAddResult(*_apply(
+    return AddResult(*_apply(
         "SparseAdd",
         [a_indices, a_values, a_shape, b_indices, b_values, b_shape, thresh],
         None,
@@ -71,7 +71,7 @@ def add(
     ))
 
 
-class SparseAddGradResult(NamedTuple, Generic[TNumber]):
+class AddGradResult(NamedTuple, Generic[TNumber]):
     a_val_grad: TNumber
     b_val_grad: TNumber
 
@@ -83,16 +83,16 @@ def add_grad(
     sum_indices: Readable[Int64] | Value,
     *,
     name: str | None = None,
-) -> SparseAddGradResult[TNumber]:
+) -> AddGradResult[TNumber]:
     """The SparseAddGrad op.
 
-    backprop_val_grad, a_val_grad, b_val_grad: BFloat16, Complex128, Complex64, Float16, Float32,
-        Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32,
-        UInt64, UInt8.
+    backprop_val_grad, a_val_grad, b_val_grad: Float16, Float32, Float64, BFloat16, Int8, Int16,
+        Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32,
+        QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseAddGrad
     """
-    return SparseAddGradResult(*_apply(
+    return AddGradResult(*_apply(
         "SparseAddGrad",
         [backprop_val_grad, a_indices, b_indices, sum_indices],
         None,
@@ -171,7 +171,7 @@ def bincount(
     )[0]
 
 
-class SparseConcatResult(NamedTuple, Generic[TTensor]):
+class ConcatResult(NamedTuple, Generic[TTensor]):
     output_indices: Int64
     output_values: TTensor
     output_shape: Int64
@@ -184,12 +184,12 @@ def concat(
     *,
     concat_dim: int,
     name: str | None = None,
-) -> SparseConcatResult[TTensor]:
+) -> ConcatResult[TTensor]:
     """The SparseConcat op.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseConcat
     """
-    return SparseConcatResult(*_apply(
+    return ConcatResult(*_apply(
         "SparseConcat",
         [indices, values, shapes],
         {"concat_dim": concat_dim},
@@ -197,7 +197,7 @@ def concat(
     ))
 
 
-class SparseCountSparseOutputResult(NamedTuple, Generic[TFloat32Float64Etc]):
+class CountSparseOutputResult(NamedTuple, Generic[TFloat32Float64Etc]):
     output_indices: Int64
     output_values: TFloat32Float64Etc
     output_dense_shape: Int64
@@ -213,7 +213,7 @@ def count_sparse_output(
     minlength: int = -1,
     maxlength: int = -1,
     name: str | None = None,
-) -> SparseCountSparseOutputResult[TFloat32Float64Etc]:
+) -> CountSparseOutputResult[TFloat32Float64Etc]:
     """The SparseCountSparseOutput op.
 
     values: Int32, Int64.
@@ -223,7 +223,7 @@ def count_sparse_output(
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseCountSparseOutput
     """
-    return SparseCountSparseOutputResult(*_apply(
+    return CountSparseOutputResult(*_apply(
         "SparseCountSparseOutput",
         [indices, values, dense_shape, weights],
         {"binary_output": binary_output, "minlength": minlength, "maxlength": maxlength},
@@ -231,7 +231,7 @@ def count_sparse_output(
     ))
 
 
-class SparseCrossResult(NamedTuple):
+class CrossResult(NamedTuple):
     output_indices: Int64
     output_values: String
     output_shape: Int64
@@ -245,15 +245,15 @@ def cross(
     sep: Readable[String] | Value,
     *,
     name: str | None = None,
-) -> SparseCrossResult:
+) -> CrossResult:
     """The SparseCrossV2 op.
 
-    values: Int64, String.
-    dense_inputs: Int64, String.
+    values: String, Int64.
+    dense_inputs: String, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseCrossV2
     """
-    return SparseCrossResult(*_apply(
+    return CrossResult(*_apply(
         "SparseCrossV2",
         [indices, values, shapes, dense_inputs, sep],
         None,
@@ -261,7 +261,7 @@ def cross(
     ))
 
 
-class SparseCrossHashedResult(NamedTuple):
+class CrossHashedResult(NamedTuple):
     output_indices: Int64
     output_values: Int64
     output_shape: Int64
@@ -277,15 +277,15 @@ def cross_hashed(
     salt: Readable[Int64] | Value,
     *,
     name: str | None = None,
-) -> SparseCrossHashedResult:
+) -> CrossHashedResult:
     """The SparseCrossHashed op.
 
-    values: Int64, String.
-    dense_inputs: Int64, String.
+    values: String, Int64.
+    dense_inputs: String, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseCrossHashed
     """
-    return SparseCrossHashedResult(*_apply(
+    return CrossHashedResult(*_apply(
         "SparseCrossHashed",
         [indices, values, shapes, dense_inputs, num_buckets, strong_hash, salt],
         None,
@@ -293,7 +293,7 @@ def cross_hashed(
     ))
 
 
-class SparseCrossResult_(NamedTuple, Generic[TInt64String]):
+class CrossLegacyResult(NamedTuple, Generic[TInt64String]):
     output_indices: Int64
     output_values: TInt64String
     output_shape: Int64
@@ -311,18 +311,18 @@ def cross_legacy(
     out_type: type[TInt64String],
     internal_type: type[Int64 | String],
     name: str | None = None,
-) -> SparseCrossResult_[TInt64String]:
+) -> CrossLegacyResult[TInt64String]:
     """The SparseCross op.
 
     Takes a hash key where `cross` takes a separator.
-    values: Int64, String.
-    dense_inputs: Int64, String.
-    out_type: Int64, String.
-    internal_type: Int64, String.
+    values: String, Int64.
+    dense_inputs: String, Int64.
+    out_type: String, Int64.
+    internal_type: String, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseCross
     """
-    return SparseCrossResult_(*_apply(
+    return CrossLegacyResult(*_apply(
         "SparseCross",
         [indices, values, shapes, dense_inputs],
         {
@@ -336,7 +336,7 @@ def cross_legacy(
     ))
 
 
-class CSRSparseMatrixComponentsResult(NamedTuple, Generic[TComplexFloat32Float64]):
+class CsrSparseMatrixComponentsResult(NamedTuple, Generic[TComplexFloat32Float64]):
     row_ptrs: Int32
     col_inds: Int32
     values: TComplexFloat32Float64
@@ -348,14 +348,14 @@ def csr_sparse_matrix_components(
     type: type[TComplexFloat32Float64],
     *,
     name: str | None = None,
-) -> CSRSparseMatrixComponentsResult[TComplexFloat32Float64]:
+) -> CsrSparseMatrixComponentsResult[TComplexFloat32Float64]:
     """The CSRSparseMatrixComponents op.
 
-    type: Complex128, Complex64, Float32, Float64.
+    type: Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CSRSparseMatrixComponents
     """
-    return CSRSparseMatrixComponentsResult(*_apply(
+    return CsrSparseMatrixComponentsResult(*_apply(
         "CSRSparseMatrixComponents",
         [csr_sparse_matrix, index],
         {"type": type},
@@ -371,14 +371,14 @@ def csr_sparse_matrix_to_dense(
 ) -> TComplexFloat32Float64:
     """The CSRSparseMatrixToDense op.
 
-    type: Complex128, Complex64, Float32, Float64.
+    type: Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CSRSparseMatrixToDense
     """
     return _execute("CSRSparseMatrixToDense", [sparse_input], {"type": type}, name)[0]
 
 
-class CSRSparseMatrixToSparseTensorResult(NamedTuple, Generic[TComplexFloat32Float64]):
+class CsrSparseMatrixToSparseTensorResult(NamedTuple, Generic[TComplexFloat32Float64]):
     indices: Int64
     values: TComplexFloat32Float64
     dense_shape: Int64
@@ -389,14 +389,14 @@ def csr_sparse_matrix_to_sparse_tensor(
     type: type[TComplexFloat32Float64],
     *,
     name: str | None = None,
-) -> CSRSparseMatrixToSparseTensorResult[TComplexFloat32Float64]:
+) -> CsrSparseMatrixToSparseTensorResult[TComplexFloat32Float64]:
     """The CSRSparseMatrixToSparseTensor op.
 
-    type: Complex128, Complex64, Float32, Float64.
+    type: Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CSRSparseMatrixToSparseTensor
     """
-    return CSRSparseMatrixToSparseTensorResult(*_apply(
+    return CsrSparseMatrixToSparseTensorResult(*_apply(
         "CSRSparseMatrixToSparseTensor",
         [sparse_matrix],
         {"type": type},
@@ -446,8 +446,8 @@ def dense_cwise_add(
 ) -> TNumber:
     """The SparseDenseCwiseAdd op.
 
-    sp_values, dense, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    sp_values, dense, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseDenseCwiseAdd
     """
@@ -464,8 +464,8 @@ def dense_cwise_div(
 ) -> TNumber:
     """The SparseDenseCwiseDiv op.
 
-    sp_values, dense, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    sp_values, dense, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseDenseCwiseDiv
     """
@@ -482,8 +482,8 @@ def dense_cwise_mul(
 ) -> TNumber:
     """The SparseDenseCwiseMul op.
 
-    sp_values, dense, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    sp_values, dense, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseDenseCwiseMul
     """
@@ -498,7 +498,7 @@ def dense_to_csr_sparse_matrix(
 ) -> Variant:
     """The DenseToCSRSparseMatrix op.
 
-    dense_input: Complex128, Complex64, Float32, Float64.
+    dense_input: Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/DenseToCSRSparseMatrix
     """
@@ -555,7 +555,7 @@ def deserialize_sparse(
     ))
 
 
-class SparseFillEmptyRowsResult(NamedTuple, Generic[TTensor]):
+class FillEmptyRowsResult(NamedTuple, Generic[TTensor]):
     output_indices: Int64
     output_values: TTensor
     empty_row_indicator: Bool
@@ -569,12 +569,12 @@ def fill_empty_rows(
     default_value: Operand[TTensor] | Value,
     *,
     name: str | None = None,
-) -> SparseFillEmptyRowsResult[TTensor]:
+) -> FillEmptyRowsResult[TTensor]:
     """The SparseFillEmptyRows op.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseFillEmptyRows
     """
-    return SparseFillEmptyRowsResult(*_apply(
+    return FillEmptyRowsResult(*_apply(
         "SparseFillEmptyRows",
         [indices, values, dense_shape, default_value],
         None,
@@ -582,7 +582,7 @@ def fill_empty_rows(
     ))
 
 
-class SparseFillEmptyRowsGradResult(NamedTuple, Generic[TTensor]):
+class FillEmptyRowsGradResult(NamedTuple, Generic[TTensor]):
     d_values: TTensor
     d_default_value: TTensor
 
@@ -592,12 +592,12 @@ def fill_empty_rows_grad(
     grad_values: Operand[TTensor] | Value,
     *,
     name: str | None = None,
-) -> SparseFillEmptyRowsGradResult[TTensor]:
+) -> FillEmptyRowsGradResult[TTensor]:
     """The SparseFillEmptyRowsGrad op.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseFillEmptyRowsGrad
     """
-    return SparseFillEmptyRowsGradResult(*_apply(
+    return FillEmptyRowsGradResult(*_apply(
         "SparseFillEmptyRowsGrad",
         [reverse_index_map, grad_values],
         None,
@@ -605,7 +605,7 @@ def fill_empty_rows_grad(
     ))
 
 
-class SparseSparseMaximumResult(NamedTuple, Generic[TFloatingIntegral]):
+class MaximumResult(NamedTuple, Generic[TFloatingIntegral]):
     output_indices: Int64
     output_values: TFloatingIntegral
 
@@ -619,15 +619,15 @@ def maximum(
     b_shape: Readable[Int64] | Value,
     *,
     name: str | None = None,
-) -> SparseSparseMaximumResult[TFloatingIntegral]:
+) -> MaximumResult[TFloatingIntegral]:
     """The SparseSparseMaximum op.
 
-    a_values, b_values, output_values: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, UInt16, UInt32, UInt64, UInt8.
+    a_values, b_values, output_values: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseSparseMaximum
     """
-    return SparseSparseMaximumResult(*_apply(
+    return MaximumResult(*_apply(
         "SparseSparseMaximum",
         [a_indices, a_values, a_shape, b_indices, b_values, b_shape],
         None,
@@ -635,7 +635,7 @@ def maximum(
     ))
 
 
-class SparseSparseMinimumResult(NamedTuple, Generic[TNumber]):
+class MinimumResult(NamedTuple, Generic[TNumber]):
     output_indices: Int64
     output_values: TNumber
 
@@ -649,52 +649,19 @@ def minimum(
     b_shape: Readable[Int64] | Value,
     *,
     name: str | None = None,
-) -> SparseSparseMinimumResult[TNumber]:
+) -> MinimumResult[TNumber]:
     """The SparseSparseMinimum op.
 
-    a_values, b_values, output_values: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    a_values, b_values, output_values: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseSparseMinimum
     """
-    return SparseSparseMinimumResult(*_apply(
+    return MinimumResult(*_apply(
         "SparseSparseMinimum",
         [a_indices, a_values, a_shape, b_indices, b_values, b_shape],
         None,
-        name,
-    ))
-
-
-class RaggedCountSparseOutputResult(NamedTuple, Generic[TFloat32Float64Etc]):
-    output_indices: Int64
-    output_values: TFloat32Float64Etc
-    output_dense_shape: Int64
-
-
-def ragged_count_sparse_output(
-    splits: Readable[Int64] | Value,
-    values: Readable[Int32 | Int64] | Value,
-    weights: Operand[TFloat32Float64Etc] | Value,
-    *,
-    binary_output: bool,
-    minlength: int = -1,
-    maxlength: int = -1,
-    name: str | None = None,
-) -> RaggedCountSparseOutputResult[TFloat32Float64Etc]:
-    """The RaggedCountSparseOutput op.
-
-    values: Int32, Int64.
-    minlength: at least -1.
-    maxlength: at least -1.
-    weights, output_values: Float32, Float64, Int32, Int64.
-
-    https://www.tensorflow.org/api_docs/python/tf/raw_ops/RaggedCountSparseOutput
-    """
-    return RaggedCountSparseOutputResult(*_apply(
-        "RaggedCountSparseOutput",
-        [splits, values, weights],
-        {"binary_output": binary_output, "minlength": minlength, "maxlength": maxlength},
         name,
     ))
 
@@ -710,8 +677,8 @@ def reduce_max(
 ) -> TFloatingIntegral:
     """The SparseReduceMax op.
 
-    input_values, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16,
-        UInt32, UInt64, UInt8.
+    input_values, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseReduceMax
     """
@@ -723,7 +690,7 @@ def reduce_max(
     )[0]
 
 
-class SparseReduceMaxSparseResult(NamedTuple, Generic[TFloatingIntegral]):
+class ReduceMaxSparseResult(NamedTuple, Generic[TFloatingIntegral]):
     output_indices: Int64
     output_values: TFloatingIntegral
     output_shape: Int64
@@ -737,15 +704,15 @@ def reduce_max_sparse(
     *,
     keep_dims: bool = False,
     name: str | None = None,
-) -> SparseReduceMaxSparseResult[TFloatingIntegral]:
+) -> ReduceMaxSparseResult[TFloatingIntegral]:
     """The SparseReduceMaxSparse op.
 
-    input_values, output_values: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        UInt16, UInt32, UInt64, UInt8.
+    input_values, output_values: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64,
+        UInt8, UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseReduceMaxSparse
     """
-    return SparseReduceMaxSparseResult(*_apply(
+    return ReduceMaxSparseResult(*_apply(
         "SparseReduceMaxSparse",
         [input_indices, input_values, input_shape, reduction_axes],
         {"keep_dims": keep_dims},
@@ -764,8 +731,8 @@ def reduce_sum(
 ) -> TNumber:
     """The SparseReduceSum op.
 
-    input_values, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    input_values, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseReduceSum
     """
@@ -777,7 +744,7 @@ def reduce_sum(
     )[0]
 
 
-class SparseReduceSumSparseResult(NamedTuple, Generic[TNumber]):
+class ReduceSumSparseResult(NamedTuple, Generic[TNumber]):
     output_indices: Int64
     output_values: TNumber
     output_shape: Int64
@@ -791,15 +758,16 @@ def reduce_sum_sparse(
     *,
     keep_dims: bool = False,
     name: str | None = None,
-) -> SparseReduceSumSparseResult[TNumber]:
+) -> ReduceSumSparseResult[TNumber]:
     """The SparseReduceSumSparse op.
 
-    input_values, output_values: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    input_values, output_values: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64,
+        UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseReduceSumSparse
     """
-    return SparseReduceSumSparseResult(*_apply(
+    return ReduceSumSparseResult(*_apply(
         "SparseReduceSumSparse",
         [input_indices, input_values, input_shape, reduction_axes],
         {"keep_dims": keep_dims},
@@ -807,7 +775,7 @@ def reduce_sum_sparse(
     ))
 
 
-class SparseReorderResult(NamedTuple, Generic[TTensor]):
+class ReorderResult(NamedTuple, Generic[TTensor]):
     output_indices: Int64
     output_values: TTensor
 
@@ -818,12 +786,12 @@ def reorder(
     input_shape: Readable[Int64] | Value,
     *,
     name: str | None = None,
-) -> SparseReorderResult[TTensor]:
+) -> ReorderResult[TTensor]:
     """The SparseReorder op.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseReorder
     """
-    return SparseReorderResult(*_apply(
+    return ReorderResult(*_apply(
         "SparseReorder",
         [input_indices, input_values, input_shape],
         None,
@@ -831,7 +799,7 @@ def reorder(
     ))
 
 
-class SparseReshapeResult(NamedTuple):
+class ReshapeResult(NamedTuple):
     output_indices: Int64
     output_shape: Int64
 
@@ -842,12 +810,12 @@ def reshape(
     new_shape: Readable[Int64] | Value,
     *,
     name: str | None = None,
-) -> SparseReshapeResult:
+) -> ReshapeResult:
     """The SparseReshape op.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseReshape
     """
-    return SparseReshapeResult(*_apply(
+    return ReshapeResult(*_apply(
         "SparseReshape",
         [input_indices, input_shape, new_shape],
         None,
@@ -865,7 +833,7 @@ def segment_mean(
 ) -> TFloating:
     """The SparseSegmentMean op.
 
-    data, output: BFloat16, Float16, Float32, Float64.
+    data, output: Float16, Float32, Float64, BFloat16.
     indices: Int32, Int64.
     segment_ids: Int32, Int64.
 
@@ -879,7 +847,7 @@ def segment_mean(
     )[0]
 
 
-class SparseSegmentMeanGradResult(NamedTuple, Generic[TFloating, TInt32Int64]):
+class SegmentMeanGradResult(NamedTuple, Generic[TFloating, TInt32Int64]):
     output: TFloating
     sorted_unique_indices: TInt32Int64
 
@@ -891,16 +859,16 @@ def segment_mean_grad(
     dense_output_dim0: Readable[Int32] | Value,
     *,
     name: str | None = None,
-) -> SparseSegmentMeanGradResult[TFloating, TInt32Int64]:
+) -> SegmentMeanGradResult[TFloating, TInt32Int64]:
     """The SparseSegmentMeanGradV2 op.
 
-    grad, output: BFloat16, Float16, Float32, Float64.
+    grad, output: Float16, Float32, Float64, BFloat16.
     indices, sorted_unique_indices: Int32, Int64.
     segment_ids: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseSegmentMeanGradV2
     """
-    return SparseSegmentMeanGradResult(*_apply(
+    return SegmentMeanGradResult(*_apply(
         "SparseSegmentMeanGradV2",
         [grad, indices, segment_ids, dense_output_dim0],
         None,
@@ -919,7 +887,7 @@ def segment_mean_grad_dense(
     """The SparseSegmentMeanGrad op.
 
     Gives a dense gradient, where the newer op gives a sparse one.
-    grad, output: BFloat16, Float16, Float32, Float64.
+    grad, output: Float16, Float32, Float64, BFloat16.
     indices: Int32, Int64.
     segment_ids: Int32, Int64.
 
@@ -944,7 +912,7 @@ def segment_mean_with_num_segments(
 ) -> TFloating:
     """The SparseSegmentMeanWithNumSegments op.
 
-    data, output: BFloat16, Float16, Float32, Float64.
+    data, output: Float16, Float32, Float64, BFloat16.
     indices: Int32, Int64.
     num_segments: Int32, Int64.
     segment_ids: Int32, Int64.
@@ -969,7 +937,7 @@ def segment_sqrt_n(
 ) -> TFloating:
     """The SparseSegmentSqrtN op.
 
-    data, output: BFloat16, Float16, Float32, Float64.
+    data, output: Float16, Float32, Float64, BFloat16.
     indices: Int32, Int64.
     segment_ids: Int32, Int64.
 
@@ -983,7 +951,7 @@ def segment_sqrt_n(
     )[0]
 
 
-class SparseSegmentSqrtNGradResult(NamedTuple, Generic[TFloating, TInt32Int64]):
+class SegmentSqrtNGradResult(NamedTuple, Generic[TFloating, TInt32Int64]):
     output: TFloating
     sorted_unique_indices: TInt32Int64
 
@@ -995,16 +963,16 @@ def segment_sqrt_n_grad(
     dense_output_dim0: Readable[Int32] | Value,
     *,
     name: str | None = None,
-) -> SparseSegmentSqrtNGradResult[TFloating, TInt32Int64]:
+) -> SegmentSqrtNGradResult[TFloating, TInt32Int64]:
     """The SparseSegmentSqrtNGradV2 op.
 
-    grad, output: BFloat16, Float16, Float32, Float64.
+    grad, output: Float16, Float32, Float64, BFloat16.
     indices, sorted_unique_indices: Int32, Int64.
     segment_ids: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseSegmentSqrtNGradV2
     """
-    return SparseSegmentSqrtNGradResult(*_apply(
+    return SegmentSqrtNGradResult(*_apply(
         "SparseSegmentSqrtNGradV2",
         [grad, indices, segment_ids, dense_output_dim0],
         None,
@@ -1023,7 +991,7 @@ def segment_sqrt_n_grad_dense(
     """The SparseSegmentSqrtNGrad op.
 
     Gives a dense gradient, where the newer op gives a sparse one.
-    grad, output: BFloat16, Float16, Float32, Float64.
+    grad, output: Float16, Float32, Float64, BFloat16.
     indices: Int32, Int64.
     segment_ids: Int32, Int64.
 
@@ -1048,7 +1016,7 @@ def segment_sqrt_n_with_num_segments(
 ) -> TFloating:
     """The SparseSegmentSqrtNWithNumSegments op.
 
-    data, output: BFloat16, Float16, Float32, Float64.
+    data, output: Float16, Float32, Float64, BFloat16.
     indices: Int32, Int64.
     num_segments: Int32, Int64.
     segment_ids: Int32, Int64.
@@ -1073,8 +1041,8 @@ def segment_sum(
 ) -> TFloatingIntegral:
     """The SparseSegmentSum op.
 
-    data, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32,
-        UInt64, UInt8.
+    data, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64.
     indices: Int32, Int64.
     segment_ids: Int32, Int64.
 
@@ -1088,7 +1056,7 @@ def segment_sum(
     )[0]
 
 
-class SparseSegmentSumGradResult(NamedTuple, Generic[TFloating, TInt32Int64]):
+class SegmentSumGradResult(NamedTuple, Generic[TFloating, TInt32Int64]):
     output: TFloating
     sorted_unique_indices: TInt32Int64
 
@@ -1100,16 +1068,16 @@ def segment_sum_grad(
     dense_output_dim0: Readable[Int32] | Value,
     *,
     name: str | None = None,
-) -> SparseSegmentSumGradResult[TFloating, TInt32Int64]:
+) -> SegmentSumGradResult[TFloating, TInt32Int64]:
     """The SparseSegmentSumGradV2 op.
 
-    grad, output: BFloat16, Float16, Float32, Float64.
+    grad, output: Float16, Float32, Float64, BFloat16.
     indices, sorted_unique_indices: Int32, Int64.
     segment_ids: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseSegmentSumGradV2
     """
-    return SparseSegmentSumGradResult(*_apply(
+    return SegmentSumGradResult(*_apply(
         "SparseSegmentSumGradV2",
         [grad, indices, segment_ids, dense_output_dim0],
         None,
@@ -1128,7 +1096,7 @@ def segment_sum_grad_dense(
     """The SparseSegmentSumGrad op.
 
     Gives a dense gradient, where the newer op gives a sparse one.
-    grad, output: BFloat16, Float16, Float32, Float64.
+    grad, output: Float16, Float32, Float64, BFloat16.
     indices: Int32, Int64.
     segment_ids: Int32, Int64.
 
@@ -1153,8 +1121,8 @@ def segment_sum_with_num_segments(
 ) -> TFloatingIntegral:
     """The SparseSegmentSumWithNumSegments op.
 
-    data, output: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32,
-        UInt64, UInt8.
+    data, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64.
     indices: Int32, Int64.
     num_segments: Int32, Int64.
     segment_ids: Int32, Int64.
@@ -1213,7 +1181,7 @@ def serialize_sparse(
     )[0]
 
 
-class SparseSliceResult(NamedTuple, Generic[TTensor]):
+class SliceResult(NamedTuple, Generic[TTensor]):
     output_indices: Int64
     output_values: TTensor
     output_shape: Int64
@@ -1227,17 +1195,12 @@ def slice(
     size: Readable[Int64] | Value,
     *,
     name: str | None = None,
-) -> SparseSliceResult[TTensor]:
+) -> SliceResult[TTensor]:
     """The SparseSlice op.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseSlice
     """
-    return SparseSliceResult(*_apply(
-        "SparseSlice",
-        [indices, values, shape, start, size],
-        None,
-        name,
-    ))
+    return SliceResult(*_apply("SparseSlice", [indices, values, shape, start, size], None, name))
 
 
 def slice_grad(
@@ -1250,8 +1213,9 @@ def slice_grad(
 ) -> TNumber:
     """The SparseSliceGrad op.
 
-    backprop_val_grad, val_grad: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    backprop_val_grad, val_grad: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64,
+        UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseSliceGrad
     """
@@ -1277,6 +1241,25 @@ def softmax(
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseSoftmax
     """
     return _execute("SparseSoftmax", [sp_indices, sp_values, sp_shape], None, name)[0]
+
+
+def sparse_dense_add(
+    a_indices: Operand[TInt32Int64] | Value,
+    a_values: Operand[TNumber] | Value,
+    a_shape: Operand[TInt32Int64] | Value,
+    b: Operand[TNumber] | Value,
+    *,
+    name: str | None = None,
+) -> TNumber:
+    """The SparseTensorDenseAdd op.
+
+    a_values, b, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    a_indices, a_shape: Int32, Int64.
+
+    https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseTensorDenseAdd
+    """
+    return _execute("SparseTensorDenseAdd", [a_indices, a_values, a_shape, b], None, name)[0]
 
 
 def sparse_dense_matmul(
@@ -1313,7 +1296,7 @@ def sparse_matrix_add(
 ) -> Variant:
     """The SparseMatrixAdd op.
 
-    alpha, beta: Complex128, Complex64, Float32, Float64.
+    alpha, beta: Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseMatrixAdd
     """
@@ -1428,7 +1411,7 @@ def sparse_matrix_sparse_cholesky(
 ) -> Variant:
     """The SparseMatrixSparseCholesky op.
 
-    type: Complex128, Complex64, Float32, Float64.
+    type: Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseMatrixSparseCholesky
     """
@@ -1448,7 +1431,7 @@ def sparse_matrix_sparse_matmul(
 ) -> Variant:
     """The SparseMatrixSparseMatMul op.
 
-    type: Complex128, Complex64, Float32, Float64.
+    type: Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseMatrixSparseMatMul
     """
@@ -1475,7 +1458,7 @@ def sparse_matrix_transpose(
 ) -> Variant:
     """The SparseMatrixTranspose op.
 
-    type: Complex128, Complex64, Float32, Float64.
+    type: Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseMatrixTranspose
     """
@@ -1495,14 +1478,14 @@ def sparse_matrix_zeros(
 ) -> Variant:
     """The SparseMatrixZeros op.
 
-    type: Complex128, Complex64, Float32, Float64.
+    type: Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseMatrixZeros
     """
     return _execute("SparseMatrixZeros", [dense_shape], {"type": type}, name)[0]
 
 
-class SparseSplitResult(NamedTuple, Generic[TTensor]):
+class SplitResult(NamedTuple, Generic[TTensor]):
     output_indices: list[Int64]
     output_values: list[TTensor]
     output_shape: list[Int64]
@@ -1516,14 +1499,14 @@ def split(
     *,
     num_split: int,
     name: str | None = None,
-) -> SparseSplitResult[TTensor]:
+) -> SplitResult[TTensor]:
     """The SparseSplit op.
 
     num_split: at least 1.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseSplit
     """
-    return SparseSplitResult(*_apply(
+    return SplitResult(*_apply(
         "SparseSplit",
         [split_dim, indices, values, shape],
         {"num_split": num_split},
@@ -1559,25 +1542,6 @@ def take_many_sparse_from_tensors_map(
     ))
 
 
-def tensor_dense_add(
-    a_indices: Operand[TInt32Int64] | Value,
-    a_values: Operand[TNumber] | Value,
-    a_shape: Operand[TInt32Int64] | Value,
-    b: Operand[TNumber] | Value,
-    *,
-    name: str | None = None,
-) -> TNumber:
-    """The SparseTensorDenseAdd op.
-
-    a_values, b, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
-    a_indices, a_shape: Int32, Int64.
-
-    https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseTensorDenseAdd
-    """
-    return _execute("SparseTensorDenseAdd", [a_indices, a_values, a_shape, b], None, name)[0]
-
-
 def to_csr_sparse_matrix(
     indices: Readable[Int64] | Value,
     values: Readable[Complex | Float32 | Float64] | Value,
@@ -1587,7 +1551,7 @@ def to_csr_sparse_matrix(
 ) -> Variant:
     """The SparseTensorToCSRSparseMatrix op.
 
-    values: Complex128, Complex64, Float32, Float64.
+    values: Float32, Float64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseTensorToCSRSparseMatrix
     """

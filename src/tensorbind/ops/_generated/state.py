@@ -58,8 +58,8 @@ def assign_add(
 ) -> TNumber:
     """The AssignAdd op.
 
-    ref, value, output_ref: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    ref, value, output_ref: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/AssignAdd
@@ -91,8 +91,8 @@ def assign_sub(
 ) -> TNumber:
     """The AssignSub op.
 
-    ref, value, output_ref: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    ref, value, output_ref: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/AssignSub
@@ -366,8 +366,8 @@ def resource_scatter_add(
 ) -> Operation | None:
     """The ResourceScatterAdd op.
 
-    updates: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    updates: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It is stateful.
 
@@ -385,8 +385,8 @@ def resource_scatter_div(
 ) -> Operation | None:
     """The ResourceScatterDiv op.
 
-    updates: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    updates: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It is stateful.
 
@@ -404,8 +404,8 @@ def resource_scatter_max(
 ) -> Operation | None:
     """The ResourceScatterMax op.
 
-    updates: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    updates: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It is stateful.
 
@@ -423,8 +423,8 @@ def resource_scatter_min(
 ) -> Operation | None:
     """The ResourceScatterMin op.
 
-    updates: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    updates: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It is stateful.
 
@@ -442,8 +442,8 @@ def resource_scatter_mul(
 ) -> Operation | None:
     """The ResourceScatterMul op.
 
-    updates: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    updates: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It is stateful.
 
@@ -581,8 +581,8 @@ def resource_scatter_sub(
 ) -> Operation | None:
     """The ResourceScatterSub op.
 
-    updates: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    updates: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It is stateful.
 
@@ -653,8 +653,8 @@ def scatter_add(
 ) -> TNumber:
     """The ScatterAdd op.
 
-    ref, updates, output_ref: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    ref, updates, output_ref: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -673,8 +673,8 @@ def scatter_div(
 ) -> TNumber:
     """The ScatterDiv op.
 
-    ref, updates, output_ref: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    ref, updates, output_ref: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -693,7 +693,7 @@ def scatter_max(
 ) -> TFloatingInt32Int64:
     """The ScatterMax op.
 
-    ref, updates, output_ref: BFloat16, Float16, Float32, Float64, Int32, Int64.
+    ref, updates, output_ref: Float16, Float32, Float64, BFloat16, Int32, Int64.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -712,7 +712,7 @@ def scatter_min(
 ) -> TFloatingInt32Int64:
     """The ScatterMin op.
 
-    ref, updates, output_ref: BFloat16, Float16, Float32, Float64, Int32, Int64.
+    ref, updates, output_ref: Float16, Float32, Float64, BFloat16, Int32, Int64.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -731,8 +731,8 @@ def scatter_mul(
 ) -> TNumber:
     """The ScatterMul op.
 
-    ref, updates, output_ref: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    ref, updates, output_ref: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -752,8 +752,8 @@ def scatter_nd_add(
 ) -> TNumber:
     """The ScatterNdAdd op.
 
-    ref, updates, output_ref: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    ref, updates, output_ref: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -778,8 +778,8 @@ def scatter_nd_max(
 ) -> TNumber:
     """The ScatterNdMax op.
 
-    ref, updates, output_ref: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    ref, updates, output_ref: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -804,8 +804,8 @@ def scatter_nd_min(
 ) -> TNumber:
     """The ScatterNdMin op.
 
-    ref, updates, output_ref: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    ref, updates, output_ref: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -830,8 +830,8 @@ def scatter_nd_sub(
 ) -> TNumber:
     """The ScatterNdSub op.
 
-    ref, updates, output_ref: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    ref, updates, output_ref: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -879,8 +879,8 @@ def scatter_sub(
 ) -> TNumber:
     """The ScatterSub op.
 
-    ref, updates, output_ref: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    ref, updates, output_ref: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 

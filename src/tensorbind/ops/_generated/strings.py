@@ -39,8 +39,8 @@ def as_string(
 ) -> String:
     """The AsString op.
 
-    input: BFloat16, Bool, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, String, UInt16, UInt32, UInt64, UInt8, Variant.
+    input: Bool, String, Variant, Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64,
+        UInt8, UInt16, UInt32, UInt64, Complex64, Complex128.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/AsString
     """
@@ -117,7 +117,7 @@ def lower(
     return _execute("StringLower", [input], {"encoding": encoding}, name)[0]
 
 
-class StringNGramsResult(NamedTuple, Generic[TInt32Int64]):
+class NgramsResult(NamedTuple, Generic[TInt32Int64]):
     ngrams: String
     ngrams_splits: TInt32Int64
 
@@ -133,14 +133,14 @@ def ngrams(
     pad_width: int,
     preserve_short_sequences: bool,
     name: str | None = None,
-) -> StringNGramsResult[TInt32Int64]:
+) -> NgramsResult[TInt32Int64]:
     """The StringNGrams op.
 
     data_splits, ngrams_splits: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/StringNGrams
     """
-    return StringNGramsResult(*_apply(
+    return NgramsResult(*_apply(
         "StringNGrams",
         [data, data_splits],
         {
@@ -208,7 +208,7 @@ def regex_replace(
     )[0]
 
 
-class StringSplitResult(NamedTuple):
+class SplitResult(NamedTuple):
     indices: Int64
     values: String
     shape: Int64
@@ -220,15 +220,15 @@ def split(
     *,
     maxsplit: int = -1,
     name: str | None = None,
-) -> StringSplitResult:
+) -> SplitResult:
     """The StringSplitV2 op.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/StringSplitV2
     """
-    return StringSplitResult(*_apply("StringSplitV2", [input, sep], {"maxsplit": maxsplit}, name))
+    return SplitResult(*_apply("StringSplitV2", [input, sep], {"maxsplit": maxsplit}, name))
 
 
-class StringSplitResult_(NamedTuple):
+class SplitAtCharactersResult(NamedTuple):
     indices: Int64
     values: String
     shape: Int64
@@ -240,14 +240,14 @@ def split_at_characters(
     *,
     skip_empty: bool = True,
     name: str | None = None,
-) -> StringSplitResult_:
+) -> SplitAtCharactersResult:
     """The StringSplit op.
 
     Each byte of the delimiter is a separator, unlike in `split`.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/StringSplit
     """
-    return StringSplitResult_(*_apply(
+    return SplitAtCharactersResult(*_apply(
         "StringSplit",
         [input, delimiter],
         {"skip_empty": skip_empty},

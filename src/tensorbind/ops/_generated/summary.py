@@ -126,8 +126,8 @@ def histogram_summary(
 ) -> String:
     """The HistogramSummary op.
 
-    values: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64,
-        UInt8.
+    values: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/HistogramSummary
     """
@@ -188,8 +188,8 @@ def scalar_summary(
 ) -> String:
     """The ScalarSummary op.
 
-    values: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64,
-        UInt8.
+    values: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ScalarSummary
     """
@@ -281,8 +281,8 @@ def write_histogram_summary(
 ) -> Operation | None:
     """The WriteHistogramSummary op.
 
-    values: BFloat16, Bool, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32,
-        UInt64, UInt8.
+    values: Bool, Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/WriteHistogramSummary
@@ -342,8 +342,8 @@ def write_scalar_summary(
 ) -> Operation | None:
     """The WriteScalarSummary op.
 
-    value: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16, UInt32, UInt64,
-        UInt8.
+    value: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/WriteScalarSummary

@@ -51,8 +51,8 @@ def all_to_all(
 ) -> TNumberBool:
     """The AllToAll op.
 
-    input, output: BFloat16, Bool, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    input, output: Bool, Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/AllToAll
@@ -105,8 +105,8 @@ def collective_permute(
 ) -> TNumber:
     """The CollectivePermute op.
 
-    input, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    input, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CollectivePermute
@@ -122,7 +122,7 @@ def compilation_result(*, name: str | None = None) -> String:
     return _execute("TPUCompilationResult", [], None, name)[0]
 
 
-class TPUCompileResult(NamedTuple):
+class CompileResult(NamedTuple):
     compilation_status: String
     program: list[String]
     may_modify_variables: list[Bool]
@@ -136,14 +136,14 @@ def compile(
     function: Function,
     metadata: str | bytes,
     name: str | None = None,
-) -> TPUCompileResult:
+) -> CompileResult:
     """The TPUCompile op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/TPUCompile
     """
-    return TPUCompileResult(*_apply(
+    return CompileResult(*_apply(
         "TPUCompile",
         [dynamic_shapes, guaranteed_constants],
         {"num_computations": num_computations, "function": function, "metadata": metadata},
@@ -483,7 +483,7 @@ def cross_replica_sum(
 ) -> TFloatingInt32UInt32:
     """The CrossReplicaSum op.
 
-    input, output: BFloat16, Float16, Float32, Float64, Int32, UInt32.
+    input, output: Float16, Float32, Float64, BFloat16, Int32, UInt32.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/CrossReplicaSum
@@ -513,7 +513,7 @@ def dummy_input(
 ) -> TBFloat16Float32:
     """The TPUDummyInput op.
 
-    dtype: BFloat16, Float32.
+    dtype: Float32, BFloat16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/TPUDummyInput
@@ -831,7 +831,7 @@ def execute_tpu_embedding_partitioner(*, config: str | bytes, name: str | None =
     return _execute("ExecuteTPUEmbeddingPartitioner", [], {"config": config}, name)[0]
 
 
-class FinalizeTPUEmbeddingResult(NamedTuple):
+class FinalizeTpuEmbeddingResult(NamedTuple):
     embedding_partitions: String
     hbm_buffers_config: String
 
@@ -841,14 +841,14 @@ def finalize_tpu_embedding(
     memory_config: Readable[String] | Value,
     *,
     name: str | None = None,
-) -> FinalizeTPUEmbeddingResult:
+) -> FinalizeTpuEmbeddingResult:
     """The FinalizeTPUEmbeddingV2 op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/FinalizeTPUEmbeddingV2
     """
-    return FinalizeTPUEmbeddingResult(*_apply(
+    return FinalizeTpuEmbeddingResult(*_apply(
         "FinalizeTPUEmbeddingV2",
         [common_config, memory_config],
         None,
@@ -1610,7 +1610,7 @@ def merge_dedup_data(
     """The MergeDedupData op.
 
     integer_tensor: Int32, Int64, UInt32, UInt64.
-    float_tensor: BFloat16, Float16, Float32.
+    float_tensor: Float16, Float32, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/MergeDedupData
     """
@@ -1902,7 +1902,7 @@ def reshard_variables(
     return _apply("TPUReshardVariables", [vars, new_format_key, format_state_var], None, name)
 
 
-class RetrieveAllTPUEmbeddingParametersResult(NamedTuple):
+class RetrieveAllTpuEmbeddingParametersResult(NamedTuple):
     parameters: list[Float32]
     auxiliary1: list[Float32]
     auxiliary2: list[Float32]
@@ -1920,7 +1920,7 @@ def retrieve_all_tpu_embedding_parameters(
     num_shards: int,
     shard_id: int,
     name: str | None = None,
-) -> RetrieveAllTPUEmbeddingParametersResult:
+) -> RetrieveAllTpuEmbeddingParametersResult:
     """The RetrieveAllTPUEmbeddingParameters op.
 
     num_tables: at least 1.
@@ -1928,7 +1928,7 @@ def retrieve_all_tpu_embedding_parameters(
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RetrieveAllTPUEmbeddingParameters
     """
-    return RetrieveAllTPUEmbeddingParametersResult(*_apply(
+    return RetrieveAllTpuEmbeddingParametersResult(*_apply(
         "RetrieveAllTPUEmbeddingParameters",
         [],
         {
@@ -1941,7 +1941,7 @@ def retrieve_all_tpu_embedding_parameters(
     ))
 
 
-class RetrieveTPUEmbeddingAdadeltaParametersResult(NamedTuple):
+class RetrieveTpuEmbeddingAdadeltaParametersResult(NamedTuple):
     parameters: Float32
     accumulators: Float32
     updates: Float32
@@ -1955,14 +1955,14 @@ def retrieve_tpu_embedding_adadelta_parameters(
     table_name: str | bytes = "",
     config: str | bytes = "",
     name: str | None = None,
-) -> RetrieveTPUEmbeddingAdadeltaParametersResult:
+) -> RetrieveTpuEmbeddingAdadeltaParametersResult:
     """The RetrieveTPUEmbeddingAdadeltaParameters op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RetrieveTPUEmbeddingAdadeltaParameters
     """
-    return RetrieveTPUEmbeddingAdadeltaParametersResult(*_apply(
+    return RetrieveTpuEmbeddingAdadeltaParametersResult(*_apply(
         "RetrieveTPUEmbeddingAdadeltaParameters",
         [],
         {
@@ -1976,7 +1976,7 @@ def retrieve_tpu_embedding_adadelta_parameters(
     ))
 
 
-class RetrieveTPUEmbeddingAdagradMomentumParametersResult(NamedTuple):
+class RetrieveTpuEmbeddingAdagradMomentumParametersResult(NamedTuple):
     parameters: Float32
     accumulators: Float32
     momenta: Float32
@@ -1990,14 +1990,14 @@ def retrieve_tpu_embedding_adagrad_momentum_parameters(
     table_name: str | bytes = "",
     config: str | bytes = "",
     name: str | None = None,
-) -> RetrieveTPUEmbeddingAdagradMomentumParametersResult:
+) -> RetrieveTpuEmbeddingAdagradMomentumParametersResult:
     """The RetrieveTPUEmbeddingAdagradMomentumParameters op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RetrieveTPUEmbeddingAdagradMomentumParameters
     """
-    return RetrieveTPUEmbeddingAdagradMomentumParametersResult(*_apply(
+    return RetrieveTpuEmbeddingAdagradMomentumParametersResult(*_apply(
         "RetrieveTPUEmbeddingAdagradMomentumParameters",
         [],
         {
@@ -2011,7 +2011,7 @@ def retrieve_tpu_embedding_adagrad_momentum_parameters(
     ))
 
 
-class RetrieveTPUEmbeddingAdagradParametersResult(NamedTuple):
+class RetrieveTpuEmbeddingAdagradParametersResult(NamedTuple):
     parameters: Float32
     accumulators: Float32
 
@@ -2024,14 +2024,14 @@ def retrieve_tpu_embedding_adagrad_parameters(
     table_name: str | bytes = "",
     config: str | bytes = "",
     name: str | None = None,
-) -> RetrieveTPUEmbeddingAdagradParametersResult:
+) -> RetrieveTpuEmbeddingAdagradParametersResult:
     """The RetrieveTPUEmbeddingAdagradParameters op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RetrieveTPUEmbeddingAdagradParameters
     """
-    return RetrieveTPUEmbeddingAdagradParametersResult(*_apply(
+    return RetrieveTpuEmbeddingAdagradParametersResult(*_apply(
         "RetrieveTPUEmbeddingAdagradParameters",
         [],
         {
@@ -2045,7 +2045,7 @@ def retrieve_tpu_embedding_adagrad_parameters(
     ))
 
 
-class RetrieveTPUEmbeddingADAMParametersResult(NamedTuple):
+class RetrieveTpuEmbeddingAdamParametersResult(NamedTuple):
     parameters: Float32
     momenta: Float32
     velocities: Float32
@@ -2059,14 +2059,14 @@ def retrieve_tpu_embedding_adam_parameters(
     table_name: str | bytes = "",
     config: str | bytes = "",
     name: str | None = None,
-) -> RetrieveTPUEmbeddingADAMParametersResult:
+) -> RetrieveTpuEmbeddingAdamParametersResult:
     """The RetrieveTPUEmbeddingADAMParameters op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RetrieveTPUEmbeddingADAMParameters
     """
-    return RetrieveTPUEmbeddingADAMParametersResult(*_apply(
+    return RetrieveTpuEmbeddingAdamParametersResult(*_apply(
         "RetrieveTPUEmbeddingADAMParameters",
         [],
         {
@@ -2080,7 +2080,7 @@ def retrieve_tpu_embedding_adam_parameters(
     ))
 
 
-class RetrieveTPUEmbeddingCenteredRMSPropParametersResult(NamedTuple):
+class RetrieveTpuEmbeddingCenteredRmspropParametersResult(NamedTuple):
     parameters: Float32
     ms: Float32
     mom: Float32
@@ -2095,14 +2095,14 @@ def retrieve_tpu_embedding_centered_rmsprop_parameters(
     table_name: str | bytes = "",
     config: str | bytes = "",
     name: str | None = None,
-) -> RetrieveTPUEmbeddingCenteredRMSPropParametersResult:
+) -> RetrieveTpuEmbeddingCenteredRmspropParametersResult:
     """The RetrieveTPUEmbeddingCenteredRMSPropParameters op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RetrieveTPUEmbeddingCenteredRMSPropParameters
     """
-    return RetrieveTPUEmbeddingCenteredRMSPropParametersResult(*_apply(
+    return RetrieveTpuEmbeddingCenteredRmspropParametersResult(*_apply(
         "RetrieveTPUEmbeddingCenteredRMSPropParameters",
         [],
         {
@@ -2116,7 +2116,7 @@ def retrieve_tpu_embedding_centered_rmsprop_parameters(
     ))
 
 
-class RetrieveTPUEmbeddingFrequencyEstimatorParametersResult(NamedTuple):
+class RetrieveTpuEmbeddingFrequencyEstimatorParametersResult(NamedTuple):
     parameters: Float32
     last_hit_step: Float32
 
@@ -2129,14 +2129,14 @@ def retrieve_tpu_embedding_frequency_estimator_parameters(
     table_name: str | bytes = "",
     config: str | bytes = "",
     name: str | None = None,
-) -> RetrieveTPUEmbeddingFrequencyEstimatorParametersResult:
+) -> RetrieveTpuEmbeddingFrequencyEstimatorParametersResult:
     """The RetrieveTPUEmbeddingFrequencyEstimatorParameters op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RetrieveTPUEmbeddingFrequencyEstimatorParameters
     """
-    return RetrieveTPUEmbeddingFrequencyEstimatorParametersResult(*_apply(
+    return RetrieveTpuEmbeddingFrequencyEstimatorParametersResult(*_apply(
         "RetrieveTPUEmbeddingFrequencyEstimatorParameters",
         [],
         {
@@ -2150,7 +2150,7 @@ def retrieve_tpu_embedding_frequency_estimator_parameters(
     ))
 
 
-class RetrieveTPUEmbeddingFTRLParametersResult(NamedTuple):
+class RetrieveTpuEmbeddingFtrlParametersResult(NamedTuple):
     parameters: Float32
     accumulators: Float32
     linears: Float32
@@ -2164,14 +2164,14 @@ def retrieve_tpu_embedding_ftrl_parameters(
     table_name: str | bytes = "",
     config: str | bytes = "",
     name: str | None = None,
-) -> RetrieveTPUEmbeddingFTRLParametersResult:
+) -> RetrieveTpuEmbeddingFtrlParametersResult:
     """The RetrieveTPUEmbeddingFTRLParameters op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RetrieveTPUEmbeddingFTRLParameters
     """
-    return RetrieveTPUEmbeddingFTRLParametersResult(*_apply(
+    return RetrieveTpuEmbeddingFtrlParametersResult(*_apply(
         "RetrieveTPUEmbeddingFTRLParameters",
         [],
         {
@@ -2185,7 +2185,7 @@ def retrieve_tpu_embedding_ftrl_parameters(
     ))
 
 
-class RetrieveTPUEmbeddingMDLAdagradLightParametersResult(NamedTuple):
+class RetrieveTpuEmbeddingMdlAdagradLightParametersResult(NamedTuple):
     parameters: Float32
     accumulators: Float32
     weights: Float32
@@ -2200,14 +2200,14 @@ def retrieve_tpu_embedding_mdl_adagrad_light_parameters(
     table_name: str | bytes = "",
     config: str | bytes = "",
     name: str | None = None,
-) -> RetrieveTPUEmbeddingMDLAdagradLightParametersResult:
+) -> RetrieveTpuEmbeddingMdlAdagradLightParametersResult:
     """The RetrieveTPUEmbeddingMDLAdagradLightParameters op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RetrieveTPUEmbeddingMDLAdagradLightParameters
     """
-    return RetrieveTPUEmbeddingMDLAdagradLightParametersResult(*_apply(
+    return RetrieveTpuEmbeddingMdlAdagradLightParametersResult(*_apply(
         "RetrieveTPUEmbeddingMDLAdagradLightParameters",
         [],
         {
@@ -2221,7 +2221,7 @@ def retrieve_tpu_embedding_mdl_adagrad_light_parameters(
     ))
 
 
-class RetrieveTPUEmbeddingMomentumParametersResult(NamedTuple):
+class RetrieveTpuEmbeddingMomentumParametersResult(NamedTuple):
     parameters: Float32
     momenta: Float32
 
@@ -2234,14 +2234,14 @@ def retrieve_tpu_embedding_momentum_parameters(
     table_name: str | bytes = "",
     config: str | bytes = "",
     name: str | None = None,
-) -> RetrieveTPUEmbeddingMomentumParametersResult:
+) -> RetrieveTpuEmbeddingMomentumParametersResult:
     """The RetrieveTPUEmbeddingMomentumParameters op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RetrieveTPUEmbeddingMomentumParameters
     """
-    return RetrieveTPUEmbeddingMomentumParametersResult(*_apply(
+    return RetrieveTpuEmbeddingMomentumParametersResult(*_apply(
         "RetrieveTPUEmbeddingMomentumParameters",
         [],
         {
@@ -2255,7 +2255,7 @@ def retrieve_tpu_embedding_momentum_parameters(
     ))
 
 
-class RetrieveTPUEmbeddingProximalAdagradParametersResult(NamedTuple):
+class RetrieveTpuEmbeddingProximalAdagradParametersResult(NamedTuple):
     parameters: Float32
     accumulators: Float32
 
@@ -2268,14 +2268,14 @@ def retrieve_tpu_embedding_proximal_adagrad_parameters(
     table_name: str | bytes = "",
     config: str | bytes = "",
     name: str | None = None,
-) -> RetrieveTPUEmbeddingProximalAdagradParametersResult:
+) -> RetrieveTpuEmbeddingProximalAdagradParametersResult:
     """The RetrieveTPUEmbeddingProximalAdagradParameters op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RetrieveTPUEmbeddingProximalAdagradParameters
     """
-    return RetrieveTPUEmbeddingProximalAdagradParametersResult(*_apply(
+    return RetrieveTpuEmbeddingProximalAdagradParametersResult(*_apply(
         "RetrieveTPUEmbeddingProximalAdagradParameters",
         [],
         {
@@ -2289,7 +2289,7 @@ def retrieve_tpu_embedding_proximal_adagrad_parameters(
     ))
 
 
-class RetrieveTPUEmbeddingProximalYogiParametersResult(NamedTuple):
+class RetrieveTpuEmbeddingProximalYogiParametersResult(NamedTuple):
     parameters: Float32
     v: Float32
     m: Float32
@@ -2303,14 +2303,14 @@ def retrieve_tpu_embedding_proximal_yogi_parameters(
     table_name: str | bytes = "",
     config: str | bytes = "",
     name: str | None = None,
-) -> RetrieveTPUEmbeddingProximalYogiParametersResult:
+) -> RetrieveTpuEmbeddingProximalYogiParametersResult:
     """The RetrieveTPUEmbeddingProximalYogiParameters op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RetrieveTPUEmbeddingProximalYogiParameters
     """
-    return RetrieveTPUEmbeddingProximalYogiParametersResult(*_apply(
+    return RetrieveTpuEmbeddingProximalYogiParametersResult(*_apply(
         "RetrieveTPUEmbeddingProximalYogiParameters",
         [],
         {
@@ -2324,7 +2324,7 @@ def retrieve_tpu_embedding_proximal_yogi_parameters(
     ))
 
 
-class RetrieveTPUEmbeddingRMSPropParametersResult(NamedTuple):
+class RetrieveTpuEmbeddingRmspropParametersResult(NamedTuple):
     parameters: Float32
     ms: Float32
     mom: Float32
@@ -2338,14 +2338,14 @@ def retrieve_tpu_embedding_rmsprop_parameters(
     table_name: str | bytes = "",
     config: str | bytes = "",
     name: str | None = None,
-) -> RetrieveTPUEmbeddingRMSPropParametersResult:
+) -> RetrieveTpuEmbeddingRmspropParametersResult:
     """The RetrieveTPUEmbeddingRMSPropParameters op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/RetrieveTPUEmbeddingRMSPropParameters
     """
-    return RetrieveTPUEmbeddingRMSPropParametersResult(*_apply(
+    return RetrieveTpuEmbeddingRmspropParametersResult(*_apply(
         "RetrieveTPUEmbeddingRMSPropParameters",
         [],
         {
@@ -2503,7 +2503,7 @@ def split_dedup_data(
     """The SplitDedupData op.
 
     integer_type: Int32, Int64, UInt32, UInt64.
-    float_type: BFloat16, Float16, Float32.
+    float_type: Float16, Float32, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SplitDedupData
     """

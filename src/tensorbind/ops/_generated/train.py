@@ -22,8 +22,8 @@ def accumulator_apply_gradient(
 ) -> Operation | None:
     """The AccumulatorApplyGradient op.
 
-    gradient: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    gradient: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/AccumulatorApplyGradient
@@ -69,8 +69,8 @@ def accumulator_take_gradient(
 ) -> TNumber:
     """The AccumulatorTakeGradient op.
 
-    dtype: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    dtype: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/AccumulatorTakeGradient
@@ -92,9 +92,9 @@ def apply_adadelta(
 ) -> TNumber:
     """The ApplyAdadelta op.
 
-    var, accum, accum_update, lr, rho, epsilon, grad, out: BFloat16, Complex128, Complex64, Float16,
-        Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16,
-        UInt32, UInt64, UInt8.
+    var, accum, accum_update, lr, rho, epsilon, grad, out: Float16, Float32, Float64, BFloat16,
+        Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8,
+        QInt16, QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ApplyAdadelta
@@ -120,9 +120,9 @@ def apply_adagrad(
 ) -> TNumber:
     """The ApplyAdagradV2 op.
 
-    var, accum, lr, epsilon, grad, out: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    var, accum, lr, epsilon, grad, out: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ApplyAdagradV2
@@ -150,9 +150,9 @@ def apply_adagrad_da(
 ) -> TNumber:
     """The ApplyAdagradDA op.
 
-    var, gradient_accumulator, gradient_squared_accumulator, grad, lr, l1, l2, out: BFloat16,
-        Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32,
-        QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    var, gradient_accumulator, gradient_squared_accumulator, grad, lr, l1, l2, out: Float16,
+        Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64,
+        Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ApplyAdagradDA
@@ -183,9 +183,9 @@ def apply_adam(
 ) -> TNumber:
     """The ApplyAdam op.
 
-    var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, out: BFloat16, Complex128,
-        Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8,
-        QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, out: Float16, Float32,
+        Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64,
+        Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ApplyAdam
@@ -214,9 +214,9 @@ def apply_adamax(
 ) -> TNumber:
     """The ApplyAdaMax op.
 
-    var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad, out: BFloat16, Complex128, Complex64,
-        Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16,
-        QUInt8, UInt16, UInt32, UInt64, UInt8.
+    var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad, out: Float16, Float32, Float64,
+        BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128,
+        QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ApplyAdaMax
@@ -243,9 +243,9 @@ def apply_add_sign(
 ) -> TNumber:
     """The ApplyAddSign op.
 
-    var, m, lr, alpha, sign_decay, beta, grad, out: BFloat16, Complex128, Complex64, Float16,
-        Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16,
-        UInt32, UInt64, UInt8.
+    var, m, lr, alpha, sign_decay, beta, grad, out: Float16, Float32, Float64, BFloat16, Int8,
+        Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16,
+        QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ApplyAddSign
@@ -274,9 +274,9 @@ def apply_centered_rmsprop(
 ) -> TNumber:
     """The ApplyCenteredRMSProp op.
 
-    var, mg, ms, mom, lr, rho, momentum, epsilon, grad, out: BFloat16, Complex128, Complex64,
-        Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16,
-        QUInt8, UInt16, UInt32, UInt64, UInt8.
+    var, mg, ms, mom, lr, rho, momentum, epsilon, grad, out: Float16, Float32, Float64, BFloat16,
+        Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8,
+        QInt16, QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ApplyCenteredRMSProp
@@ -306,9 +306,9 @@ def apply_ftrl(
 ) -> TNumber:
     """The ApplyFtrlV2 op.
 
-    var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power, out: BFloat16, Complex128,
-        Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8,
-        QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power, out: Float16, Float32, Float64,
+        BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128,
+        QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ApplyFtrlV2
@@ -331,8 +331,8 @@ def apply_gradient_descent(
 ) -> TNumber:
     """The ApplyGradientDescent op.
 
-    var, alpha, delta, out: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    var, alpha, delta, out: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ApplyGradientDescent
@@ -358,9 +358,9 @@ def apply_momentum(
 ) -> TNumber:
     """The ApplyMomentum op.
 
-    var, accum, lr, grad, momentum, out: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    var, accum, lr, grad, momentum, out: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ApplyMomentum
@@ -387,9 +387,9 @@ def apply_power_sign(
 ) -> TNumber:
     """The ApplyPowerSign op.
 
-    var, m, lr, logbase, sign_decay, beta, grad, out: BFloat16, Complex128, Complex64, Float16,
-        Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16,
-        UInt32, UInt64, UInt8.
+    var, m, lr, logbase, sign_decay, beta, grad, out: Float16, Float32, Float64, BFloat16, Int8,
+        Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16,
+        QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ApplyPowerSign
@@ -415,9 +415,9 @@ def apply_proximal_adagrad(
 ) -> TNumber:
     """The ApplyProximalAdagrad op.
 
-    var, accum, lr, l1, l2, grad, out: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    var, accum, lr, l1, l2, grad, out: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ApplyProximalAdagrad
@@ -442,9 +442,9 @@ def apply_proximal_gradient_descent(
 ) -> TNumber:
     """The ApplyProximalGradientDescent op.
 
-    var, alpha, l1, l2, delta, out: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    var, alpha, l1, l2, delta, out: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64,
+        UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ApplyProximalGradientDescent
@@ -472,9 +472,9 @@ def apply_rmsprop(
 ) -> TNumber:
     """The ApplyRMSProp op.
 
-    var, ms, mom, lr, rho, momentum, epsilon, grad, out: BFloat16, Complex128, Complex64, Float16,
-        Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16,
-        UInt32, UInt64, UInt8.
+    var, ms, mom, lr, rho, momentum, epsilon, grad, out: Float16, Float32, Float64, BFloat16, Int8,
+        Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16,
+        QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ApplyRMSProp
@@ -498,8 +498,8 @@ def conditional_accumulator(
 ) -> String:
     """The ConditionalAccumulator op.
 
-    dtype: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    dtype: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
     It is stateful.
 
@@ -528,8 +528,8 @@ def resource_accumulator_apply_gradient(
 ) -> Operation | None:
     """The ResourceAccumulatorApplyGradient op.
 
-    gradient: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    gradient: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceAccumulatorApplyGradient
@@ -575,8 +575,8 @@ def resource_accumulator_take_gradient(
 ) -> TNumber:
     """The ResourceAccumulatorTakeGradient op.
 
-    dtype: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    dtype: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceAccumulatorTakeGradient
@@ -603,8 +603,8 @@ def resource_apply_adadelta(
 ) -> Operation | None:
     """The ResourceApplyAdadelta op.
 
-    lr, rho, epsilon, grad: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    lr, rho, epsilon, grad: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceApplyAdadelta
@@ -630,8 +630,8 @@ def resource_apply_adagrad(
 ) -> Operation | None:
     """The ResourceApplyAdagradV2 op.
 
-    lr, epsilon, grad: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    lr, epsilon, grad: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceApplyAdagradV2
@@ -659,8 +659,8 @@ def resource_apply_adagrad_da(
 ) -> Operation | None:
     """The ResourceApplyAdagradDA op.
 
-    grad, lr, l1, l2: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    grad, lr, l1, l2: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceApplyAdagradDA
@@ -691,9 +691,9 @@ def resource_apply_adam(
 ) -> Operation | None:
     """The ResourceApplyAdam op.
 
-    beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad: BFloat16, Complex128, Complex64,
-        Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16,
-        QUInt8, UInt16, UInt32, UInt64, UInt8.
+    beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad: Float16, Float32, Float64, BFloat16,
+        Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8,
+        QInt16, QInt32, QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceApplyAdam
@@ -724,9 +724,9 @@ def resource_apply_adam_with_amsgrad(
 ) -> Operation | None:
     """The ResourceApplyAdamWithAmsgrad op.
 
-    beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad: BFloat16, Complex128, Complex64,
-        Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16,
-        QUInt8, UInt16, UInt32, UInt64, UInt8.
+    beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad: Float16, Float32, Float64, BFloat16,
+        Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8,
+        QInt16, QInt32, QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceApplyAdamWithAmsgrad
@@ -755,9 +755,9 @@ def resource_apply_adamax(
 ) -> Operation | None:
     """The ResourceApplyAdaMax op.
 
-    beta1_power, lr, beta1, beta2, epsilon, grad: BFloat16, Complex128, Complex64, Float16, Float32,
-        Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32,
-        UInt64, UInt8.
+    beta1_power, lr, beta1, beta2, epsilon, grad: Float16, Float32, Float64, BFloat16, Int8, Int16,
+        Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32,
+        QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceApplyAdaMax
@@ -784,9 +784,9 @@ def resource_apply_add_sign(
 ) -> Operation | None:
     """The ResourceApplyAddSign op.
 
-    lr, alpha, sign_decay, beta, grad: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    lr, alpha, sign_decay, beta, grad: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceApplyAddSign
@@ -815,9 +815,9 @@ def resource_apply_centered_rmsprop(
 ) -> Operation | None:
     """The ResourceApplyCenteredRMSProp op.
 
-    lr, rho, momentum, epsilon, grad: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    lr, rho, momentum, epsilon, grad: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceApplyCenteredRMSProp
@@ -847,9 +847,9 @@ def resource_apply_ftrl(
 ) -> Operation | None:
     """The ResourceApplyFtrlV2 op.
 
-    grad, lr, l1, l2, l2_shrinkage, lr_power: BFloat16, Complex128, Complex64, Float16, Float32,
-        Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32,
-        UInt64, UInt8.
+    grad, lr, l1, l2, l2_shrinkage, lr_power: Float16, Float32, Float64, BFloat16, Int8, Int16,
+        Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32,
+        QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceApplyFtrlV2
@@ -872,8 +872,8 @@ def resource_apply_gradient_descent(
 ) -> Operation | None:
     """The ResourceApplyGradientDescent op.
 
-    alpha, delta: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    alpha, delta: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceApplyGradientDescent
@@ -899,8 +899,8 @@ def resource_apply_keras_momentum(
 ) -> Operation | None:
     """The ResourceApplyKerasMomentum op.
 
-    lr, grad, momentum: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    lr, grad, momentum: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceApplyKerasMomentum
@@ -926,8 +926,8 @@ def resource_apply_momentum(
 ) -> Operation | None:
     """The ResourceApplyMomentum op.
 
-    lr, grad, momentum: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    lr, grad, momentum: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceApplyMomentum
@@ -954,9 +954,9 @@ def resource_apply_power_sign(
 ) -> Operation | None:
     """The ResourceApplyPowerSign op.
 
-    lr, logbase, sign_decay, beta, grad: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    lr, logbase, sign_decay, beta, grad: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceApplyPowerSign
@@ -982,8 +982,8 @@ def resource_apply_proximal_adagrad(
 ) -> Operation | None:
     """The ResourceApplyProximalAdagrad op.
 
-    lr, l1, l2, grad: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    lr, l1, l2, grad: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceApplyProximalAdagrad
@@ -1008,8 +1008,8 @@ def resource_apply_proximal_gradient_descent(
 ) -> Operation | None:
     """The ResourceApplyProximalGradientDescent op.
 
-    alpha, l1, l2, delta: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    alpha, l1, l2, delta: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceApplyProximalGradientDescent
@@ -1037,9 +1037,9 @@ def resource_apply_rmsprop(
 ) -> Operation | None:
     """The ResourceApplyRMSProp op.
 
-    lr, rho, momentum, epsilon, grad: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    lr, rho, momentum, epsilon, grad: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceApplyRMSProp
@@ -1063,8 +1063,8 @@ def resource_conditional_accumulator(
 ) -> Resource:
     """The ResourceConditionalAccumulator op.
 
-    dtype: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    dtype: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ResourceConditionalAccumulator
@@ -1098,8 +1098,8 @@ def resource_sparse_apply_adadelta(
 ) -> Operation | None:
     """The ResourceSparseApplyAdadelta op.
 
-    lr, rho, epsilon, grad: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    lr, rho, epsilon, grad: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It is stateful.
 
@@ -1127,8 +1127,8 @@ def resource_sparse_apply_adagrad(
 ) -> Operation | None:
     """The ResourceSparseApplyAdagradV2 op.
 
-    lr, epsilon, grad: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    lr, epsilon, grad: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It is stateful.
 
@@ -1158,8 +1158,8 @@ def resource_sparse_apply_adagrad_da(
 ) -> Operation | None:
     """The ResourceSparseApplyAdagradDA op.
 
-    grad, lr, l1, l2: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    grad, lr, l1, l2: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It is stateful.
 
@@ -1200,9 +1200,9 @@ def resource_sparse_apply_centered_rmsprop(
 ) -> Operation | None:
     """The ResourceSparseApplyCenteredRMSProp op.
 
-    lr, rho, momentum, epsilon, grad: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    lr, rho, momentum, epsilon, grad: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     indices: Int32, Int64.
     It is stateful.
 
@@ -1234,9 +1234,9 @@ def resource_sparse_apply_ftrl(
 ) -> Operation | None:
     """The ResourceSparseApplyFtrlV2 op.
 
-    grad, lr, l1, l2, l2_shrinkage, lr_power: BFloat16, Complex128, Complex64, Float16, Float32,
-        Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32,
-        UInt64, UInt8.
+    grad, lr, l1, l2, l2_shrinkage, lr_power: Float16, Float32, Float64, BFloat16, Int8, Int16,
+        Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32,
+        QUInt8, QUInt16.
     indices: Int32, Int64.
     It is stateful.
 
@@ -1264,8 +1264,8 @@ def resource_sparse_apply_keras_momentum(
 ) -> Operation | None:
     """The ResourceSparseApplyKerasMomentum op.
 
-    lr, grad, momentum: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    lr, grad, momentum: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It is stateful.
 
@@ -1293,8 +1293,8 @@ def resource_sparse_apply_momentum(
 ) -> Operation | None:
     """The ResourceSparseApplyMomentum op.
 
-    lr, grad, momentum: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    lr, grad, momentum: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It is stateful.
 
@@ -1322,8 +1322,8 @@ def resource_sparse_apply_proximal_adagrad(
 ) -> Operation | None:
     """The ResourceSparseApplyProximalAdagrad op.
 
-    lr, l1, l2, grad: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    lr, l1, l2, grad: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It is stateful.
 
@@ -1350,8 +1350,8 @@ def resource_sparse_apply_proximal_gradient_descent(
 ) -> Operation | None:
     """The ResourceSparseApplyProximalGradientDescent op.
 
-    alpha, l1, l2, grad: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    alpha, l1, l2, grad: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It is stateful.
 
@@ -1381,9 +1381,9 @@ def resource_sparse_apply_rmsprop(
 ) -> Operation | None:
     """The ResourceSparseApplyRMSProp op.
 
-    lr, rho, momentum, epsilon, grad: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    lr, rho, momentum, epsilon, grad: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     indices: Int32, Int64.
     It is stateful.
 
@@ -1492,8 +1492,8 @@ def sparse_accumulator_apply_gradient(
 ) -> Operation | None:
     """The SparseAccumulatorApplyGradient op.
 
-    gradient_values: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    gradient_values: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseAccumulatorApplyGradient
@@ -1521,8 +1521,8 @@ def sparse_accumulator_take_gradient(
 ) -> SparseAccumulatorTakeGradientResult[TNumber]:
     """The SparseAccumulatorTakeGradient op.
 
-    dtype: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    dtype: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SparseAccumulatorTakeGradient
@@ -1550,9 +1550,9 @@ def sparse_apply_adadelta(
 ) -> TNumber:
     """The SparseApplyAdadelta op.
 
-    var, accum, accum_update, lr, rho, epsilon, grad, out: BFloat16, Complex128, Complex64, Float16,
-        Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16,
-        UInt32, UInt64, UInt8.
+    var, accum, accum_update, lr, rho, epsilon, grad, out: Float16, Float32, Float64, BFloat16,
+        Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8,
+        QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -1580,9 +1580,9 @@ def sparse_apply_adagrad(
 ) -> TNumber:
     """The SparseApplyAdagradV2 op.
 
-    var, accum, lr, epsilon, grad, out: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    var, accum, lr, epsilon, grad, out: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -1612,9 +1612,9 @@ def sparse_apply_adagrad_da(
 ) -> TNumber:
     """The SparseApplyAdagradDA op.
 
-    var, gradient_accumulator, gradient_squared_accumulator, grad, lr, l1, l2, out: BFloat16,
-        Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32,
-        QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    var, gradient_accumulator, gradient_squared_accumulator, grad, lr, l1, l2, out: Float16,
+        Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64,
+        Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -1655,9 +1655,9 @@ def sparse_apply_centered_rmsprop(
 ) -> TNumber:
     """The SparseApplyCenteredRMSProp op.
 
-    var, mg, ms, mom, lr, rho, momentum, epsilon, grad, out: BFloat16, Complex128, Complex64,
-        Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16,
-        QUInt8, UInt16, UInt32, UInt64, UInt8.
+    var, mg, ms, mom, lr, rho, momentum, epsilon, grad, out: Float16, Float32, Float64, BFloat16,
+        Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8,
+        QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -1689,9 +1689,9 @@ def sparse_apply_ftrl(
 ) -> TNumber:
     """The SparseApplyFtrlV2 op.
 
-    var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power, out: BFloat16, Complex128,
-        Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8,
-        QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power, out: Float16, Float32, Float64,
+        BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128,
+        QInt8, QInt16, QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -1719,9 +1719,9 @@ def sparse_apply_momentum(
 ) -> TNumber:
     """The SparseApplyMomentum op.
 
-    var, accum, lr, grad, momentum, out: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    var, accum, lr, grad, momentum, out: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -1749,9 +1749,9 @@ def sparse_apply_proximal_adagrad(
 ) -> TNumber:
     """The SparseApplyProximalAdagrad op.
 
-    var, accum, lr, l1, l2, grad, out: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    var, accum, lr, l1, l2, grad, out: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -1778,9 +1778,9 @@ def sparse_apply_proximal_gradient_descent(
 ) -> TNumber:
     """The SparseApplyProximalGradientDescent op.
 
-    var, alpha, l1, l2, grad, out: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    var, alpha, l1, l2, grad, out: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64,
+        UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -1810,9 +1810,9 @@ def sparse_apply_rmsprop(
 ) -> TNumber:
     """The SparseApplyRMSProp op.
 
-    var, ms, mom, lr, rho, momentum, epsilon, grad, out: BFloat16, Complex128, Complex64, Float16,
-        Float32, Float64, Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16,
-        UInt32, UInt64, UInt8.
+    var, ms, mom, lr, rho, momentum, epsilon, grad, out: Float16, Float32, Float64, BFloat16, Int8,
+        Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16,
+        QInt32, QUInt8, QUInt16.
     indices: Int32, Int64.
     It takes or gives a reference, so it works only in a graph.
 
@@ -1837,8 +1837,8 @@ def sparse_conditional_accumulator(
 ) -> String:
     """The SparseConditionalAccumulator op.
 
-    dtype: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    dtype: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     It takes or gives a reference, so it works only in a graph.
     It is stateful.
 

@@ -48,7 +48,7 @@ def bucketize(
     return _execute("BoostedTreesBucketize", [float_values, bucket_boundaries], None, name)
 
 
-class BoostedTreesCalculateBestFeatureSplitResult(NamedTuple):
+class CalculateBestFeatureSplitResult(NamedTuple):
     node_ids: Int32
     gains: Float32
     feature_ids: Int32
@@ -71,14 +71,14 @@ def calculate_best_feature_split(
     *,
     logits_dimension: int,
     name: str | None = None,
-) -> BoostedTreesCalculateBestFeatureSplitResult:
+) -> CalculateBestFeatureSplitResult:
     """The BoostedTreesCalculateBestFeatureSplitV2 op.
 
     logits_dimension: at least 1.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BoostedTreesCalculateBestFeatureSplitV2
     """
-    return BoostedTreesCalculateBestFeatureSplitResult(*_apply(
+    return CalculateBestFeatureSplitResult(*_apply(
         "BoostedTreesCalculateBestFeatureSplitV2",
         [
             node_id_range,
@@ -95,7 +95,7 @@ def calculate_best_feature_split(
     ))
 
 
-class BoostedTreesCalculateBestGainsPerFeatureResult(NamedTuple):
+class CalculateBestGainsPerFeatureResult(NamedTuple):
     node_ids_list: list[Int32]
     gains_list: list[Float32]
     thresholds_list: list[Int32]
@@ -113,14 +113,14 @@ def calculate_best_gains_per_feature(
     *,
     max_splits: int,
     name: str | None = None,
-) -> BoostedTreesCalculateBestGainsPerFeatureResult:
+) -> CalculateBestGainsPerFeatureResult:
     """The BoostedTreesCalculateBestGainsPerFeature op.
 
     max_splits: at least 1.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BoostedTreesCalculateBestGainsPerFeature
     """
-    return BoostedTreesCalculateBestGainsPerFeatureResult(*_apply(
+    return CalculateBestGainsPerFeatureResult(*_apply(
         "BoostedTreesCalculateBestGainsPerFeature",
         [node_id_range, stats_summary_list, l1, l2, tree_complexity, min_node_weight],
         {"max_splits": max_splits},
@@ -276,7 +276,7 @@ def flush_quantile_summaries(
     )
 
 
-class BoostedTreesGetEnsembleStatesResult(NamedTuple):
+class GetEnsembleStatesResult(NamedTuple):
     stamp_token: Int64
     num_trees: Int32
     num_finalized_trees: Int32
@@ -288,14 +288,14 @@ def get_ensemble_states(
     tree_ensemble_handle: Readable[Resource] | Value,
     *,
     name: str | None = None,
-) -> BoostedTreesGetEnsembleStatesResult:
+) -> GetEnsembleStatesResult:
     """The BoostedTreesGetEnsembleStates op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BoostedTreesGetEnsembleStates
     """
-    return BoostedTreesGetEnsembleStatesResult(*_apply(
+    return GetEnsembleStatesResult(*_apply(
         "BoostedTreesGetEnsembleStates",
         [tree_ensemble_handle],
         None,
@@ -502,7 +502,7 @@ def quantile_stream_resource_handle_op(
     )[0]
 
 
-class BoostedTreesSerializeEnsembleResult(NamedTuple):
+class SerializeEnsembleResult(NamedTuple):
     stamp_token: Int64
     tree_ensemble_serialized: String
 
@@ -511,14 +511,14 @@ def serialize_ensemble(
     tree_ensemble_handle: Readable[Resource] | Value,
     *,
     name: str | None = None,
-) -> BoostedTreesSerializeEnsembleResult:
+) -> SerializeEnsembleResult:
     """The BoostedTreesSerializeEnsemble op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BoostedTreesSerializeEnsemble
     """
-    return BoostedTreesSerializeEnsembleResult(*_apply(
+    return SerializeEnsembleResult(*_apply(
         "BoostedTreesSerializeEnsemble",
         [tree_ensemble_handle],
         None,
@@ -526,7 +526,7 @@ def serialize_ensemble(
     ))
 
 
-class BoostedTreesSparseAggregateStatsResult(NamedTuple):
+class SparseAggregateStatsResult(NamedTuple):
     stats_summary_indices: Int32
     stats_summary_values: Float32
     stats_summary_shape: Int32
@@ -543,7 +543,7 @@ def sparse_aggregate_stats(
     max_splits: int,
     num_buckets: int,
     name: str | None = None,
-) -> BoostedTreesSparseAggregateStatsResult:
+) -> SparseAggregateStatsResult:
     """The BoostedTreesSparseAggregateStats op.
 
     max_splits: at least 1.
@@ -551,7 +551,7 @@ def sparse_aggregate_stats(
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BoostedTreesSparseAggregateStats
     """
-    return BoostedTreesSparseAggregateStatsResult(*_apply(
+    return SparseAggregateStatsResult(*_apply(
         "BoostedTreesSparseAggregateStats",
         [node_ids, gradients, hessians, feature_indices, feature_values, feature_shape],
         {"max_splits": max_splits, "num_buckets": num_buckets},
@@ -559,7 +559,7 @@ def sparse_aggregate_stats(
     ))
 
 
-class BoostedTreesSparseCalculateBestFeatureSplitResult(NamedTuple):
+class SparseCalculateBestFeatureSplitResult(NamedTuple):
     node_ids: Int32
     gains: Float32
     feature_dimensions: Int32
@@ -582,14 +582,14 @@ def sparse_calculate_best_feature_split(
     logits_dimension: int,
     split_type: Literal["inequality"] = "inequality",
     name: str | None = None,
-) -> BoostedTreesSparseCalculateBestFeatureSplitResult:
+) -> SparseCalculateBestFeatureSplitResult:
     """The BoostedTreesSparseCalculateBestFeatureSplit op.
 
     logits_dimension: at least 1.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BoostedTreesSparseCalculateBestFeatureSplit
     """
-    return BoostedTreesSparseCalculateBestFeatureSplitResult(*_apply(
+    return SparseCalculateBestFeatureSplitResult(*_apply(
         "BoostedTreesSparseCalculateBestFeatureSplit",
         [
             node_id_range,
@@ -606,7 +606,7 @@ def sparse_calculate_best_feature_split(
     ))
 
 
-class BoostedTreesTrainingPredictResult(NamedTuple):
+class TrainingPredictResult(NamedTuple):
     partial_logits: Float32
     tree_ids: Int32
     node_ids: Int32
@@ -620,14 +620,14 @@ def training_predict(
     *,
     logits_dimension: int,
     name: str | None = None,
-) -> BoostedTreesTrainingPredictResult:
+) -> TrainingPredictResult:
     """The BoostedTreesTrainingPredict op.
 
     It is stateful.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/BoostedTreesTrainingPredict
     """
-    return BoostedTreesTrainingPredictResult(*_apply(
+    return TrainingPredictResult(*_apply(
         "BoostedTreesTrainingPredict",
         [tree_ensemble_handle, cached_tree_ids, cached_node_ids, bucketized_features],
         {"logits_dimension": logits_dimension},

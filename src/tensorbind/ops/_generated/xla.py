@@ -48,7 +48,7 @@ def all_reduce(
 ) -> TBFloat16Float16Etc:
     """The XlaAllReduce op.
 
-    input, output: BFloat16, Float16, Float32, Int32, UInt32.
+    input, output: Float16, Float32, BFloat16, Int32, UInt32.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/XlaAllReduce
     """
@@ -60,7 +60,7 @@ def all_reduce(
     )[0]
 
 
-def assign_variable_xla_concat_nd(
+def assign_variable_concat_nd(
     resource: Readable[Resource] | Value,
     inputs: Sequence[Operand[TTensor] | Value],
     *,
@@ -82,7 +82,7 @@ def assign_variable_xla_concat_nd(
     )
 
 
-class XlaBroadcastHelperResult(NamedTuple, Generic[TNumber]):
+class BroadcastHelperResult(NamedTuple, Generic[TNumber]):
     lhs_output: TNumber
     rhs_output: TNumber
 
@@ -93,17 +93,17 @@ def broadcast_helper(
     broadcast_dims: Readable[Int32 | Int64] | Value,
     *,
     name: str | None = None,
-) -> XlaBroadcastHelperResult[TNumber]:
+) -> BroadcastHelperResult[TNumber]:
     """The XlaBroadcastHelper op.
 
-    lhs, rhs, lhs_output, rhs_output: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    lhs, rhs, lhs_output, rhs_output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     broadcast_dims: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/XlaBroadcastHelper
     """
-    return XlaBroadcastHelperResult(*_apply(
+    return BroadcastHelperResult(*_apply(
         "XlaBroadcastHelper",
         [lhs, rhs, broadcast_dims],
         None,
@@ -120,7 +120,7 @@ def call_module(
     tout: Sequence[type[Tensor]],
     dim_args_spec: Sequence[str | bytes] = (),
     platforms: Sequence[str | bytes] = (),
-    function_list: Sequence[Function] = None,
+    function_list: Sequence[Function] | None = None,
     has_token_input_output: bool = False,
     disabled_checks: Sequence[str | bytes] = (),
     use_shardy_partitioner: bool = False,
@@ -197,13 +197,13 @@ def conv(
 ) -> TNumber:
     """The XlaConvV2 op.
 
-    lhs: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
-    rhs: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    lhs: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    rhs: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     window_strides, padding, lhs_dilation, rhs_dilation, feature_group_count: Int32, Int64.
-    preferred_element_type: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    preferred_element_type: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/XlaConvV2
     """
@@ -287,12 +287,12 @@ def dot(
 ) -> TNumber:
     """The XlaDotV2 op.
 
-    lhs: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
-    rhs: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
-    preferred_element_type: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16,
-        Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    lhs: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    rhs: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
+    preferred_element_type: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/XlaDotV2
     """
@@ -349,7 +349,7 @@ def einsum(
 ) -> TBFloat16Complex64Float32:
     """The XlaEinsum op.
 
-    a, b, product: BFloat16, Complex64, Float32.
+    a, b, product: Float32, BFloat16, Complex64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/XlaEinsum
     """
@@ -367,8 +367,8 @@ def gather(
 ) -> TNumberBool:
     """The XlaGather op.
 
-    operand, output: BFloat16, Bool, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32,
-        Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    operand, output: Bool, Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
     start_indices, slice_sizes: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/XlaGather
@@ -442,7 +442,7 @@ def if_(
     )
 
 
-class XlaKeyValueSortResult(NamedTuple, Generic[TFloatingIntegral, TTensor]):
+class KeyValueSortResult(NamedTuple, Generic[TFloatingIntegral, TTensor]):
     sorted_keys: TFloatingIntegral
     sorted_values: TTensor
 
@@ -452,15 +452,15 @@ def key_value_sort(
     values: Operand[TTensor] | Value,
     *,
     name: str | None = None,
-) -> XlaKeyValueSortResult[TFloatingIntegral, TTensor]:
+) -> KeyValueSortResult[TFloatingIntegral, TTensor]:
     """The XlaKeyValueSort op.
 
-    keys, sorted_keys: BFloat16, Float16, Float32, Float64, Int16, Int32, Int64, Int8, UInt16,
-        UInt32, UInt64, UInt8.
+    keys, sorted_keys: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8,
+        UInt16, UInt32, UInt64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/XlaKeyValueSort
     """
-    return XlaKeyValueSortResult(*_apply("XlaKeyValueSort", [keys, values], None, name))
+    return KeyValueSortResult(*_apply("XlaKeyValueSort", [keys, values], None, name))
 
 
 def launch(
@@ -545,7 +545,7 @@ def pad(
     )[0]
 
 
-def read_variable_xla_split_nd(
+def read_variable_split_nd(
     resource: Readable[Resource] | Value,
     t: type[TTensor],
     *,
@@ -621,9 +621,9 @@ def reduce(
 ) -> TNumberBool:
     """The XlaReduce op.
 
-    input, init_value, output: BFloat16, Bool, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    input, init_value, output: Bool, Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64,
+        UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/XlaReduce
     """
@@ -644,7 +644,7 @@ def reduce_precision(
 ) -> TFloating:
     """The XlaReducePrecision op.
 
-    operand, output: BFloat16, Float16, Float32, Float64.
+    operand, output: Float16, Float32, Float64, BFloat16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/XlaReducePrecision
     """
@@ -666,7 +666,7 @@ def reduce_scatter(
 ) -> TBFloat16Float16Etc:
     """The XlaReduceScatter op.
 
-    input, output: BFloat16, Float16, Float32, Int32, UInt32.
+    input, output: Float16, Float32, BFloat16, Int32, UInt32.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/XlaReduceScatter
     """
@@ -692,9 +692,9 @@ def reduce_window(
 ) -> TNumberBool:
     """The XlaReduceWindow op.
 
-    input, init_value, output: BFloat16, Bool, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    input, init_value, output: Bool, Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64,
+        UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     window_dimensions, window_strides, base_dilations, window_dilations, padding: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/XlaReduceWindow
@@ -736,7 +736,7 @@ def replica_id(*, name: str | None = None) -> Int32:
     return _execute("XlaReplicaId", [], None, name)[0]
 
 
-class XlaRngBitGeneratorResult(NamedTuple, Generic[TInt32Int64Etc]):
+class RngBitGeneratorResult(NamedTuple, Generic[TInt32Int64Etc]):
     output_key: UInt64
     output: TInt32Int64Etc
 
@@ -748,15 +748,15 @@ def rng_bit_generator(
     *,
     dtype: type[TInt32Int64Etc] = UInt64,
     name: str | None = None,
-) -> XlaRngBitGeneratorResult[TInt32Int64Etc]:
+) -> RngBitGeneratorResult[TInt32Int64Etc]:
     """The XlaRngBitGenerator op.
 
-    dtype: Int32, Int64, Int8, UInt32, UInt64, UInt8.
+    dtype: Int8, Int32, Int64, UInt8, UInt32, UInt64.
     shape: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/XlaRngBitGenerator
     """
-    return XlaRngBitGeneratorResult(*_apply(
+    return RngBitGeneratorResult(*_apply(
         "XlaRngBitGenerator",
         [algorithm, initial_state, shape],
         {"dtype": dtype},
@@ -776,9 +776,9 @@ def scatter(
 ) -> TNumberBool:
     """The XlaScatter op.
 
-    operand, updates, output: BFloat16, Bool, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    operand, updates, output: Bool, Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64,
+        UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     scatter_indices: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/XlaScatter
@@ -809,9 +809,9 @@ def select_and_scatter(
 ) -> TNumber:
     """The XlaSelectAndScatter op.
 
-    operand, source, init_value, output: BFloat16, Complex128, Complex64, Float16, Float32, Float64,
-        Int16, Int32, Int64, Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64,
-        UInt8.
+    operand, source, init_value, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32,
+        Int64, UInt8, UInt16, UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8,
+        QUInt16.
     window_dimensions, window_strides, padding: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/XlaSelectAndScatter
@@ -824,7 +824,7 @@ def select_and_scatter(
     )[0]
 
 
-class XlaSelfAdjointEigResult(NamedTuple, Generic[TNumber]):
+class SelfAdjointEigResult(NamedTuple, Generic[TNumber]):
     w: TNumber
     v: TNumber
 
@@ -836,15 +836,15 @@ def self_adjoint_eig(
     max_iter: int,
     epsilon: float,
     name: str | None = None,
-) -> XlaSelfAdjointEigResult[TNumber]:
+) -> SelfAdjointEigResult[TNumber]:
     """The XlaSelfAdjointEig op.
 
-    a, w, v: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64, Int8,
-        QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    a, w, v: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32,
+        UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/XlaSelfAdjointEig
     """
-    return XlaSelfAdjointEigResult(*_apply(
+    return SelfAdjointEigResult(*_apply(
         "XlaSelfAdjointEig",
         [a],
         {"lower": lower, "max_iter": max_iter, "epsilon": epsilon},
@@ -1004,7 +1004,7 @@ def spmd_shard_to_full_shape(
     )[0]
 
 
-class XlaSvdResult(NamedTuple, Generic[TNumber]):
+class SvdResult(NamedTuple, Generic[TNumber]):
     s: TNumber
     u: TNumber
     v: TNumber
@@ -1017,15 +1017,15 @@ def svd(
     epsilon: float,
     precision_config: str | bytes,
     name: str | None = None,
-) -> XlaSvdResult[TNumber]:
+) -> SvdResult[TNumber]:
     """The XlaSvd op.
 
-    a, s, u, v: BFloat16, Complex128, Complex64, Float16, Float32, Float64, Int16, Int32, Int64,
-        Int8, QInt16, QInt32, QInt8, QUInt16, QUInt8, UInt16, UInt32, UInt64, UInt8.
+    a, s, u, v: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
+        UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/XlaSvd
     """
-    return XlaSvdResult(*_apply(
+    return SvdResult(*_apply(
         "XlaSvd",
         [a],
         {"max_iter": max_iter, "epsilon": epsilon, "precision_config": precision_config},
