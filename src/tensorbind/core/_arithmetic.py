@@ -9,7 +9,7 @@ from tensorbind.core._dispatch import execute
 from tensorbind.core._making import as_tensor, first_dtype, natural_dtype
 from tensorbind.errors import InvalidArgumentError
 
-_BOOL, _FLOAT64 = dtypes.CODES["bool"], dtypes.CODES["float64"]
+_BOOL, _FLOAT64, _INT64 = (dtypes.CODES[name] for name in ("bool", "float64", "int64"))
 _INTEGERS = {code for name, code in dtypes.CODES.items() if name.startswith(("int", "uint"))}
 _UNSIGNED = {code for name, code in dtypes.CODES.items() if name.startswith("uint")}
 _PART_OF_COMPLEX = {dtypes.CODES["complex64"]: "float32", dtypes.CODES["complex128"]: "float64"}
@@ -48,8 +48,23 @@ def floor_divide(x: Any, y: Any) -> Any:
     if quotient._code in _INTEGERS:
         return quotient
     # The kernel floors a rounded quotient, so 1.0 // 0.1 would be 10 while 1.0 % 0.1 is not 0.
-    exact = unary("Round", (x - binary("FloorMod", x, y)) / y)
-    return execute("SelectV2", (unary("IsFinite", exact), exact, quotient))[0]
+    remainder = binary("FloorMod", x, y)
+    exact = unary("Round", (x - remainder) / y)
+    exact = execute("SelectV2", (unary("IsInf", remainder), -1, exact))[0]  # such as -5 // inf
+    return execute("SelectV2", (as_tensor(y, quotient._code) == 0, quotient, exact))[0]
+
+
+def power(x: Any, y: Any) -> Any:
+    code = _dtype(x, y)
+    if code not in _UNSIGNED:
+        return binary("Pow", x, y)
+    # There is no kernel, but the low bits of a signed power are the same.
+    x, y = (_cast(as_tensor(each, code, "**"), _INT64) for each in (x, y))
+    return _cast(binary("Pow", x, y), code)
+
+
+def negative(x: Any) -> Any:
+    return binary("Sub", 0, x) if first_dtype(x) in _UNSIGNED else unary("Neg", x)
 
 
 def bitwise(op: str, x: Any, y: Any) -> Any:
@@ -66,7 +81,7 @@ def absolute(x: Any) -> Any:
     x = as_tensor(x)
     if x._code in _PART_OF_COMPLEX:
         return execute("ComplexAbs", (x,), {"Tout": _PART_OF_COMPLEX[x._code]})[0]
-    return x if x._code in _UNSIGNED else unary("Abs", x)
+    return x._frozen() if x._code in _UNSIGNED else unary("Abs", x)
 
 
 def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Any:

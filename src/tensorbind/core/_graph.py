@@ -15,6 +15,7 @@ import tensorbind.proto as proto
 from tensorbind._native import dtypes
 from tensorbind._native.graph import NativeGraph, Output
 from tensorbind._native.runtime import Pointer
+from tensorbind.core import _graph_walk
 from tensorbind.core._closing import Closing
 from tensorbind.core._files import PathLike, as_path
 from tensorbind.core._operation import Operation as Operation
@@ -79,7 +80,12 @@ class Graph(Closing):
         if not isinstance(graph_def, proto.GraphDef):
             graph_def = as_message(graph_def, proto.GraphDef, "graph_def")
         scope = check_name(prefix).rstrip("/") if prefix != "" else ""
-        self._import(graph_def, scope, self._mapped_inputs(graph_def, input_map or {}))
+        mapped = {}
+        if input_map:
+            from tensorbind.core._input_map import mapped_inputs
+
+            mapped = mapped_inputs(self, graph_def, input_map)
+        self._import(graph_def, scope, mapped)
         names = [n.name for n in graph_def.node if n.op == "NoOp" and _INITIALIZER in n.attr]
         self._initializers += [self[f"{scope}/{name}".lstrip("/")]._node for name in names]
 
@@ -161,12 +167,7 @@ class Graph(Closing):
 
     def downstream(self, *starts: Operation | Tensor | str) -> list[Operation]:
         """These operations and all that depend on them, in the graph's order."""
-        queue = list(map(self._own, starts))
-        reached = set(queue)
-        for op in queue:
-            added = [each for each in op.consumers if each not in reached]
-            reached.update(added)
-            queue += added
+        reached = _graph_walk.downstream(map(self._own, starts))
         return [op for op in self.operations if op in reached]
 
     def close(self) -> None:
@@ -199,21 +200,6 @@ class Graph(Closing):
         # A copy, since a part of a message keeps all of it alive, constants included.
         library = proto.FunctionDefLibrary(function=graph_def.library.function)
         self._functions.update({each.signature.name: each for each in library.function})
-
-    def _mapped_inputs(
-        self, graph_def: proto.GraphDef, input_map: Mapping[str, Any]
-    ) -> dict[str, Output]:
-        if not input_map:
-            return {}
-        from tensorbind.core._making import as_tensor
-
-        names = [node.name for node in graph_def.node]
-        for name in input_map:
-            match = re.fullmatch(r"([^:]+)(:\d{1,9})?", name) if isinstance(name, str) else None
-            if match is None or match[1] not in names:
-                raise unknown_name("tensor of the GraphDef", name, names)
-        with self.as_default():
-            return {name: self._adopt(as_tensor(value)) for name, value in input_map.items()}
 
     def _add(
         self,
@@ -362,19 +348,7 @@ class Graph(Closing):
     def _upstream(
         self, outputs: Iterable[Output], targets: Iterable[Pointer], fed: Iterable[Output]
     ) -> list[Pointer]:
-        """The nodes that run to compute `outputs` and `targets` when `fed` is given."""
-        native, given = self._native, set(fed)
-        # A fed placeholder also stands in where it is a control input.
-        replaced = {each.node for each in given if native.op_type(each.node) == "Placeholder"}
-        found = list(dict.fromkeys([*(o.node for o in outputs if o not in given), *targets]))
-        seen = set(found) | replaced
-        for node in found:
-            data = [each.node for each in native.inputs(node) if each not in given]
-            for source in data + native.control_inputs(node):
-                if source not in seen:
-                    seen.add(source)
-                    found.append(source)
-        return found
+        return _graph_walk.upstream(self._native, outputs, targets, fed)
 
 
 def check_name(name: str) -> str:

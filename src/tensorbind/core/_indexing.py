@@ -1,5 +1,6 @@
 """NumPy's indexing, as StridedSlice and gathers."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, TypeVar, cast
@@ -92,16 +93,20 @@ def _advanced(tensor: Tensor, items: list[Any]) -> Tensor:
     first = min(arrays)
     if len(arrays) == 1:
         return _one("GatherV2", sliced, wrapped[0], first)
-    rest = [a for a in range(_rank(sliced)) if a not in arrays]
-    zeros = sum((_one("ZerosLike", at) for at in wrapped[1:]), _one("ZerosLike", wrapped[0]))
-    where = _one("Pack", [at + zeros for at in wrapped], axis=-1)
-    result = _one("GatherNd", _one("Transpose", sliced, [*arrays, *rest]), where)
-    if not is_adjacent or not first:
-        return result
     # As in NumPy, adjacent arrays leave their axes in place; separated ones put them first.
-    count = max(map(_rank, wrapped))
-    order = [*range(count, count + first), *range(count), *range(count + first, count + len(rest))]
-    return _one("Transpose", result, order)
+    lengths = [sizes[a] if n is None else n for a, n in enumerate(_known_shape(sliced))]
+    rest = [a for a in range(len(lengths)) if a not in arrays]
+    if not is_adjacent:
+        sliced, first = _one("Transpose", sliced, [*arrays, *rest]), 0
+    # Those axes become one, since GatherNd refuses a tensor that is empty along any other.
+    merged = [lengths[a] for a in rest]
+    merged.insert(first, math.prod(lengths[a] for a in arrays))
+    flat: Any = 0
+    inside: Any = True
+    for a, at in zip(arrays, wrapped, strict=True):
+        flat, inside = at + flat * lengths[a], (at >= 0) & (at < lengths[a]) & inside
+    checked = _one("SelectV2", inside, flat, -1)  # which the gather refuses
+    return _one("GatherV2", _one("Reshape", sliced, Int64(merged)), checked, first)
 
 
 def _normalised(item: Any) -> Any:
@@ -112,9 +117,10 @@ def _normalised(item: Any) -> Any:
         return item
     if isinstance(item, int | np.integer) and not isinstance(item, bool):
         return int(item)
-    is_empty = isinstance(item, list | tuple) and not first_dtype(item) and not np.size(item)
     if isinstance(item, bool | list | tuple | range | np.ndarray | np.bool_) or first_dtype(item):
-        tensor = as_tensor(item, Int64._code if is_empty else None, "an index")
+        tensor = as_tensor(item, None, "an index")
+        if isinstance(item, list | tuple) and not first_dtype(item) and 0 in tensor.shape:
+            return Int64(item)
         if isinstance(tensor, Bool | Integral):
             return tensor
     raise InvalidTypeError(
@@ -165,12 +171,16 @@ def _is_array(item: Any) -> bool:
 
 
 def _rank(tensor: Tensor) -> int:
+    return len(_known_shape(tensor))
+
+
+def _known_shape(tensor: Tensor) -> tuple[Any, ...]:
     if tensor.ndim is None:
         raise InvalidArgumentError(
             f"this index needs the rank of {quoted(tensor.name)}, which is not known; give its "
             "placeholder or Spec a shape, or use ops.gather"
         )
-    return int(tensor.ndim)
+    return tuple(tensor.shape)
 
 
 def _bound(value: Any) -> Any:

@@ -89,8 +89,8 @@ def as_tensor(value: Any, code: int | None = None, what: str = "the value") -> T
         from tensorbind.core._dispatch import execute
 
         parts = [as_tensor(item, code or first_dtype(value), what) for item in value]
-        tensor = execute("Pack", [parts])[0]
-        return tensor
+        stacked: Tensor = execute("Pack", [parts])[0]
+        return stacked
     if code is None:
         code = natural_dtype(value, what)
     return from_data(as_data(value, code, what), code)
@@ -140,20 +140,21 @@ def from_dlpack(source: Any, *, copy: bool = True) -> Tensor:
     With `copy=False` it shares the source's memory: it is still read-only, but shows whatever the
     source's owner writes there, and is copied by whatever keeps it.
     """
+    from tensorbind._native.dlpack import read_only_array
     from tensorbind.core._tensor import MUTABLE, Tensor
 
     if isinstance(source, Tensor):
         return source._frozen() if copy else source
     try:
-        array = np.from_dlpack(source)
-    except (AttributeError, BufferError, RuntimeError, TypeError) as error:
+        array = read_only_array(source)
+    except (AttributeError, BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InvalidTypeError(
             f"cannot read a {type(source).__name__} by DLPack: {error}"
         ) from None
     code = dtypes.from_numpy(array.dtype)
     if copy:
         return from_data(array, code)
-    return wrap(code, MUTABLE, np.asarray(memoryview(array).toreadonly()), array.shape)  # type: ignore[arg-type]
+    return wrap(code, MUTABLE, array, array.shape)
 
 
 def _holds(value: Any, attribute: str, depth: int = 0) -> bool:

@@ -54,10 +54,10 @@ class Operators:
         return _arithmetic.binary("FloorMod", other, self)
 
     def __pow__(self: Operand[T], other: Operand[T] | Value) -> T:
-        return _arithmetic.binary("Pow", self, other)
+        return _arithmetic.power(self, other)
 
     def __rpow__(self: Operand[T], other: Operand[T] | Value) -> T:
-        return _arithmetic.binary("Pow", other, self)
+        return _arithmetic.power(other, self)
 
     def __lshift__(self: Operand[T], other: Operand[T] | Value) -> T:
         return _arithmetic.binary("LeftShift", self, other)
@@ -134,10 +134,10 @@ class Operators:
         return _arithmetic.equality("NotEqual", self, other)
 
     def __neg__(self: Operand[T]) -> T:
-        return _arithmetic.unary("Neg", self)
+        return _arithmetic.negative(self)
 
     def __pos__(self: Operand[T]) -> T:
-        return self._as_tensor()
+        return self._as_tensor()._frozen()
 
     def __invert__(self: Operand[T]) -> T:
         return _arithmetic.invert(self)

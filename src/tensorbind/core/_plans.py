@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Plan:
 
     def __init__(self, spec: OpSpec, tensors: Sequence[Tensor], attrs: dict[str, Any]) -> None:
         self.spec, self.attrs = spec, attrs
-        self.classes = tuple(map(type, tensors))
+        self.classes: tuple[Any, ...] = tuple(map(type, tensors))
         self.encoded = spec.encode(attrs)
         self.functions = [
             function
@@ -92,7 +92,7 @@ def plan_key(op: str, inputs: Sequence[Any], given: Mapping[str, Any] | None) ->
 
 def constant(value: Any, code: int, what: str = "the value") -> Tensor:
     """Like `as_tensor`, but a number or a few integers, such as axes, are converted only once."""
-    kind = type(value)
+    kind: Any = type(value)
     try:
         if kind is int or (kind is float and value):
             return _constant(value, code)
@@ -115,9 +115,9 @@ def _zero(text: str, code: int) -> Tensor:
     return as_tensor(float.fromhex(text), code)
 
 
-def _kind(value: Any, depth: int = 0) -> Hashable:
+def _kind(value: Any, depth: int = 0) -> object:
     """What decides the dtype that an input is given."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is int:
         return 32 if -(2**31) <= value < 2**31 else _unknown()
     if kind in (float, bool, str, bytes) or type(getattr(kind, "_code", None)) is int:
@@ -131,9 +131,9 @@ def _kind(value: Any, depth: int = 0) -> Hashable:
     return _unknown()
 
 
-def _exact(value: Any, depth: int = 0) -> Hashable:
+def _exact(value: Any, depth: int = 0) -> object:
     """A key that equals another only if the attribute values are the same."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _EXACT:
         return kind, value
     if kind is float:
@@ -143,5 +143,5 @@ def _exact(value: Any, depth: int = 0) -> Hashable:
     return _unknown()
 
 
-def _unknown() -> Hashable:
+def _unknown() -> NoReturn:
     raise LookupError

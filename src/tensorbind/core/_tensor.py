@@ -45,7 +45,7 @@ class Tensor(Operators):
         tensor = _making.as_tensor(value, cls._code or None, f"{cls.__name__}()")
         if not isinstance(tensor, cls):
             raise InvalidTypeError(f"{cls.__name__}() got a value of {type(tensor).__name__}")
-        return tensor
+        return tensor._frozen()
 
     @classmethod
     def allocate(cls, shape: Sequence[int]) -> Self:
@@ -115,12 +115,14 @@ class Tensor(Operators):
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, *, max_version: Any = None, copy: bool | None = None, **rest: Any) -> Any:
+        from tensorbind._native.dlpack import to_capsule
+
         array = self.numpy()
-        if array.dtype.isbuiltin != 1 or array.dtype == object:
+        if (array.dtype.isbuiltin != 1 and array.dtype.name != "bfloat16") or array.dtype == object:
             raise BufferError(f"DLPack cannot carry {type(self).__name__}; use np.asarray")
         if copy is None and not array.flags.writeable and (max_version or (0,))[0] < 1:
             copy = True  # the first form of the protocol cannot mark memory as read-only
-        return array.__dlpack__(max_version=max_version, copy=copy, **rest)
+        return to_capsule(array, max_version=max_version, copy=copy, **rest)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (1, 0)  # the host, to which `numpy` brings it
