@@ -6,7 +6,7 @@ NAMES = """
 Device Graph ModelInfo OpLibrary Operation Ragged Result Runner SavedFunction SavedModelBundle
 Session Signature Sparse TensorInfo TensorbindError TensorbindWarning errors inspect list_devices
 load load_library proto runtime_version
-Asset cond Function function switch TracedFunction Variable while_loop
+ops Asset cond Function function switch TracedFunction Variable while_loop
 configure control_dependencies device DeviceSpec EagerContext from_dlpack name_scope Spec Tensor
 Number Floating Integral Complex Quantized Bool String Resource Variant
 Float16 Float32 Float64 BFloat16 Complex64 Complex128

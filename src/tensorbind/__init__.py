@@ -8,7 +8,7 @@ import importlib as _importlib
 
 __version__ = "0.1.0"
 
-_SUBMODULES = ["errors", "proto"]
+_SUBMODULES = ["errors", "ops", "proto"]
 _NAMES = {
     "errors": "TensorbindError TensorbindWarning",
     "core._configure": "configure",

@@ -121,6 +121,8 @@ def emit_branch(
         graph.finish([graph.capture(source) for source in sources], results)
         for graph, results in zip(graphs, outputs, strict=True)
     ]
+    for graph in graphs:
+        graph.release()
     forms = [Form.of(tensor) for tensor in outputs[0]]
     for results in outputs[1:]:
         forms = [form.merge(Form.of(each)) for form, each in zip(forms, results, strict=True)]
@@ -198,6 +200,8 @@ def emit_loop(
         Form(type(before), before.shape, Form.of(after).contents)
         for before, after in zip([*body_inputs, *passed], [*results, *passed], strict=True)
     ]
+    test_graph.release()
+    body_graph.release()
     attrs = {"cond": functions[0], "body": functions[1]}
     inputs = [*state, *map(captured_tensor, sources)]
     return _emit("While", [inputs], attrs, functions, forms)[: len(state)]

@@ -46,12 +46,11 @@ class Function(Generic[P, R]):
         self._in_progress: set[Hashable] = set()
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        quick = None
-        if not kwargs and all([isinstance(each, Tensor) for each in args]):
-            given: Any = args
-            quick = tuple([(type(each), each.shape) for each in given])
-            if traced := self._quick.get(quick):
-                return traced._call(given)
+        given: Any = args
+        quick = tuple([(type(each), each.shape) for each in given if isinstance(each, Tensor)])
+        is_plain = not kwargs and len(quick) == len(given)
+        if is_plain and (traced := self._quick.get(quick)):
+            return traced._call(given)
         arguments = self._bind(args, kwargs)
         leaves, layout = _nest.flatten(list(arguments.values()))
         leaves = [as_tensor(x) if isinstance(x, np.ndarray | np.generic) else x for x in leaves]
@@ -59,7 +58,7 @@ class Function(Generic[P, R]):
         if any(isinstance(leaf, Spec) for leaf in leaves):
             raise InvalidTypeError(f"a Spec has no value to call {self._name} with; use `trace`")
         traced = self._trace_for(tuple(arguments), leaves, layout)
-        if quick is not None and len(tensors) == len(args) and _is_reusable(traced):
+        if is_plain and len(tensors) == len(args) and _is_reusable(traced):
             self._quick[quick] = traced
         return traced._call(tensors)
 
@@ -184,6 +183,7 @@ class Function(Generic[P, R]):
             _nest.unflatten(result_layout, map(form_of, results)),
             graph.sources,
         )
+        graph.release()
         return traced, graph.created_state
 
     def _warn_if_many(self) -> None:

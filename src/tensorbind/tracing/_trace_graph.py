@@ -151,6 +151,10 @@ class TraceGraph(Graph):
         }
         return function
 
+    def release(self) -> None:
+        """Break the cycle with the placeholders, so that what was captured can be freed at once."""
+        self.captures = {}
+
     def _adopt(self, tensor: Tensor) -> Output:
         if tensor._home is not self:
             is_outside = (
