@@ -44,7 +44,7 @@ def prefix_to_write(given: PathLike) -> Path:
 
 
 def prefix_to_read(given: PathLike) -> Path:
-    """From a prefix, one of its files, a `checkpoint` state file, or a folder of these or a model."""
+    """From a prefix, one of its files, a `checkpoint` state file, their folder, or a model's."""
     path = as_path(given)
     with file_errors("read", path):
         if Path(f"{path}.index").is_file():
@@ -98,6 +98,12 @@ def atomic_checkpoint(prefix: Path) -> Iterator[Path]:
         _move(new, prefix)
 
 
+def merge(parts: Sequence[Path], prefix: Path) -> None:
+    """Move checkpoints that have no key in common into one."""
+    sources = list(map(os.fsencode, parts))
+    run_now("MergeV2Checkpoints", [sources, os.fsencode(prefix)], delete_old_dirs=False)
+
+
 def _files(prefix: Path) -> dict[str, Path]:
     """By suffix, with the index last."""
     pattern = re.compile(re.escape(prefix.name) + _SUFFIX)
@@ -124,8 +130,7 @@ def _padded(prefix: Path) -> Path:
         except OSError:  # the file system has no hard links
             shutil.copyfile(file, f"{twin}{suffix}")
     run_now("SaveV2", [os.fsencode(extra), [PADDING_KEY], [""], [as_tensor(0)]])
-    parts = [os.fsencode(twin), os.fsencode(extra)]
-    run_now("MergeV2Checkpoints", [parts, os.fsencode(padded)], delete_old_dirs=False)
+    merge([twin, extra], padded)
     return padded
 
 

@@ -103,6 +103,22 @@ def scratch_folder(beside: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+@contextlib.contextmanager
+def restorable(prefix: Path) -> Iterator[bytes]:
+    """A checkpoint's prefix for RestoreV2, which takes it as a pattern: "run[1]" finds nothing."""
+    if not set("*?[\\") & set(str(prefix)):
+        yield os.fsencode(prefix)
+        return
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="tensorbind-") as links:
+        with file_errors("read", prefix):
+            for file in prefix.absolute().parent.iterdir():
+                if file.name.startswith(f"{prefix.name}."):
+                    Path(links, "link" + file.name.removeprefix(prefix.name)).symlink_to(file)
+        yield os.fsencode(Path(links, "link"))
+
+
 def sync(path: Path) -> None:
     """Wait until a file's contents, or a folder's list of names, is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
@@ -128,6 +144,10 @@ def _is_occupied(target: Path, overwrite: bool) -> bool:
         raise errors.AlreadyExistsError(
             f"{name} has files but no SavedModel, so it is never replaced; "
             "choose a new or empty folder"
+        )
+    if (target / ".git").exists():
+        raise errors.AlreadyExistsError(
+            f"{name} is a Git repository, whose history would be deleted; choose another folder"
         )
     if not overwrite:
         raise errors.AlreadyExistsError(

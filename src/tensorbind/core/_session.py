@@ -9,6 +9,7 @@ from tensorbind._native import dtypes
 from tensorbind._native.graph import Output
 from tensorbind._native.session import NativeSession
 from tensorbind.core._closing import Closing
+from tensorbind.core._files import PathLike
 from tensorbind.core._graph import Graph, Operation
 from tensorbind.core._options import (
     ConfigLike,
@@ -23,6 +24,7 @@ from tensorbind.core._wording import quoted
 from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
 
 if TYPE_CHECKING:
+    from tensorbind.core._saver import OwnSaver, VariableSaver
     from tensorbind.core._tensor import Tensor
 
 Name: TypeAlias = "str | Operation | Tensor"
@@ -53,6 +55,8 @@ class Session(Closing):
         self._runners: dict[object, Runner] = {}
         self._lock = threading.RLock()
         self._initialized = 0  # how many of the graph's initializers have run
+        self._own_saver: OwnSaver | None = None  # a loaded model's
+        self._variable_saver: VariableSaver | None = None
 
     def run(
         self,
@@ -125,6 +129,21 @@ class Session(Closing):
                 for name in names:
                     self._bind([], [], [name], proto.RunOptions())()
             self._initialized = len(nodes) + (0 if again else self._initialized)
+
+    def save(self, prefix: PathLike) -> None:
+        """Write the variables to `prefix.index` and its data files, replacing any earlier ones.
+
+        Keys are node names. A loaded model's session uses the model's own saver and keys.
+        """
+        from tensorbind.core._saver import save
+
+        save(self, prefix)
+
+    def restore(self, prefix: PathLike) -> None:
+        """Give the variables their values from a checkpoint, in place of their initializers."""
+        from tensorbind.core._saver import restore
+
+        restore(self, prefix)
 
     def close(self) -> None:
         """Free the variables and threads. Runs that are under way end with a ClosedError."""

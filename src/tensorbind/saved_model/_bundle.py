@@ -18,6 +18,7 @@ from tensorbind.saved_model._signature import Signature
 from tensorbind.saved_model._specs import SignatureSpec, default_key
 
 if TYPE_CHECKING:
+    from tensorbind.core._saver import OwnSaver
     from tensorbind.saved_model._functions import SavedFunction
 
 
@@ -75,6 +76,7 @@ class SavedModelBundle(Closing):
         """The session that holds the variables, for running any tensor of `graph`."""
         self._model.check_open()
         self._model.graph.complete()
+        self._saver()
         return self._model.session
 
     @property
@@ -94,6 +96,15 @@ class SavedModelBundle(Closing):
     def close(self) -> None:
         """Free the model. Calls that are under way in other threads end with a ClosedError."""
         self._model.close()
+
+    def _saver(self) -> "OwnSaver":
+        session = self._model.session
+        with session._lock:
+            if session._own_saver is None:
+                from tensorbind.saved_model._model_saver import ModelSaver
+
+                session._own_saver = ModelSaver(self._model)
+            return session._own_saver
 
     def __repr__(self) -> str:
         state = ", closed" if self._model.session._native.handle.closed else ""

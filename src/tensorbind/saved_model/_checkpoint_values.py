@@ -1,11 +1,11 @@
 """Reading a checkpoint's tensors."""
 
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import tensorbind.proto as proto
 from tensorbind.core._checkpoint_files import run_now
+from tensorbind.core._files import restorable
 from tensorbind.core._making import as_shape, tensor_class
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._wording import unknown_name
@@ -27,5 +27,6 @@ def read_tensors(
     if not wanted:
         return {}
     types = [tensor_class(index[key].dtype) for key in wanted]
-    values = run_now("RestoreV2", [os.fsencode(prefix), wanted, [""] * len(wanted)], dtypes=types)
+    with restorable(prefix) as source:
+        values = run_now("RestoreV2", [source, wanted, [""] * len(wanted)], dtypes=types)
     return dict(zip(wanted, values, strict=True))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 import tensorbind.proto as proto
 from tensorbind._native import dtypes
-from tensorbind.core._files import PathLike
+from tensorbind.core._files import PathLike, restorable
 from tensorbind.core._options import ConfigLike, RunOptionsLike, as_message, with_timeout
 from tensorbind.core._registry import kernel_defs
 from tensorbind.core._session import Session
@@ -53,9 +53,10 @@ def load(
     folder = locate(path)
     model = None
     try:
-        meta_graph = choose_meta_graph(read_saved_model(folder.path), tags)
+        saved_model = read_saved_model(folder.path)
+        meta_graph = choose_meta_graph(saved_model, tags)
         _load_libraries(op_libraries)
-        model = _make_resident(folder, meta_graph, settings, threads)
+        model = _make_resident(folder, saved_model, meta_graph, settings, threads)
         specs = signature_specs(meta_graph)
         _start(model, _usable_tensors(model, specs), options)
         return SavedModelBundle(model, {key: _as_built(model, spec) for key, spec in specs.items()})
@@ -85,6 +86,7 @@ def _load_libraries(paths: PathLike | Iterable[PathLike]) -> None:
 
 def _make_resident(
     folder: ModelFolder,
+    saved_model: proto.SavedModel,
     meta_graph: proto.MetaGraphDef,
     config: proto.ConfigProto,
     threads: int | None,
@@ -105,7 +107,7 @@ def _make_resident(
         if "GPU" in kinds and not kinds & here:
             unusable[op] = "Has a kernel only for GPUs, and this session has none."
     dropped = graph.exclude(unusable) if unusable else {}
-    return Resident(folder, meta_graph, graph, session, unusable, dropped)
+    return Resident(folder, saved_model, meta_graph, graph, session, unusable, dropped)
 
 
 def _usable_tensors(model: Resident, specs: Mapping[str, SignatureSpec]) -> list[str]:
@@ -127,18 +129,20 @@ def _usable_tensors(model: Resident, specs: Mapping[str, SignatureSpec]) -> list
 
 def _start(model: Resident, tensors: list[str], options: proto.RunOptions) -> None:
     """Import all that is needed in one go, since the session starts over after each import."""
-    graph, folder = model.graph, model.folder.path
+    graph, prefix = model.graph, checkpoint_prefix(model.folder.path)
     model.check_ops(model.missing_ops([model.meta_graph.saver_def.restore_op_name]))
-    restore = plan_restore(model.meta_graph, graph.nodes, folder, graph.new_prefix())
+    restore = plan_restore(model.meta_graph, graph.nodes, prefix, graph.new_prefix())
     targets = _initialize.runnable_init_ops(model.meta_graph, graph.nodes)
     if restore is not None:
         graph.add(restore.nodes)
+        model.restored = restore.assignments
         tensors = [*tensors, restore.target, restore.feed]
     graph.require([*tensors, *targets])
     if restore is not None:
         runner = model.bind([("", restore.feed, "the checkpoint")], [], [restore.target], options)
         try:
-            runner(os.fsencode(checkpoint_prefix(folder)))
+            with restorable(prefix) as source:
+                runner(source)
         except NotFoundError as error:  # a table's keys are not checked beforehand
             if "not found in checkpoint" not in str(error):
                 raise

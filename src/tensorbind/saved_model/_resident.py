@@ -12,6 +12,7 @@ from tensorbind.saved_model._locate import ModelFolder
 from tensorbind.saved_model._model_graph import ModelGraph
 from tensorbind.saved_model._nodes import node_name
 from tensorbind.saved_model._op_support import explain
+from tensorbind.saved_model._restore import Assignment
 
 
 @dataclasses.dataclass(eq=False)
@@ -19,11 +20,13 @@ class Resident:
     """It refers to none of its users, so the last of them to go frees the model at once."""
 
     folder: ModelFolder
+    saved_model: proto.SavedModel  # the whole file, of which `meta_graph` is a part
     meta_graph: proto.MetaGraphDef
     graph: ModelGraph
     session: Session
     unusable_ops: Mapping[str, str]  # why each cannot run
     dropped_nodes: Mapping[str, set[str]]  # the unusable ops that each needs
+    restored: Sequence[Assignment] = ()
 
     def check_open(self) -> None:
         self.session._native.handle.check_open()

@@ -7,7 +7,7 @@ it does, the same assignments are made directly.
 
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,6 +51,7 @@ class RestoreStep:
     nodes: list[proto.NodeDef]
     target: str
     feed: str
+    assignments: Sequence[Assignment] = ()  # those that are known; a saver may do more
 
 
 def checkpoint_prefix(folder: Path) -> Path:
@@ -58,21 +59,21 @@ def checkpoint_prefix(folder: Path) -> Path:
 
 
 def plan_restore(
-    meta_graph: proto.MetaGraphDef, nodes: Nodes, folder: Path, scope: str
+    meta_graph: proto.MetaGraphDef, nodes: Nodes, prefix: Path, scope: str
 ) -> RestoreStep | None:
     """None if there is nothing to restore. Raises if the variables files are missing or wrong."""
-    prefix, saver = checkpoint_prefix(folder), meta_graph.saver_def
+    saver = meta_graph.saver_def
     if saver.restore_op_name:
         assignments, is_all = saver_assignments(meta_graph, nodes)
         if is_all and not assignments:
             return None
         index = read_index(prefix)
         if index and not assignments:
-            _check(list(_graph_assignments(saver.restore_op_name, nodes)), nodes, index)
+            check_fit(list(_graph_assignments(saver.restore_op_name, nodes)), nodes, index)
     else:
         variables = [node for node in nodes.values() if node.op in VARIABLE_OPS]
         expected = "variables" in meta_graph.collection_def or not meta_graph.meta_info_def.tags
-        if not variables or not (expected or prefix.with_suffix(".index").exists()):
+        if not variables or not (expected or Path(f"{prefix}.index").exists()):
             return None
         index = read_index(prefix)
         assignments, is_all = list(_assignments_by_name(variables, index)), True
@@ -82,13 +83,14 @@ def plan_restore(
                     f"it has none of the variables, such as {quoted(variables[0].name)}"
                 )
             return None
-    _check(assignments, nodes, index)
+    check_fit(assignments, nodes, index)
     if is_all:
         step = _direct_restore(assignments, nodes, scope)
     else:
         step = RestoreStep([], node_name(saver.restore_op_name), saver.filename_tensor_name)
     twins = keras_twins(nodes, assignments) if meta_graph.object_graph_def.nodes else {}
-    return _then_copy(step, twins, nodes, scope) if twins else step
+    step = _then_copy(step, twins, nodes, scope) if twins else step
+    return dataclasses.replace(step, assignments=assignments)
 
 
 def saver_assignments(
@@ -133,7 +135,7 @@ def _graph_assignments(restore_op: str, nodes: Nodes) -> Iterator[Assignment]:
                 yield Assignment(*source, variable.name)
 
 
-def keras_twins(nodes: Nodes, assignments: list[Assignment]) -> dict[str, str]:
+def keras_twins(nodes: Nodes, assignments: Sequence[Assignment]) -> dict[str, str]:
     """Each variable that is restored in place of another, with that other.
 
     `tf.saved_model.save` on a Keras 3 model checkpoints a copy of each weight, while the
@@ -190,7 +192,7 @@ def _assignments_by_name(variables: list[proto.NodeDef], index: Index) -> Iterat
             offsets = [a + b * (b != c) for a, b, c in zip(offsets, sizes, whole, strict=False)]
 
 
-def _check(assignments: list[Assignment], nodes: Nodes, index: Index) -> None:
+def check_fit(assignments: Sequence[Assignment], nodes: Nodes, index: Index) -> None:
     """The runtime would assign a value of any shape, and fail or mislead only when called."""
     for key, part, variable in assignments:
         name, node = key.decode(errors="replace"), nodes[variable]

@@ -1,0 +1,119 @@
+"""Saving a loaded model again, with its current values."""
+
+import shutil
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+import tensorbind.proto as proto
+from tensorbind.core._checkpoint_files import merge
+from tensorbind.core._files import file_errors, scratch_folder
+from tensorbind.core._wording import quoted
+from tensorbind.errors import (
+    InvalidArgumentError,
+    PathNotFoundError,
+    TensorbindError,
+    TensorbindWarning,
+)
+from tensorbind.export._bundle_files import write_tensors
+from tensorbind.saved_model._bundle import SavedModelBundle
+from tensorbind.saved_model._checkpoint import OBJECT_GRAPH_KEY, read_index, read_object_graph
+from tensorbind.saved_model._checkpoint_values import read_tensors
+from tensorbind.saved_model._files import graph_file, shown
+from tensorbind.saved_model._initialize import asset_files
+from tensorbind.saved_model._read import _tag_set, read_saved_model
+from tensorbind.saved_model._resident import Resident
+from tensorbind.saved_model._restore import checkpoint_prefix
+
+# The fingerprint is of the earlier values, and no loader needs one.
+_NOT_COPIED = {"saved_model.pb", "saved_model.pbtxt", "fingerprint.pb", "variables", ".git"}
+
+
+def write_loaded(
+    model: SavedModelBundle, folder: Path, tags: str | Iterable[str] | None = None
+) -> None:
+    """Fill an empty folder, such as `atomic_folder` gives. `tags` replace the loaded ones."""
+    resident = model._model
+    resident.check_open()
+    saved_model = resident.saved_model if tags is None else _retagged(resident, _tag_set(tags))
+    source = _source(resident)
+    with file_errors("write", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        if source:
+            _copy_files(source, folder, folder.resolve(), _NOT_COPIED)
+        _write_variables(model, source, checkpoint_prefix(folder))
+        (folder / "saved_model.pb").write_bytes(saved_model.SerializeToString(deterministic=True))
+
+
+def _retagged(model: Resident, tags: set[str]) -> proto.SavedModel:
+    copy = proto.SavedModel()
+    copy.CopyFrom(model.saved_model)
+    tag_sets = [set(each.meta_info_def.tags) for each in copy.meta_graphs]
+    loaded = tag_sets.index(set(model.meta_graph.meta_info_def.tags))
+    if tags != tag_sets[loaded] and tags in tag_sets:
+        raise InvalidArgumentError(
+            f"another MetaGraph of the model has the tags {quoted(sorted(tags))}; choose others"
+        )
+    copy.meta_graphs[loaded].meta_info_def.tags[:] = sorted(tags)
+    return copy
+
+
+def _source(model: Resident) -> Path | None:
+    """The folder that the model was loaded from, if the model is still there."""
+
+    def outline(saved: proto.SavedModel) -> list[list[str]]:
+        return [[node.name for node in each.graph_def.node] for each in saved.meta_graphs]
+
+    path = model.folder.path
+    try:
+        if outline(read_saved_model(path)) == outline(model.saved_model):
+            return path
+    except TensorbindError:
+        pass
+    gone = f"the model is no longer at {shown(path)}"
+    if any(asset_files(each) for each in model.saved_model.meta_graphs):
+        raise PathNotFoundError(
+            f"{gone}, and its assets are needed; put it back, or keep the variables' values with "
+            "model.session.save"
+        )
+    warnings.warn(f"{gone}, so only its graph and variables are saved", TensorbindWarning, 4)
+    return None
+
+
+def _copy_files(source: Path, target: Path, new_model: Path, skipped: Iterable[str] = ()) -> None:
+    """Links are followed, since a download cache is made of them. Permissions are not copied."""
+    for path in set(source.iterdir()) - {source / name for name in skipped}:
+        if path.is_file():
+            shutil.copyfile(path, target / path.name)
+        elif path.is_dir():
+            real = path.resolve()
+            # When saving to a subfolder of the model, earlier saves there are no part of it.
+            is_output = real == new_model or (real.parent == new_model.parent and graph_file(real))
+            if not is_output and not source.resolve().is_relative_to(real):
+                (target / path.name).mkdir()
+                _copy_files(path, target / path.name, new_model)
+
+
+def _write_variables(model: SavedModelBundle, source: Path | None, prefix: Path) -> None:
+    session = model._model.session
+    original = checkpoint_prefix(source) if source else None
+    with scratch_folder(prefix) as scratch, session._lock:
+        current, rest = scratch / "current", scratch / "rest"
+        parts = [current] if model._saver().save(session, current) else []
+        if original and Path(f"{original}.index").exists():
+            written = read_index(current) if parts else {}
+            # Such as the optimizer's state, which only a MetaGraph for training has.
+            kept = read_tensors(original, sorted(read_index(original).keys() - written.keys()))
+            if OBJECT_GRAPH_KEY in written and _has_other_objects(original, current):
+                kept |= read_tensors(current) | read_tensors(original, [OBJECT_GRAPH_KEY])
+                parts = []
+            if kept:
+                write_tensors(rest, kept)
+                parts.append(rest)
+        if parts:
+            merge(parts, prefix)
+
+
+def _has_other_objects(original: Path, current: Path) -> bool:
+    """The saver writes an object graph that was frozen into it, which may say less."""
+    return read_object_graph(original) not in (None, read_object_graph(current))

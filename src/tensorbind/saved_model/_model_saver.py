@@ -1,0 +1,137 @@
+"""Saving and restoring a loaded model's state, under the keys that it came with."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import tensorbind.proto as proto
+from tensorbind.core._files import restorable
+from tensorbind.core._result import Result
+from tensorbind.core._session import Session
+from tensorbind.errors import DataLossError, MissingOpError
+from tensorbind.saved_model._checkpoint import read_index
+from tensorbind.saved_model._nodes import VARIABLE_OPS, attr, node_name, string_constant, typed_node
+from tensorbind.saved_model._op_support import explain
+from tensorbind.saved_model._resident import Resident
+from tensorbind.saved_model._restore import Assignment, check_fit, keras_twins, plan_restore
+
+
+class ModelSaver:
+    """The session keeps it, so it must keep neither that nor the Resident."""
+
+    def __init__(self, model: Resident) -> None:
+        self._meta_graph, self._graph = model.meta_graph, model.graph
+        self._restored = model.restored
+        needed = model.missing_ops([model.meta_graph.saver_def.save_tensor_name])
+        self._missing_ops = {op: model.unusable_ops[op] for op in needed}
+        self._restore_scope = model.graph.new_prefix()
+        self._scopes: dict[tuple[bytes, ...], str] = {}
+
+    def covers(self, node: str) -> bool:
+        return node in self._graph.nodes
+
+    def save(self, session: Session, prefix: Path) -> bool:
+        saver = self._meta_graph.saver_def
+        if self._missing_ops:
+            raise MissingOpError(explain(self._missing_ops))
+        if not saver.save_tensor_name:
+            return self._save_by_name(session, prefix)
+        if self._meta_graph.object_graph_def.nodes:
+            self._copy_to_twins(session)
+        feed = (saver.filename_tensor_name, os.fsencode(prefix))
+        self._run(session, [node_name(saver.save_tensor_name)], feed=feed)
+        return True
+
+    def restore(self, session: Session, prefix: Path) -> None:
+        nodes = self._graph.nodes
+        check_fit(self._restored, nodes, read_index(prefix))
+        step = plan_restore(self._meta_graph, nodes, prefix, self._restore_scope)
+        if step and any(nodes.get(node.name, node) != node for node in step.nodes):
+            self._restore_scope = self._graph.new_prefix()  # it has other keys than the last
+            step = plan_restore(self._meta_graph, nodes, prefix, self._restore_scope)
+        if step:
+            self._graph.add(step.nodes)
+            with restorable(prefix) as source:
+                self._run(session, [step.target], feed=(step.feed, source))
+
+    def _copy_to_twins(self, session: Session) -> None:
+        """The saver of a Keras 3 model writes copies of the variables that its signatures use."""
+        nodes, added = self._graph.nodes, []
+        for at, (copy, original) in enumerate(keras_twins(nodes, self._restored).items()):
+            dtype = attr(nodes[copy], "dtype").type
+            added += [
+                typed_node(f"@read_{at}", "ReadVariableOp", [original], dtype=dtype),
+                typed_node(f"@copy_{at}", "AssignVariableOp", [copy, f"@read_{at}"], dtype=dtype),
+            ]
+        if added:
+            self._run(session, self._add(added)[1::2])
+
+    def _save_by_name(self, session: Session, prefix: Path) -> bool:
+        nodes = self._graph.nodes
+        saved = [*self._restored, *self._set_since(session)]
+        if not saved:
+            return False
+        added = [
+            typed_node("@prefix", "Placeholder", (), dtype=proto.DT_STRING),
+            string_constant("@keys", [each.key for each in saved]),
+            string_constant("@parts", [each.part for each in saved]),
+        ]
+        save = typed_node("@save", "SaveV2", [node.name for node in added])
+        for at, each in enumerate(saved):
+            variable = nodes[each.variable]
+            dtype = attr(variable, "dtype").type
+            op, key = ("Identity", "T")
+            if variable.op == "VarHandleOp":
+                op, key = ("ReadVariableOp", "dtype")
+            added.append(typed_node(f"@read_{at}", op, [variable.name], **{key: dtype}))
+            save.input.append(added[-1].name)
+            save.attr["dtypes"].list.type.append(dtype)
+        names = self._add([*added, save])
+        self._run(session, names[-1:], feed=(names[0], os.fsencode(prefix)))
+        return True
+
+    def _set_since(self, session: Session) -> list[Assignment]:
+        """The variables that loading did not restore, but that have a value now."""
+        restored = {each.variable for each in self._restored}
+        variables = [node for node in self._graph.nodes.values() if node.op in VARIABLE_OPS]
+        others = [node for node in variables if node.name not in restored]
+        if not others:
+            return []
+        tests = [
+            typed_node(f"@set_{at}", "VarIsInitializedOp", [node.name])
+            if node.op == "VarHandleOp"
+            else typed_node(
+                f"@set_{at}", "IsVariableInitialized", [node.name], dtype=attr(node, "dtype").type
+            )
+            for at, node in enumerate(others)
+        ]
+        are_set = self._run(session, [], self._add(tests)).values()
+        names = [node.name for node, is_set in zip(others, are_set, strict=True) if is_set]
+        return [Assignment(name.encode(), b"", name) for name in names]
+
+    def _add(self, nodes: Sequence[proto.NodeDef]) -> list[str]:
+        """Add nodes whose names start with "@" for a scope, unless the same are there already."""
+        content = tuple(node.SerializeToString(deterministic=True) for node in nodes)
+        scope = self._scopes.get(content) or self._graph.new_prefix()
+        self._scopes[content] = scope
+        for node in nodes:
+            node.name = node.name.replace("@", scope)
+            node.input[:] = [name.replace("@", scope) for name in node.input]
+        self._graph.add(nodes)
+        return [node.name for node in nodes]
+
+    def _run(
+        self,
+        session: Session,
+        targets: Sequence[str],
+        fetches: Sequence[str] = (),
+        feed: tuple[str, bytes] | None = None,
+    ) -> Result:
+        feeds = dict([feed] if feed else [])
+        names = [*targets, *fetches, *feeds]
+        if any(node_name(name) not in self._graph.nodes for name in names):
+            raise DataLossError("the model's saver is not in its graph; copy the model again")
+        self._graph.require(names)
+        fed = [(name, name, "the checkpoint") for name in feeds]
+        runner = session._bind(fed, [(name, name) for name in fetches], targets, proto.RunOptions())
+        return runner._run(feeds.values())

@@ -1,0 +1,65 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tensorbind._native import exchange
+from tensorbind.core._files import atomic_folder
+from tests.saved_model.zoo import assert_refused
+from tests.support import run_python
+
+
+def write(path, text, overwrite=False):
+    with atomic_folder(path, overwrite) as folder:
+        (folder / "saved_model.pb").write_text(text)
+
+
+@pytest.mark.parametrize("can_swap", [True, False])
+def test_a_model_is_replaced_whole_and_only_when_told(tmp_path, monkeypatch, can_swap):
+    if not can_swap:
+        monkeypatch.setattr(exchange, "exchange", lambda *_: False)
+    model = tmp_path / "a" / "model"
+    write(model, "first")
+    (model / "stale").touch()
+    assert_refused(lambda: write(model, "second"), "overwrite=True")
+    write(model, "second", True)
+    assert (model / "saved_model.pb").read_text() == "second"
+    assert (os.listdir(model), os.listdir(model.parent)) == (["saved_model.pb"], ["model"])
+
+
+def test_what_is_not_a_model_is_never_replaced(tmp_path):
+    (tmp_path / "thesis").write_text("mine")
+    assert_refused(lambda: write(tmp_path, "", True), "no SavedModel")
+    assert_refused(lambda: write(tmp_path / "thesis", "", True), "is a file")
+    assert_refused(lambda: write(tmp_path / "thesis" / "model", "", True), "cannot write")
+    write(tmp_path / "clone", "")
+    (tmp_path / "clone" / ".git").mkdir()
+    assert_refused(lambda: write(tmp_path / "clone", "", True), "Git repository")
+    assert (tmp_path / "thesis").read_text() == "mine"
+
+
+def test_a_failure_or_a_kill_leaves_the_earlier_model(tmp_path):
+    model = tmp_path / "model"
+    write(model, "first")
+    with pytest.raises(KeyboardInterrupt), atomic_folder(model, True):
+        raise KeyboardInterrupt
+    assert os.listdir(tmp_path) == ["model"]
+    program = """
+        import os, pathlib, sys
+        from tensorbind.core._files import atomic_folder
+        with atomic_folder(pathlib.Path(sys.argv[1]), True) as folder:
+            (folder / "saved_model.pb").write_text("second")
+            os._exit(0)
+    """
+    run_python(program, model)
+    assert (model / "saved_model.pb").read_text() == "first"
+
+
+def test_a_link_stays_and_the_working_folder_follows(tmp_path, monkeypatch):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to("real")
+    write(tmp_path / "link", "first")
+    assert (tmp_path / "link").is_symlink()
+    monkeypatch.chdir(tmp_path / "real")
+    write(Path(), "second", True)
+    assert Path("saved_model.pb").read_text() == "second"
