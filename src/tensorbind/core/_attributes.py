@@ -8,10 +8,11 @@ tensor    an array or a concrete tensor (read back as an array)
 func      a GraphFunction, or an object whose `_as_function()` gives one
 list(..)  a sequence of those
 
-An AttrValue passes as it is.
+An AttrValue of the right kind passes as it is.
 """
 
 import functools
+import itertools
 import numbers
 import operator
 from collections.abc import Callable, Iterable
@@ -26,9 +27,10 @@ from tensorbind.core._graph_function import GraphFunction
 from tensorbind.core._making import as_shape, dtype_code, first_dtype, natural_dtype, tensor_class
 from tensorbind.core._tensor_proto import array_from_proto, array_to_proto, shape_to_proto
 from tensorbind.core._wording import quoted
-from tensorbind.errors import InvalidTypeError, TensorbindError
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindError
 
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
+_MAX_ITEMS = 1 << 22
 _CACHEABLE = (bool, int, str, type)
 
 
@@ -51,15 +53,18 @@ def _cached(kind: str, value: Any) -> bytes:
 
 
 def to_attr_value(kind: str, value: Any) -> proto.AttrValue:
-    if isinstance(value, proto.AttrValue):
-        return value
     item = kind.removeprefix("list(").removesuffix(")")
     field, convert = _FIELDS.get(item, item), _CONVERTERS[item]
+    if isinstance(value, proto.AttrValue):
+        # An empty list may have no field set.
+        if value.WhichOneof("value") not in ((field,) if item == kind else ("list", None)):
+            raise TypeError
+        return value
     if item == kind:
         return proto.AttrValue(**{field: convert(value)})
     if isinstance(value, str | bytes):
         raise TypeError
-    return proto.AttrValue(list=proto.AttrValue.ListValue(**{field: map(convert, value)}))
+    return proto.AttrValue(list=proto.AttrValue.ListValue(**{field: map(convert, _items(value))}))
 
 
 def decode(value: proto.AttrValue, function: Callable[[str], Any] = str) -> Any:
@@ -93,6 +98,13 @@ def functions_in(kind: str, value: Any) -> Iterable[GraphFunction]:
     return map(as_function, [value] if kind == "func" else value)
 
 
+def _items(values: Iterable[Any]) -> list[Any]:
+    items = list(itertools.islice(values, _MAX_ITEMS + 1))
+    if len(items) > _MAX_ITEMS:
+        raise InvalidArgumentError(f"expected at most {_MAX_ITEMS} items, but got more")
+    return items
+
+
 def _text(value: Any) -> bytes:
     return (
         value.encode("utf-8", "surrogateescape") if isinstance(value, str) else encode_text(value)
@@ -124,7 +136,9 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "float": _float,
     "bool": _bool,
     "type": dtype_code,
-    "shape": lambda value: shape_to_proto(as_shape(value)),
+    "shape": lambda value: shape_to_proto(
+        as_shape(_items(value) if isinstance(value, range) else value)
+    ),
     "tensor": _tensor,
     "func": lambda value: proto.NameAttrList(name=as_function(value).name),
 }

@@ -57,6 +57,11 @@ class OpSpec:
             if attr.allowed_values.list.type
         }
         self.function_attrs = [name for name, kind in self.kinds.items() if "func" in kind]
+        self._sizing_attrs = {
+            argument.number_attr or argument.type_list_attr
+            for argument in (*self.inputs, *self.outputs)
+            if argument.is_list
+        }
         self.is_stateful = definition.is_stateful
         self.needs_graph = definition.name in ("Placeholder", "PlaceholderV2") or any(
             argument.is_ref for argument in (*definition.input_arg, *definition.output_arg)
@@ -75,8 +80,13 @@ class OpSpec:
             raise InvalidTypeError(f"{self.name} takes the inputs {names}, but got {len(inputs)}")
         attrs = {}
         for name, value in (given or {}).items():
-            if name not in self.kinds and not name.startswith("_"):
+            if name not in self.kinds and not str(name).startswith("_"):
                 raise unknown_name(f"{self.name} attribute", name, self.kinds)
+            if name in self._sizing_attrs and value is not None:  # these are read before `encode`
+                what = f"{self.name} attribute {name!r}"
+                encoded = _attributes.encode(self.kinds[name], value, what)
+                if self.kinds[name] != "int" and not isinstance(value, list | tuple):
+                    value = _attributes.decode(proto.AttrValue.FromString(encoded)) or []
             if value is not None or self.kinds.get(name) == "shape":
                 attrs[name] = value
         pairs = [
@@ -186,7 +196,9 @@ class OpSpec:
             choices = [_INT64 if wide else _INT32, _INT64, default, _FLOAT32]
         else:
             choices = [next(code for code in codes if code not in (_INT32, _INT64)), default]
-            if choices[0] == _FLOAT32 and all(value in ([], ()) for value in values):
+            if choices[0] == _FLOAT32 and all(
+                isinstance(v, list | tuple) and not v for v in values
+            ):
                 choices = [default, _FLOAT32, _INT32]  # nothing shows what an empty list holds
         usable = (code for code in choices if code and (not allowed or code in allowed))
         return next(usable, allowed[0] if allowed else codes[0])

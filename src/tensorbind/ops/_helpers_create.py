@@ -18,6 +18,7 @@ from tensorbind.ops._helpers_common import (
     cast,
     checked_axis,
     composite,
+    integer,
     integers,
     run,
     shared_dtype,
@@ -189,7 +190,7 @@ def one_hot(
     if dtype is None:
         dtype = shared_dtype(given) if given else Float32
     indices = integers(indices, "one_hot")
-    if axis != -1:
+    if integer(axis, "the axis of one_hot") != -1:
         axis = checked_axis(axis, None if indices.ndim is None else indices.ndim + 1, "one_hot")
     on = _digit(1, dtype) if on_value is None else on_value
     off = _digit(0, dtype) if off_value is None else off_value

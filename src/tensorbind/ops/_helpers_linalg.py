@@ -149,7 +149,7 @@ def _contract(operands: Sequence[tuple[str, Any]], output: str, name: str | None
 
 
 def _paired_axes(axes: Any, *ranks: int | None) -> list[list[int]]:
-    sides: Any = axes.tolist() if hasattr(axes, "tolist") else axes
+    sides: Any = axes.tolist() if hasattr(type(axes), "tolist") else axes
     if not isinstance(sides, list | tuple):
         count = integer(sides, "the axes of tensordot")
         sides = [range(-count, 0), range(count)] if count >= 0 else []
