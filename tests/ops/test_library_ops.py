@@ -27,7 +27,7 @@ def test_a_loaded_library_has_a_function_for_each_op():
         normalize = library.ops["normalize_utf8"]
         assert normalize("é", normalization_form="NFD").item().decode() == "e\\u0301"
         assert str(inspect.signature(normalize)) == (
-            "(input, *, normalization_form='NFKC', name=None)"
+            "(input, *, normalization_form, name=None)"
         )
         result = library.normalize_utf8_with_offsets_map(["ﬁ"], normalization_form="NFKC")
         assert result.output.tolist() == [b"fi"] and type(result.offsets_map) is tb.Variant

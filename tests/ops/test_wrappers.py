@@ -29,6 +29,11 @@ def letters(name):
     return name.replace("_", "").lower()
 
 
+def spelling(name):
+    renamed = {"DstT": "dtype", "dim": "axis", "reduction_indices": "axis", "squeeze_dims": "axis"}
+    return letters(renamed.get(name, name))
+
+
 def classes_in(hint):
     """The tensor classes that an annotation mentions."""
     if isinstance(hint, typing.TypeVar):
@@ -66,7 +71,7 @@ def check(row, monkeypatch):
 
     assert inputs == parameters[: len(op.input_arg)]
     for parameter, argument in zip(inputs, op.input_arg, strict=True):
-        assert letters(parameter.name) == letters(argument.name)
+        assert letters(parameter.name) == spelling(argument.name)
         assert parameter.kind == parameter.POSITIONAL_OR_KEYWORD
         assert parameter.default is parameter.empty
         check_dtypes(hints[parameter.name], argument, attrs)
@@ -76,7 +81,7 @@ def check(row, monkeypatch):
     assert list((given or {}).values()) == parameters[len(inputs) :]
     for name, parameter in (given or {}).items():
         attr = attrs[name]
-        assert letters(parameter.name) == letters(name) or name == "DstT"
+        assert letters(parameter.name) == spelling(name)
         if not attr.HasField("default_value"):
             assert parameter.default is parameter.empty
             assert parameter.kind == parameter.KEYWORD_ONLY or attr.type == "type"
@@ -134,6 +139,7 @@ def test_calls_run_eagerly_and_in_a_graph():
     assert ops.math.add(x, 1).tolist() == [2.5, -1, 4]
     assert type(ops.cast(x, tb.Int32)) is tb.Int32
     assert ops.math.top_k(x, 2).indices.tolist() == [2, 0]
+    assert ops.squeeze(ops.expand_dims(x, axis=0), axis=[0]).shape == (3,)
     graph = tb.Graph()
     with graph.as_default():
         y = ops.nn.leaky_relu(ops.placeholder(tb.Float32, shape=[None], name="x"), alpha=0.5)

@@ -18,7 +18,8 @@ REQUIRED = inspect.Parameter.empty
 # Names that the text of a wrapper needs for itself.
 _RESERVED = {"name", "_apply", "_execute"}
 _RESERVED_FOR_FUNCTIONS = {"bool", "bytes", "float", "int", "list", "str", "type", "annotations"}
-_RENAMED = {"DstT": "dtype"}
+# Old spellings, for which every neighbouring op has a plainer word.
+_RENAMED = {"DstT": "dtype", "dim": "axis", "reduction_indices": "axis", "squeeze_dims": "axis"}
 
 
 class Parameter(NamedTuple):

@@ -328,17 +328,17 @@ def ensure_shape(
 
 def expand_dims(
     input: Operand[TTensor] | Value,
-    dim: Readable[Int32 | Int64] | Value,
+    axis: Readable[Int32 | Int64] | Value,
     *,
     name: str | None = None,
 ) -> TTensor:
     """The ExpandDims op.
 
-    dim: Int32, Int64.
+    axis: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/ExpandDims
     """
-    return _execute("ExpandDims", [input, dim], None, name)[0]
+    return _execute("ExpandDims", [input, axis], None, name)[0]
 
 
 def fill(
@@ -1090,14 +1090,14 @@ def space_to_depth(
 def squeeze(
     input: Operand[TTensor] | Value,
     *,
-    squeeze_dims: Sequence[int] = (),
+    axis: Sequence[int] = (),
     name: str | None = None,
 ) -> TTensor:
     """The Squeeze op.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Squeeze
     """
-    return _execute("Squeeze", [input], {"squeeze_dims": squeeze_dims}, name)[0]
+    return _execute("Squeeze", [input], {"squeeze_dims": axis}, name)[0]
 
 
 def stop_gradient(input: Operand[TTensor] | Value, *, name: str | None = None) -> TTensor:

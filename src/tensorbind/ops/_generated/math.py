@@ -698,7 +698,7 @@ def erfinv(x: Operand[TFloating] | Value, *, name: str | None = None) -> TFloati
 
 def euclidean_norm(
     input: Operand[TNumber] | Value,
-    reduction_indices: Readable[Int32 | Int64] | Value,
+    axis: Readable[Int32 | Int64] | Value,
     *,
     keep_dims: bool = False,
     name: str | None = None,
@@ -707,11 +707,11 @@ def euclidean_norm(
 
     input, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
         UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
-    reduction_indices: Int32, Int64.
+    axis: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/EuclideanNorm
     """
-    return _execute("EuclideanNorm", [input, reduction_indices], {"keep_dims": keep_dims}, name)[0]
+    return _execute("EuclideanNorm", [input, axis], {"keep_dims": keep_dims}, name)[0]
 
 
 def exp(x: Operand[TFloatingComplex] | Value, *, name: str | None = None) -> TFloatingComplex:
@@ -1212,7 +1212,7 @@ def pow(
 
 def raw_all(
     input: Readable[Bool] | Value,
-    reduction_indices: Readable[Int32 | Int64] | Value,
+    axis: Readable[Int32 | Int64] | Value,
     *,
     keep_dims: bool = False,
     name: str | None = None,
@@ -1220,16 +1220,16 @@ def raw_all(
     """The All op.
 
     `ops.reduce_all` is the convenient form.
-    reduction_indices: Int32, Int64.
+    axis: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/All
     """
-    return _execute("All", [input, reduction_indices], {"keep_dims": keep_dims}, name)[0]
+    return _execute("All", [input, axis], {"keep_dims": keep_dims}, name)[0]
 
 
 def raw_any(
     input: Readable[Bool] | Value,
-    reduction_indices: Readable[Int32 | Int64] | Value,
+    axis: Readable[Int32 | Int64] | Value,
     *,
     keep_dims: bool = False,
     name: str | None = None,
@@ -1237,11 +1237,11 @@ def raw_any(
     """The Any op.
 
     `ops.reduce_any` is the convenient form.
-    reduction_indices: Int32, Int64.
+    axis: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Any
     """
-    return _execute("Any", [input, reduction_indices], {"keep_dims": keep_dims}, name)[0]
+    return _execute("Any", [input, axis], {"keep_dims": keep_dims}, name)[0]
 
 
 def raw_argmax(
@@ -1286,7 +1286,7 @@ def raw_argmin(
 
 def raw_max(
     input: Operand[TFloatingIntegralQuantized] | Value,
-    reduction_indices: Readable[Int32 | Int64] | Value,
+    axis: Readable[Int32 | Int64] | Value,
     *,
     keep_dims: bool = False,
     name: str | None = None,
@@ -1296,16 +1296,16 @@ def raw_max(
     `ops.reduce_max` is the convenient form.
     input, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
         UInt32, UInt64, QInt8, QInt16, QInt32, QUInt8, QUInt16.
-    reduction_indices: Int32, Int64.
+    axis: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Max
     """
-    return _execute("Max", [input, reduction_indices], {"keep_dims": keep_dims}, name)[0]
+    return _execute("Max", [input, axis], {"keep_dims": keep_dims}, name)[0]
 
 
 def raw_mean(
     input: Operand[TNumber] | Value,
-    reduction_indices: Readable[Int32 | Int64] | Value,
+    axis: Readable[Int32 | Int64] | Value,
     *,
     keep_dims: bool = False,
     name: str | None = None,
@@ -1315,16 +1315,16 @@ def raw_mean(
     `ops.reduce_mean` is the convenient form.
     input, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
         UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
-    reduction_indices: Int32, Int64.
+    axis: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Mean
     """
-    return _execute("Mean", [input, reduction_indices], {"keep_dims": keep_dims}, name)[0]
+    return _execute("Mean", [input, axis], {"keep_dims": keep_dims}, name)[0]
 
 
 def raw_min(
     input: Operand[TFloatingIntegralQuantized] | Value,
-    reduction_indices: Readable[Int32 | Int64] | Value,
+    axis: Readable[Int32 | Int64] | Value,
     *,
     keep_dims: bool = False,
     name: str | None = None,
@@ -1334,16 +1334,16 @@ def raw_min(
     `ops.reduce_min` is the convenient form.
     input, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
         UInt32, UInt64, QInt8, QInt16, QInt32, QUInt8, QUInt16.
-    reduction_indices: Int32, Int64.
+    axis: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Min
     """
-    return _execute("Min", [input, reduction_indices], {"keep_dims": keep_dims}, name)[0]
+    return _execute("Min", [input, axis], {"keep_dims": keep_dims}, name)[0]
 
 
 def raw_prod(
     input: Operand[TNumber] | Value,
-    reduction_indices: Readable[Int32 | Int64] | Value,
+    axis: Readable[Int32 | Int64] | Value,
     *,
     keep_dims: bool = False,
     name: str | None = None,
@@ -1353,16 +1353,16 @@ def raw_prod(
     `ops.reduce_prod` is the convenient form.
     input, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
         UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
-    reduction_indices: Int32, Int64.
+    axis: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Prod
     """
-    return _execute("Prod", [input, reduction_indices], {"keep_dims": keep_dims}, name)[0]
+    return _execute("Prod", [input, axis], {"keep_dims": keep_dims}, name)[0]
 
 
 def raw_sum(
     input: Operand[TNumber] | Value,
-    reduction_indices: Readable[Int32 | Int64] | Value,
+    axis: Readable[Int32 | Int64] | Value,
     *,
     keep_dims: bool = False,
     name: str | None = None,
@@ -1372,11 +1372,11 @@ def raw_sum(
     `ops.reduce_sum` is the convenient form.
     input, output: Float16, Float32, Float64, BFloat16, Int8, Int16, Int32, Int64, UInt8, UInt16,
         UInt32, UInt64, Complex64, Complex128, QInt8, QInt16, QInt32, QUInt8, QUInt16.
-    reduction_indices: Int32, Int64.
+    axis: Int32, Int64.
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/Sum
     """
-    return _execute("Sum", [input, reduction_indices], {"keep_dims": keep_dims}, name)[0]
+    return _execute("Sum", [input, axis], {"keep_dims": keep_dims}, name)[0]
 
 
 def real(

@@ -438,7 +438,7 @@ def shuffle(
 
 
 def sobol_sample(
-    dim: Readable[Int32] | Value,
+    axis: Readable[Int32] | Value,
     num_results: Readable[Int32] | Value,
     skip: Readable[Int32] | Value,
     *,
@@ -451,7 +451,7 @@ def sobol_sample(
 
     https://www.tensorflow.org/api_docs/python/tf/raw_ops/SobolSample
     """
-    return _execute("SobolSample", [dim, num_results, skip], {"dtype": dtype}, name)[0]
+    return _execute("SobolSample", [axis, num_results, skip], {"dtype": dtype}, name)[0]
 
 
 def standard_normal(

@@ -157,7 +157,7 @@ def ngrams(
 
 def reduce_join(
     inputs: Readable[String] | Value,
-    reduction_indices: Readable[Int32] | Value,
+    axis: Readable[Int32] | Value,
     *,
     keep_dims: bool = False,
     separator: str | bytes = "",
@@ -169,7 +169,7 @@ def reduce_join(
     """
     return _execute(
         "ReduceJoin",
-        [inputs, reduction_indices],
+        [inputs, axis],
         {"keep_dims": keep_dims, "separator": separator},
         name,
     )[0]

@@ -962,7 +962,7 @@ def spmd_full_to_shard_shape(
     input: Operand[TTensor] | Value,
     *,
     manual_sharding: str | bytes,
-    dim: int = -1,
+    axis: int = -1,
     unspecified_dims: Sequence[int] = (),
     name: str | None = None,
 ) -> TTensor:
@@ -973,7 +973,7 @@ def spmd_full_to_shard_shape(
     return _execute(
         "XlaSpmdFullToShardShape",
         [input],
-        {"manual_sharding": manual_sharding, "dim": dim, "unspecified_dims": unspecified_dims},
+        {"manual_sharding": manual_sharding, "dim": axis, "unspecified_dims": unspecified_dims},
         name,
     )[0]
 
@@ -983,7 +983,7 @@ def spmd_shard_to_full_shape(
     *,
     manual_sharding: str | bytes,
     full_shape: Shape,
-    dim: int = -1,
+    axis: int = -1,
     unspecified_dims: Sequence[int] = (),
     name: str | None = None,
 ) -> TTensor:
@@ -997,7 +997,7 @@ def spmd_shard_to_full_shape(
         {
             "manual_sharding": manual_sharding,
             "full_shape": full_shape,
-            "dim": dim,
+            "dim": axis,
             "unspecified_dims": unspecified_dims,
         },
         name,
