@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import tensorbind.proto as proto
 from tensorbind.core import _attributes
 from tensorbind.core._making import as_tensor, dtype_code, first_dtype, natural_dtype, tensor_class
+from tensorbind.core._op_guards import GUARDS
 from tensorbind.core._registry import op_def
 from tensorbind.core._wording import listing, quoted, unknown_name
 from tensorbind.errors import (
@@ -85,8 +86,9 @@ class OpSpec:
             if name in self._sizing_attrs and value is not None:  # these are read before `encode`
                 what = f"{self.name} attribute {name!r}"
                 encoded = _attributes.encode(self.kinds[name], value, what)
-                if self.kinds[name] != "int" and not isinstance(value, list | tuple):
-                    value = _attributes.decode(proto.AttrValue.FromString(encoded)) or []
+                if not isinstance(value, int | list | tuple):
+                    value = _attributes.decode(proto.AttrValue.FromString(encoded))
+                    value = [] if value is None else value
             if value is not None or self.kinds.get(name) == "shape":
                 attrs[name] = value
         pairs = [
@@ -112,6 +114,8 @@ class OpSpec:
         for name, code in types.items():
             attrs[name] = tensor_class(code)
         self._check_attributes(attrs)
+        if guard := GUARDS.get(self.name):
+            guard(flat, attrs)
         return flat, attrs
 
     def encode(self, attrs: Mapping[str, Any]) -> list[tuple[bytes, bytes]]:
