@@ -18,6 +18,7 @@ from tests.support import REPOSITORY, made_by_official
 
 with (REPOSITORY / "tools/ops.csv").open(newline="") as file:
     ROWS = {row["op"]: row for row in csv.DictReader(file)}
+RENAMED = {"DstT": "dtype", "squeeze_dims": "axis"}
 PLAYED = {step.op for case in cases.CASES for step in case}
 
 
@@ -53,9 +54,8 @@ def play(case):
             name.rstrip("_").replace("_", ""): name
             for name in inspect.signature(function).parameters
         }
-        # A cast's type attribute is called dtype; any other mismatch fails the call.
         keywords = {
-            spelled.get(key.lower().replace("_", ""), "dtype"): cases.resolved(
+            spelled[RENAMED.get(key, key).lower().replace("_", "")]: cases.resolved(
                 value, results, trace
             )
             for key, value in attrs.items()
