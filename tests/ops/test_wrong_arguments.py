@@ -25,6 +25,7 @@ def test_spoiled_calls():
         ("IdentityN", [[1]], {"T": 5}, r"expects list\(type\)"),
         ("Unpack", [[1]], {"num": tb.proto.AttrValue(s=b"x")}, "expects int"),
         ("Unpack", [[1]], {"num": 2**40}, "must be from 0 to"),
+        ("GatherV2", [[1], 0, -(2**63)], {}, "an axis of its input"),
         ("SplitV", [[1], 1, 0], {"num_split": 1}, "a vector of sizes"),
         ("RaggedGather", [[[0, 1]], [1.0], 0], {"OUTPUT_RAGGED_RANK": 1}, "ragged rank of 0"),
     ],

@@ -10,9 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 from tensorbind.core._wording import shape_text
 from tensorbind.errors import InvalidArgumentError
+from tensorbind.proto import DT_INT64
 
 if TYPE_CHECKING:
     from tensorbind.core._tensor import Tensor
+
+
+def _gather(inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> None:
+    axis = inputs[2]  # the kernel negates it, which overflows only for the least Int64
+    if axis._code == DT_INT64 and axis.graph is None and (axis.numpy() == -(2**63)).any():
+        raise InvalidArgumentError(f"GatherV2 expects an axis of its input, but got {-(2**63)}")
 
 
 def _split_v(inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> None:
@@ -33,6 +40,7 @@ def _ragged_gather(inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> None:
 
 
 GUARDS: dict[str, Callable[[Sequence[Tensor], Mapping[str, Any]], None]] = {
+    "GatherV2": _gather,
     "RaggedGather": _ragged_gather,
     "SplitV": _split_v,
 }
