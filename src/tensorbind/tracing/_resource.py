@@ -22,6 +22,7 @@ class Asset:
     """A file that a model reads. As an op's input it is its path, and `save` copies it along."""
 
     dtype = String
+    _keeps: object = None  # whatever would delete the file if it were freed
 
     def __init__(self, path: PathLike) -> None:
         self.path: Path = as_path(path)

@@ -1,0 +1,148 @@
+"""`import_model`: a TF2 SavedModel as variables, tables and traced functions."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, TypeVar
+
+from tensorbind.core._files import PathLike
+from tensorbind.core._scope import changed
+from tensorbind.core._wording import listing, unknown_name
+from tensorbind.errors import InvalidArgumentError
+from tensorbind.saved_model import _object_graph
+from tensorbind.saved_model._load import _load_libraries
+from tensorbind.saved_model._locate import choose_meta_graph, locate, read_saved_model
+from tensorbind.saved_model._op_support import check_attributes
+from tensorbind.saved_model._specs import default_key, signature_specs
+from tensorbind.tracing._import_functions import (
+    ImportedFunction,
+    import_signature,
+    signature_function,
+)
+from tensorbind.tracing._import_library import refuse_tf1
+from tensorbind.tracing._import_objects import Objects
+from tensorbind.tracing._resource import Asset, ResourceObject
+from tensorbind.tracing._traced import TracedFunction
+from tensorbind.tracing._variable import Variable
+
+V = TypeVar("V")
+
+
+class _Named(Mapping[str, V]):
+    """Makes each value when it is first asked for. `make` gives None for an unknown name."""
+
+    def __init__(self, what: str, names: Collection[str], make: Callable[[str], V | None]) -> None:
+        self._what, self._names, self._make = what, names, make
+        self._made: dict[str, V] = {}
+
+    def __getitem__(self, name: str) -> V:
+        if not isinstance(name, str) or name not in self._made:
+            value = self._make(name) if isinstance(name, str) else None
+            if value is None:
+                raise unknown_name(self._what, name, self._names)
+            self._made.setdefault(name, value)
+        return self._made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and (name in self._names or super().__contains__(name))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __repr__(self) -> str:
+        return f"<{self._what}s {list(self)}>"
+
+
+class ImportedModel:
+    """What `import_model` gives. Calling it calls its default signature.
+
+    signatures: by key. Each takes keywords, one mapping or one bare value, and returns a dict.
+    functions, variables: by attribute path, such as "encoder.kernel".
+    objects: the variables, tables and assets, by path.
+    """
+
+    def __init__(self, objects: Objects) -> None:
+        meta_graph, saved, made = objects.meta_graph, objects.saved, objects.made
+        specs = signature_specs(meta_graph)
+        functions = _object_graph.function_paths(meta_graph)
+        paths = _object_graph.variable_paths(meta_graph)
+        variables = {path: made[node] for path, node in paths.items() if node in made}
+
+        def signature(key: str) -> TracedFunction[Any] | None:
+            return import_signature(objects, key, specs[key]) if key in specs else None
+
+        def function(path: str) -> ImportedFunction | None:
+            node = functions.get(path) or _object_graph.resolve(saved, path)
+            if node is None or not _object_graph.is_callable(saved.nodes[node]):
+                return None
+            return ImportedFunction(objects, path, node)
+
+        def variable(path: str) -> Variable[Any] | None:
+            found = variables.get(path, made.get(_object_graph.resolve(saved, path) or 0))
+            if isinstance(found, Variable):
+                return found
+            named = {id(v): v for v in variables.values() if v.name == path.removesuffix(":0")}
+            return named.popitem()[1] if len(named) == 1 else None
+
+        others: dict[int, str] = {}
+        for skipped in (_object_graph._PLUMBING, frozenset[str]()):
+            for path, node in _object_graph._edges(saved, skipped):
+                if node in made and not isinstance(made[node], Variable):
+                    others.setdefault(node, path)
+
+        self._objects = objects
+        self.path: Path = objects.folder.path
+        self.signatures: Mapping[str, TracedFunction[Any]] = _Named("signature", specs, signature)
+        self.functions: Mapping[str, ImportedFunction] = _Named(
+            "saved function", functions, function
+        )
+        self.variables: Mapping[str, Variable[Any]] = _Named("variable", variables, variable)
+        self.assets: list[Asset] = list(objects.assets)
+        self.objects: Mapping[str, Variable[Any] | ResourceObject | Asset] = MappingProxyType(
+            variables | {path: made[node] for node, path in others.items()}
+        )
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        key = default_key(self.signatures)
+        if key is None:
+            raise InvalidArgumentError(
+                "the model has no default signature; call one of its signatures "
+                f"({listing(self.signatures, 200)}) or functions ({listing(self.functions, 200)})"
+            )
+        result: dict[str, Any] = self.signatures[key](*args, **kwargs)
+        return result
+
+    def __repr__(self) -> str:
+        return f"<ImportedModel {str(self.path)!r}: signatures {listing(self.signatures)}>"
+
+
+def import_model(
+    path: PathLike,
+    tags: str | Iterable[str] | None = None,
+    *,
+    op_libraries: PathLike | Iterable[PathLike] = (),
+) -> ImportedModel:
+    """Rebuild a TF2 SavedModel so that it can be called eagerly, in a function or in a Graph.
+
+    The arguments are those of `load`. Each import has state of its own.
+    """
+    from tensorbind.tracing._trace_graph import outside_traces
+
+    folder = locate(path)
+    try:
+        meta_graph = choose_meta_graph(read_saved_model(folder.path), tags)
+        refuse_tf1(meta_graph)
+        _load_libraries(op_libraries)
+        check_attributes(meta_graph)
+        with outside_traces(), changed(graph=None, prefix=""):
+            objects = Objects(meta_graph, folder)
+            served = [signature_function(objects, key) for key in signature_specs(meta_graph)]
+            objects.library.check_ops([*filter(None, served)] or _object_graph.traces(meta_graph))
+            objects.restore()
+        return ImportedModel(objects)
+    except BaseException:
+        folder.close()
+        raise

@@ -1,0 +1,136 @@
+"""A saved model's functions, made fit to run beside those of any other model."""
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+
+import tensorbind.proto as proto
+from tensorbind.core._device_spec import DeviceSpec
+from tensorbind.core._eager import current_context
+from tensorbind.core._graph_function import FunctionLibrary, GraphFunction
+from tensorbind.core._op_usage import OpUsage
+from tensorbind.core._wording import listing
+from tensorbind.errors import MissingOpError, UnimplementedError
+from tensorbind.saved_model._nodes import attr
+from tensorbind.saved_model._op_support import explain, unusable_ops
+from tensorbind.tracing._resource import new_shared_name
+from tensorbind.tracing._variable import _ANONYMOUS
+
+_REF_VARIABLES = {"Variable", "VariableV2", "TemporaryVariable"}
+_V1_CONTROL_FLOW = {
+    prefix + op
+    for op in ("Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
+    for prefix in ("", "Ref")
+}
+# These name functions that are not imported, such as the cuDNN form of a layer.
+_ALTERNATIVES = (
+    "api_implements",
+    "api_preferred_device",
+    "forward_function_name",
+    "backward_function_name",
+)
+
+
+def refuse_tf1(meta_graph: proto.MetaGraphDef) -> None:
+    ops = OpUsage(meta_graph.graph_def).all_ops()
+    kinds = {"ref variables": _REF_VARIABLES, "v1 control flow": _V1_CONTROL_FLOW}
+    found = [f"{kind} ({listing(sorted(ops & of))})" for kind, of in kinds.items() if ops & of]
+    if found or not meta_graph.object_graph_def.nodes:
+        raise UnimplementedError(
+            f"expected a TF2 model, but this one has {' and '.join(found) or 'no object graph'}, "
+            "as TensorFlow 1 wrote them; run it with tensorbind.load"
+        )
+
+
+class Library:
+    """Gives each function, and each resource that functions share by name, a name of its own."""
+
+    def __init__(self, graph_def: proto.GraphDef) -> None:
+        self._unusable = unusable_ops(graph_def)
+        self._usage = OpUsage(graph_def)
+        self._definitions = _Definitions(graph_def.library.function)
+        self._functions = FunctionLibrary(self._definitions, rename=True)
+
+    def get(self, name: str) -> GraphFunction:
+        self.check_ops([name])
+        return self._functions.get(name)
+
+    def check_ops(self, names: Iterable[str]) -> None:
+        """Raise if there are functions, and none of them can run here."""
+        if self._unusable:
+            missing = [self._usage.of_function(name) & self._unusable.keys() for name in names]
+            if missing and all(missing):
+                ops = {op: self._unusable[op] for each in missing for op in each}
+                raise MissingOpError(explain(ops))
+
+    def shared_names(self, names: Iterable[str]) -> set[str]:
+        """The resources, by saved name, that these functions and those they call make or find."""
+        called = self._usage.functions_for((), list(names))
+        return {shared for name in called for shared in self._shared.get(name, ())}
+
+    @functools.cached_property
+    def _shared(self) -> dict[str, set[str]]:
+        return self._definitions.shared_names() if self._may_share else {}
+
+    @property
+    def _may_share(self) -> bool:
+        from tensorbind.core._registry import op_def
+
+        definitions = filter(None, map(op_def, self._usage.all_ops() - {"VarHandleOp"}))
+        return any(each.name == "shared_name" for op in definitions for each in op.attr)
+
+
+class _Definitions(Mapping[str, proto.FunctionDef]):
+    """Changes each definition when it is first asked for: most are never needed."""
+
+    def __init__(self, functions: Iterable[proto.FunctionDef]) -> None:
+        self._functions = {each.signature.name: each for each in functions}
+        self._ready: set[str] = set()
+        self._suffix = f"_{new_shared_name()}"
+        self._devices = [DeviceSpec.parse(each.name) for each in current_context().devices]
+
+    def shared_names(self) -> dict[str, set[str]]:
+        return {
+            name: {shared_name(node).removesuffix(self._suffix) for node in each.node_def} - {""}
+            for name, each in self._functions.items()
+        }
+
+    def __getitem__(self, name: str) -> proto.FunctionDef:
+        function = self._functions[name]
+        if name not in self._ready:
+            self._ready.add(name)
+            for key in _ALTERNATIVES:
+                function.attr.pop(key, None)
+            for node in function.node_def:
+                if node.device:
+                    node.device = self._local(node.device)
+                if shared := shared_name(node):
+                    node.attr["shared_name"].s = (shared + self._suffix).encode("latin-1")
+        return function
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._functions
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._functions)
+
+    def __len__(self) -> int:
+        return len(self._functions)
+
+    def _local(self, device: str) -> str:
+        """The device without the cluster that it was in, or none if it is not here."""
+        wanted = DeviceSpec.parse(device)
+        for here in self._devices:
+            if wanted.type == here.type and wanted.index in (None, here.index):
+                return f"/device:{here.type}:{here.index}"
+        return ""
+
+
+def shared_name(node: proto.NodeDef) -> str:
+    """The name under which a node's resource is found, if any."""
+    attrs = node.attr
+    if "shared_name" not in attrs and "use_node_name_sharing" not in attrs:
+        return ""
+    name = attr(node, "shared_name").s.decode("latin-1")
+    if name == _ANONYMOUS:
+        return ""
+    return name or (node.name if attr(node, "use_node_name_sharing").b else "")

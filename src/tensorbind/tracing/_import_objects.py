@@ -1,0 +1,203 @@
+"""The state of an imported model: its variables, resources, assets and constants."""
+
+import functools
+from collections.abc import Iterable
+from pathlib import PurePath
+from typing import Any
+
+import tensorbind.proto as proto
+from tensorbind.core._graph import _NAME
+from tensorbind.core._making import as_tensor
+from tensorbind.core._tensor import Tensor
+from tensorbind.core._tensor_proto import array_from_proto
+from tensorbind.core._wording import quoted, shape_text
+from tensorbind.errors import DataLossError, MissingOpError, UnimplementedError
+from tensorbind.saved_model import _object_graph
+from tensorbind.saved_model._captures import object_tensors
+from tensorbind.saved_model._checkpoint import read_object_graph
+from tensorbind.saved_model._checkpoint_values import read_tensors
+from tensorbind.saved_model._initialize import asset_files
+from tensorbind.saved_model._locate import ModelFolder
+from tensorbind.saved_model._nodes import attr, node_name
+from tensorbind.saved_model._restore import checkpoint_prefix, foreign_variables
+from tensorbind.saved_model._specs import shape_from
+from tensorbind.tracing._import_library import Library
+from tensorbind.tracing._import_resource import ITSELF, ImportedResource, Step
+from tensorbind.tracing._resource import Asset
+from tensorbind.tracing._traced import satisfies
+from tensorbind.tracing._variable import Variable
+
+
+class Objects:
+    """`made` has the variables, assets and resources by node of the object graph."""
+
+    def __init__(self, meta_graph: proto.MetaGraphDef, folder: ModelFolder) -> None:
+        self.meta_graph = meta_graph
+        self.saved = meta_graph.object_graph_def
+        self.folder = folder
+        self.library = Library(meta_graph.graph_def)
+        self.graph_nodes = {node.name: node for node in meta_graph.graph_def.node}
+        self.made: dict[int, Any] = {}
+        self.assets: list[Asset] = []
+        self._prefix = checkpoint_prefix(folder.path)
+        self._resources = [
+            number
+            for number in range(len(self.saved.nodes))
+            if self._step_name(number, "_create_resource")
+        ]
+        self._unfinished: set[int] = set()
+
+    def restore(self) -> None:
+        self.assets = [self._asset(each.filename) for each in asset_files(self.meta_graph)]
+        for number, node in enumerate(self.saved.nodes):
+            if node.HasField("asset") and 0 <= node.asset.asset_file_def_index < len(self.assets):
+                self.made[number] = self.assets[node.asset.asset_file_def_index]
+        self._restore_variables()
+        for number in self._resources:
+            try:
+                self._object(number)
+            except MissingOpError:  # it is raised again for the functions that use the resource
+                self._unfinished.clear()
+
+    def captures(self, function: str) -> list[Any]:
+        """What a function takes after its arguments. Constants are concrete tensors."""
+        return list(map(self._object, self._bound(function)))
+
+    def found_by_name(self, function: str) -> list[Any]:
+        """The resources that a function needs although it takes no handle to them."""
+        names = self.library.shared_names([function]) if self._resources else set()
+        return [
+            self._object(number)
+            for number in (self._resources if names else ())
+            if names & self._names(number, "_create_resource", "_initialize")
+        ]
+
+    def _bound(self, function: str) -> Iterable[int]:
+        saved = self.saved.concrete_functions.get(function)
+        return saved.bound_inputs if saved else ()
+
+    def _object(self, number: int) -> Any:
+        if number in self.made:
+            return self.made[number]
+        if not 0 <= number < len(self.saved.nodes) or number in self._unfinished:
+            raise DataLossError("the model's object graph is damaged; copy the model again")
+        node = self.saved.nodes[number]
+        if node.HasField("constant") and node.constant.operation in self.graph_nodes:
+            value = attr(self.graph_nodes[node.constant.operation], "value").tensor
+            return as_tensor(array_from_proto(value), value.dtype)
+        if number not in self._resources:
+            raise UnimplementedError(
+                f"a function of the model captures a {node.WhichOneof('kind')} object, which "
+                "cannot be imported; run the model with tensorbind.load"
+            )
+        self._unfinished.add(number)
+        self.made[number] = self._resource(number)
+        self._unfinished.remove(number)
+        return self.made[number]
+
+    def _asset(self, filename: str) -> Asset:
+        if PurePath(filename).is_absolute() or ".." in PurePath(filename).parts:
+            raise DataLossError(
+                f"expected assets inside the model's folder, but it names {quoted(filename)}"
+            )
+        asset = Asset(self.folder.path / "assets" / filename)
+        asset._keeps = self.folder
+        return asset
+
+    @functools.cached_property
+    def _keys(self) -> dict[int, dict[str, str]]:
+        """The checkpoint key of each attribute of each object."""
+        saved = read_object_graph(self._prefix)
+        return {
+            number: {each.name: each.checkpoint_key for each in node.attributes}
+            for number, node in enumerate(saved.nodes if saved else ())
+        }
+
+    def _restore_variables(self) -> None:
+        numbers = [n for n, node in enumerate(self.saved.nodes) if node.HasField("variable")]
+        if not numbers:
+            return
+        # Objects that are one variable in the graph, as Keras 3's copies are, become one here.
+        tensors = object_tensors(self.meta_graph, self.folder.path)
+        groups: dict[object, list[int]] = {}
+        for number in numbers:
+            groups.setdefault(node_name(tensors.get(number, "")) or number, []).append(number)
+        keys = {
+            group[0]: key
+            for group in groups.values()
+            for number in group
+            if (key := self._keys.get(number, {}).get("VARIABLE_VALUE"))
+        }
+        read = read_tensors(self._prefix, keys.values())
+        values = {number: read[key] for number, key in keys.items()}
+        if rest := [group[0] for group in groups.values() if group[0] not in values]:
+            values.update(self._restored_by_saver(rest))
+        for group in groups.values():
+            if group[0] in values:
+                variable = _variable(self.saved.nodes[group[0]].variable, values[group[0]])
+                self.made.update(dict.fromkeys(group, variable))
+
+    def _restored_by_saver(self, numbers: list[int]) -> dict[int, Tensor]:
+        """Variables that have no key of their own, because their owner saves them in its way."""
+        from tensorbind.saved_model._load import load
+
+        paths = _object_graph.variable_paths(self.meta_graph)
+        with load(self.folder.path, list(self.meta_graph.meta_info_def.tags)) as model:
+            return {
+                n: as_tensor(model.variables[path], self.saved.nodes[n].variable.dtype)
+                for path, n in paths.items()
+                if n in numbers and path in model.variables
+            }
+
+    def _step_name(self, number: int, child: str) -> str:
+        node = _object_graph.child(self.saved, number, child)
+        return "" if node is None else [*_object_graph.trace_names(self.saved.nodes[node]), ""][0]
+
+    def _names(self, number: int, *children: str) -> set[str]:
+        return self.library.shared_names(
+            filter(None, [self._step_name(number, c) for c in children])
+        )
+
+    @functools.cached_property
+    def _names_in_use(self) -> set[str]:
+        """The resources that are found by name in functions other than those that make them."""
+        makers = {self._step_name(number, "_create_resource") for number in self._resources}
+        return self.library.shared_names(set(self.saved.concrete_functions) - makers)
+
+    def _step(self, number: int, child: str) -> Step | None:
+        if not (name := self._step_name(number, child)):
+            return None
+        function = self.library.get(name)
+        is_filling = child == "_initialize"
+        captures = [
+            ITSELF if is_filling and each == number else self._object(each)
+            for each in self._bound(name)
+        ]
+        if len(captures) != len(function.input_types):
+            raise DataLossError(f"function {quoted(name)} does not match its saved arguments")
+        return Step(function, captures)
+
+    def _resource(self, number: int) -> ImportedResource:
+        create = self._step(number, "_create_resource")
+        assert create is not None
+        keeps_name = bool(self._names(number, "_create_resource") & self._names_in_use)
+        resource = ImportedResource(create, self._step(number, "_initialize"), keeps_name)
+        if resource.is_mutable_table:
+            for name, key in self._keys.get(number, {}).items():
+                if name != "OBJECT_CONFIG_JSON" and not key.endswith("-values"):
+                    stem = key.removesuffix("-keys")
+                    read = read_tensors(self._prefix, [f"{stem}-keys", f"{stem}-values"])
+                    contents = {full.removeprefix(stem): value for full, value in read.items()}
+                    resource._restore_values(resource.handle, contents)
+        return resource
+
+
+def _variable(saved: proto.SavedVariable, value: Tensor) -> Variable[Any]:
+    shape = shape_from(saved.shape)
+    if value._code != saved.dtype or not satisfies(value.shape, shape):
+        raise foreign_variables(
+            f"{quoted(saved.name)} should have shape {shape_text(shape)} and its own dtype, but "
+            f"it has {type(value).__name__}{shape_text(value.shape)}"
+        )
+    name = saved.name if _NAME.fullmatch(saved.name) else "Variable"
+    return Variable(value, name=name, trainable=saved.trainable, shape=shape)
