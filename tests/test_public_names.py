@@ -6,6 +6,8 @@ NAMES = """
 Device Graph ModelInfo OpLibrary Operation Ragged Result Runner SavedFunction SavedModelBundle
 Session Signature Sparse TensorInfo TensorbindError TensorbindWarning errors inspect list_devices
 load load_library proto runtime_version
+read_checkpoint restore_checkpoint save_checkpoint
+ImportedFunction ImportedModel import_model LookupTable MutableLookupTable
 ops Asset cond Function function switch TracedFunction Variable while_loop
 configure control_dependencies device DeviceSpec EagerContext from_dlpack name_scope Spec Tensor
 Number Floating Integral Complex Quantized Bool String Resource Variant

@@ -34,6 +34,7 @@ _NAMES = {
         QInt8 QInt16 QInt32 QUInt8 QUInt16
     """,
     "core._values": "Ragged Sparse",
+    "export._checkpoints": "read_checkpoint restore_checkpoint save_checkpoint",
     "saved_model._bundle": "SavedModelBundle",
     "saved_model._functions": "SavedFunction",
     "saved_model._info": "ModelInfo",
@@ -43,7 +44,10 @@ _NAMES = {
     "saved_model._specs": "TensorInfo",
     "tracing._control_flow": "cond switch while_loop",
     "tracing._function": "Function function",
+    "tracing._import": "ImportedModel import_model",
+    "tracing._import_functions": "ImportedFunction",
     "tracing._resource": "Asset",
+    "tracing._tables": "LookupTable MutableLookupTable",
     "tracing._traced": "TracedFunction",
     "tracing._variable": "Variable",
 }

@@ -64,6 +64,9 @@ from .core._tensor_types import QUInt8 as QUInt8
 from .core._tensor_types import QUInt16 as QUInt16
 from .core._values import Ragged as Ragged
 from .core._values import Sparse as Sparse
+from .export._checkpoints import read_checkpoint as read_checkpoint
+from .export._checkpoints import restore_checkpoint as restore_checkpoint
+from .export._checkpoints import save_checkpoint as save_checkpoint
 from .saved_model._bundle import SavedModelBundle as SavedModelBundle
 from .saved_model._functions import SavedFunction as SavedFunction
 from .saved_model._info import ModelInfo as ModelInfo
@@ -76,7 +79,12 @@ from .tracing._control_flow import switch as switch
 from .tracing._control_flow import while_loop as while_loop
 from .tracing._function import Function as Function
 from .tracing._function import function as function
+from .tracing._import import ImportedModel as ImportedModel
+from .tracing._import import import_model as import_model
+from .tracing._import_functions import ImportedFunction as ImportedFunction
 from .tracing._resource import Asset as Asset
+from .tracing._tables import LookupTable as LookupTable
+from .tracing._tables import MutableLookupTable as MutableLookupTable
 from .tracing._traced import TracedFunction as TracedFunction
 from .tracing._variable import Variable as Variable
 

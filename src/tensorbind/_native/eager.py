@@ -1,5 +1,6 @@
 """Eager contexts, and the handles of the tensors that they compute."""
 
+import contextlib
 import math
 import weakref
 from collections.abc import Iterable, Sequence
@@ -119,12 +120,9 @@ class NativeContext:
             call(self._lib.TFE_ContextAddFunctionDef, context, serialized, len(serialized))
 
     def remove_function(self, name: bytes) -> None:
-        try:
-            with self.handle as context:
-                self.wait()
-                call(self._lib.TFE_ContextRemoveFunction, context, name)
-        except TensorbindError:  # closed, and the function has gone with it
-            pass
+        # Queued ops keep the kernel that runs it. A closed context's functions go with it.
+        with contextlib.suppress(TensorbindError), self.handle as context:
+            call(self._lib.TFE_ContextRemoveFunction, context, name)
 
 
 def new_handle(data: arrays.Data, dtype: int) -> Pointer:

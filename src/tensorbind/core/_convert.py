@@ -10,7 +10,12 @@ from tensorbind._native.arrays import Data
 from tensorbind._native.dtypes import STRING, Array
 from tensorbind._native.strings import Strings, encode
 from tensorbind.core._wording import quoted
-from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindError
+from tensorbind.errors import (
+    InvalidArgumentError,
+    InvalidTypeError,
+    ResourceExhaustedError,
+    TensorbindError,
+)
 
 _TEXT = (str, bytes, bytearray)
 
@@ -55,6 +60,8 @@ def _array(value: Any, what: str, dtype: type | None = None) -> Array:
         return np.asarray(value, dtype)
     except TensorbindError:
         raise
+    except MemoryError:
+        raise ResourceExhaustedError(f"{what} is too large to hold as an array") from None
     except (ValueError, TypeError, OverflowError, RuntimeError) as error:
         uneven = "inhomogeneous" in str(error) or "broadcast" in str(error)
         why = "its rows differ in length; pad them" if uneven else str(error)[:200]

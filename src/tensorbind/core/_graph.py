@@ -48,7 +48,6 @@ class Graph(Closing):
         self._function_objects: dict[str, GraphFunction] = {}
         self._library: FunctionLibrary | None = None
         self._initializers: list[Pointer] = []
-        self._saver_def: proto.SaverDef | None = None  # a loaded model's own saver
         self._version_is_fixed = False
         self._name_counts: dict[str, int] = {}
         self._lock = threading.RLock()

@@ -6,6 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,7 +50,9 @@ def as_shape(shape: Any) -> Shape:
     if shape is None:
         return None
     try:
-        sizes = [-1 if size is None else operator.index(size) for size in shape]
+        sizes = [
+            -1 if size is None else operator.index(size) for size in islice(shape, _MAX_RANK + 1)
+        ]
     except TypeError:
         raise InvalidTypeError(
             f"expected a shape such as [None, 3], but got {quoted(shape)}"

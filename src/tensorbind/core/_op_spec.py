@@ -16,7 +16,6 @@ from tensorbind.errors import (
     InvalidArgumentError,
     InvalidTypeError,
     MissingOpError,
-    TensorbindError,
 )
 
 if TYPE_CHECKING:
@@ -69,8 +68,6 @@ class OpSpec:
         )
         self.has_lists = any(argument.is_list for argument in (*self.inputs, *self.outputs))
         self.returns_one = len(self.outputs) == 1 and not self.outputs[0].is_list
-        # Input dtypes that have passed `bind` with no attributes given, for the eager fast path.
-        self.known_good: set[tuple[type, ...]] = set()
 
     def bind(
         self, inputs: Sequence[Any], given: Mapping[str, Any] | None
@@ -110,7 +107,7 @@ class OpSpec:
                         f"{what} expects {count} tensors, but got {len(items)}"
                     )
                 attrs[argument.number_attr] = len(items)
-            flat += [_converted(item, argument.dtype or code, what) for item in items]
+            flat += [as_tensor(item, argument.dtype or code, what) for item in items]
         for name, code in types.items():
             attrs[name] = tensor_class(code)
         self._check_attributes(attrs)
@@ -242,20 +239,6 @@ def op_spec(op: str) -> OpSpec:
             f"the runtime has no op {quoted(op)}; load the library that defines it"
         )
     return OpSpec(definition)
-
-
-def _converted(value: Any, code: int | None, what: str) -> Tensor:
-    if type(value) in (int, float) and value:  # not zero, which equals its negative
-        try:
-            return _scalar(value, code)
-        except TensorbindError:
-            pass  # raised again below, with the input's name
-    return as_tensor(value, code, what)
-
-
-@functools.lru_cache(1024, typed=True)
-def _scalar(value: float, code: int | None) -> Tensor:
-    return as_tensor(value, code)
 
 
 def _kind_of(value: Any) -> str:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from tensorbind.core import _arithmetic
-from tensorbind.core._operand import Operand, T, Value
+from tensorbind.core._operand import Operand, Readable, T, Value
 
 if TYPE_CHECKING:
     from tensorbind.core._tensor_types import (
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
         Float64,
         Integral,
     )
-
-Whole = TypeVar("Whole", bound="Integral")
 
 
 # The functions that do the work serve every dtype, so they return Any.
@@ -84,14 +82,14 @@ class Operators:
         return _arithmetic.matmul(other, self)
 
     @overload
-    def __truediv__(self: Operand[Whole], other: Operand[Whole] | Value) -> Float64: ...
+    def __truediv__(self: Readable[Integral], other: Readable[Integral] | Value) -> Float64: ...
     @overload
     def __truediv__(self: Operand[T], other: Operand[T] | Value) -> T: ...
     def __truediv__(self: Any, other: Any) -> Any:
         return _arithmetic.divide(self, other)
 
     @overload
-    def __rtruediv__(self: Operand[Whole], other: Operand[Whole] | Value) -> Float64: ...
+    def __rtruediv__(self: Readable[Integral], other: Readable[Integral] | Value) -> Float64: ...
     @overload
     def __rtruediv__(self: Operand[T], other: Operand[T] | Value) -> T: ...
     def __rtruediv__(self: Any, other: Any) -> Any:
