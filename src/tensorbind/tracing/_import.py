@@ -22,6 +22,7 @@ from tensorbind.tracing._import_functions import (
 from tensorbind.tracing._import_library import refuse_tf1
 from tensorbind.tracing._import_objects import Objects
 from tensorbind.tracing._resource import Asset, ResourceObject
+from tensorbind.tracing._trace_graph import outside_traces
 from tensorbind.tracing._traced import TracedFunction
 from tensorbind.tracing._variable import Variable
 
@@ -129,8 +130,6 @@ def import_model(
 
     The arguments are those of `load`. Each import has state of its own.
     """
-    from tensorbind.tracing._trace_graph import outside_traces
-
     folder = locate(path)
     try:
         meta_graph = choose_meta_graph(read_saved_model(folder.path), tags)

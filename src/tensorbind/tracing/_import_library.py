@@ -8,10 +8,12 @@ from tensorbind.core._device_spec import DeviceSpec
 from tensorbind.core._eager import current_context
 from tensorbind.core._graph_function import FunctionLibrary, GraphFunction
 from tensorbind.core._op_usage import OpUsage
+from tensorbind.core._registry import op_def
 from tensorbind.core._wording import listing
 from tensorbind.errors import MissingOpError, UnimplementedError
 from tensorbind.saved_model._nodes import attr
 from tensorbind.saved_model._op_support import explain, unusable_ops
+from tensorbind.tracing._import_resource import Cleanup
 from tensorbind.tracing._resource import new_shared_name
 from tensorbind.tracing._variable import _ANONYMOUS
 
@@ -49,10 +51,18 @@ class Library:
         self._usage = OpUsage(graph_def)
         self._definitions = _Definitions(graph_def.library.function)
         self._functions = FunctionLibrary(self._definitions, rename=True)
+        self._cleanup = Cleanup()
 
-    def get(self, name: str) -> GraphFunction:
+    def get(self, name: str, owns_resources: bool = True) -> GraphFunction:
+        """With `owns_resources`, those that it makes last until no such function is left."""
         self.check_ops([name])
-        return self._functions.get(name)
+        function = self._functions.get(name)
+        if owns_resources and (makers := self._definitions.makers):
+            for called in self._usage.functions_for((), [name]):
+                self._cleanup.resources += makers.pop(called, ())
+        if owns_resources:
+            function.derived[Cleanup] = self._cleanup
+        return function
 
     def check_ops(self, names: Iterable[str]) -> None:
         """Raise if there are functions, and none of them can run here."""
@@ -73,8 +83,6 @@ class Library:
 
     @property
     def _may_share(self) -> bool:
-        from tensorbind.core._registry import op_def
-
         definitions = filter(None, map(op_def, self._usage.all_ops() - {"VarHandleOp"}))
         return any(each.name == "shared_name" for op in definitions for each in op.attr)
 
@@ -85,6 +93,7 @@ class _Definitions(Mapping[str, proto.FunctionDef]):
     def __init__(self, functions: Iterable[proto.FunctionDef]) -> None:
         self._functions = {each.signature.name: each for each in functions}
         self._ready: set[str] = set()
+        self.makers: dict[str, list[proto.NodeDef]] = {}  # of named resources, by function
         self._suffix = f"_{new_shared_name()}"
         self._devices = [DeviceSpec.parse(each.name) for each in current_context().devices]
 
@@ -105,6 +114,8 @@ class _Definitions(Mapping[str, proto.FunctionDef]):
                     node.device = self._local(node.device)
                 if shared := shared_name(node):
                     node.attr["shared_name"].s = (shared + self._suffix).encode("latin-1")
+                    maker = proto.NodeDef(op=node.op, attr=node.attr)
+                    self.makers.setdefault(name, []).append(maker)
         return function
 
     def __contains__(self, name: object) -> bool:

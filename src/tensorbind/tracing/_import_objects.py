@@ -167,8 +167,8 @@ class Objects:
     def _step(self, number: int, child: str) -> Step | None:
         if not (name := self._step_name(number, child)):
             return None
-        function = self.library.get(name)
         is_filling = child == "_initialize"
+        function = self.library.get(name, owns_resources=is_filling)
         captures = [
             ITSELF if is_filling and each == number else self._object(each)
             for each in self._bound(name)

@@ -1,15 +1,19 @@
 """An imported model's tables and other resources."""
 
+import contextlib
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import tensorbind.proto as proto
 from tensorbind.core._dispatch import apply, call_function
-from tensorbind.core._graph_function import GraphFunction
+from tensorbind.core._eager import EagerContext, current_context
+from tensorbind.core._graph_function import FunctionLibrary, GraphFunction
 from tensorbind.core._registry import op_def
+from tensorbind.core._scope import Scope, changed
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Int64, Resource
+from tensorbind.errors import TensorbindError
 from tensorbind.saved_model._nodes import attr
 from tensorbind.tracing._resource import ResourceObject, new_shared_name
 from tensorbind.tracing._tables import ANONYMOUS_OPS, replace_contents, table_contents
@@ -64,7 +68,7 @@ class ImportedResource(ResourceObject):
             # The runtime may free a resource along with the kernel that made it.
             self._made_by = function
             if self._keeps_name or not all(_can_be_anonymous(node) for node in self._makers):
-                _destroy_with(self, handle)
+                self._cleanup = Cleanup(handle)
         return handle
 
     def _initialize(self, handle: Resource) -> None:
@@ -97,8 +101,6 @@ def _can_be_anonymous(node: proto.NodeDef) -> bool:
 
 def _renamed(function: GraphFunction, shared_name: str | None) -> GraphFunction:
     """A copy that makes a resource of this name or, with None, one that nothing else can find."""
-    from tensorbind.core._graph_function import FunctionLibrary
-
     named_ops = {anonymous: op for op, anonymous in ANONYMOUS_OPS.items()}
     definitions = {}
     count = 0
@@ -118,22 +120,27 @@ def _renamed(function: GraphFunction, shared_name: str | None) -> GraphFunction:
     return FunctionLibrary(definitions, rename=True).get(function.name)
 
 
-def _destroy_with(owner: object, handle: Resource) -> None:
-    from tensorbind.core._eager import current_context
+class Cleanup:
+    """Destroys, when it is freed, resources that the runtime holds by name.
 
-    weakref.finalize(owner, _destroy, weakref.ref(current_context()), handle).atexit = False
+    Each is given by its handle, or by a node without inputs that finds it.
+    """
+
+    def __init__(self, *resources: Resource | proto.NodeDef) -> None:
+        self.resources = list(resources)
+        context = weakref.ref(current_context())
+        weakref.finalize(self, _destroy, context, self.resources).atexit = False
 
 
-def _destroy(reference: Any, handle: Resource) -> None:
-    import contextlib
-
-    from tensorbind.core._scope import PLAIN, changed
-    from tensorbind.errors import TensorbindError
-
+def _destroy(
+    reference: weakref.ref[EagerContext], resources: Sequence[Resource | proto.NodeDef]
+) -> None:
+    context = reference()
     # A finalizer runs in whichever scope is current, and its context may have been closed.
-    if context := reference():
-        with (
-            contextlib.suppress(TensorbindError),
-            changed(**PLAIN._replace(context=context)._asdict()),
-        ):
+    for each in resources if context else ():
+        scope = changed(**Scope(context=context)._asdict())
+        with contextlib.suppress(TensorbindError), scope:
+            handle = each
+            if isinstance(each, proto.NodeDef):
+                handle = apply(each.op, (), {k: v for k, v in each.attr.items() if k[0] != "_"})
             apply("DestroyResourceOp", (handle,), {"ignore_lookup_error": True})
