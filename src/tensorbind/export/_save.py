@@ -1,0 +1,162 @@
+"""`save`: writing a SavedModel."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorbind.proto as proto
+from tensorbind.core._files import PathLike, as_path, atomic_folder
+from tensorbind.core._scope import changed
+from tensorbind.core._tensor import Tensor
+from tensorbind.core._tensor_types import String
+from tensorbind.core._wording import quoted
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError, ResourceExhaustedError
+from tensorbind.export._assets import AssetFiles, copy
+from tensorbind.export._bundle_files import write_tensors
+from tensorbind.export._concrete import Signature, signature
+from tensorbind.export._contents import Contents, saved_values
+from tensorbind.export._meta_graph import build_meta_graph
+from tensorbind.export._object_tree import trackable_graph
+from tensorbind.export._resave import write_loaded
+from tensorbind.saved_model._bundle import SavedModelBundle
+from tensorbind.saved_model._checkpoint import OBJECT_GRAPH_KEY
+from tensorbind.saved_model._read import _tag_set
+from tensorbind.saved_model._restore import checkpoint_prefix
+from tensorbind.tracing._function import Function
+from tensorbind.tracing._import import ImportedModel
+from tensorbind.tracing._import_functions import ImportedFunction, ImportedSignature
+from tensorbind.tracing._resource import Asset
+from tensorbind.tracing._traced import TracedFunction
+
+Servable = TracedFunction[Any] | Function[..., Any] | ImportedFunction
+
+_SERVE = ("serve",)
+_MAX_MESSAGE_BYTES = 2**31 - 1
+
+
+def save(
+    path: PathLike,
+    model: Mapping[str, Servable] | Servable | SavedModelBundle | ImportedModel,
+    *,
+    objects: Mapping[str, Any] | None = None,
+    tags: str | Iterable[str] = _SERVE,
+    overwrite: bool = False,
+) -> None:
+    """Write a SavedModel folder, whole or not at all.
+
+    model: traced functions by signature key, one of them (as "serving_default"), or a model from
+        `load` or `import_model`. The variables, tables and assets that they use are saved too.
+    objects: variables, tables, assets, functions, layers, and dicts and lists of them, by the
+        names that they have on the loaded model.
+    tags: those of the MetaGraph. If they are not given, a model from `load` keeps its own.
+    overwrite: replace a folder that holds a model.
+    """
+    target, tag_set = as_path(path), _tag_set(tags)
+    if not tag_set or "" in tag_set:
+        raise InvalidArgumentError(f"expected tags such as ['serve'], but got {quoted(tags)}")
+    if objects is not None and not isinstance(objects, Mapping):
+        raise InvalidTypeError(f"expected objects as a dict by name, but got {quoted(objects)}")
+    if isinstance(model, SavedModelBundle):
+        if objects:
+            raise InvalidArgumentError(
+                "objects cannot be added to a model from `load`; open it with `import_model`"
+            )
+        with atomic_folder(target, overwrite) as folder:
+            write_loaded(model, folder, None if tags is _SERVE else tag_set)
+        return
+    with changed(graph=None, prefix="", device="", control_inputs=(), recorders=()):
+        contents = _contents(model, objects or {})
+        assets = AssetFiles(node.value.path for node in contents.of_type(Asset).values())
+        checkpoint = _checkpoint(contents)
+        saved_model = proto.SavedModel(saved_model_schema_version=1)
+        meta_graph = saved_model.meta_graphs.add()
+        meta_graph.meta_info_def.tags.extend(sorted(tag_set))
+        build_meta_graph(meta_graph, contents, assets, checkpoint)
+        serialized = _serialized(saved_model)
+        with atomic_folder(target, overwrite) as folder:
+            write_tensors(checkpoint_prefix(folder), checkpoint)
+            assets.copy_to(folder)
+            if isinstance(model, ImportedModel):
+                _copy_extras(model.path, folder)
+            (folder / "saved_model.pb").write_bytes(serialized)
+
+
+def _contents(model: object, objects: Mapping[str, Any]) -> Contents:
+    if isinstance(model, ImportedModel):
+        by_path = {**model.objects, **model.functions}
+        contents = Contents(_signatures(model.signatures), objects, by_path, model.assets)
+    else:
+        given = model if isinstance(model, Mapping) else {"serving_default": model}
+        contents = Contents(_signatures(given), objects, {}, ())
+    if not contents.signatures and not contents.has_functions:
+        raise InvalidArgumentError(
+            "expected a signature, or a function among the objects, but there is neither; "
+            "to keep only variables, use save_checkpoint"
+        )
+    return contents
+
+
+def _signatures(given: Mapping[Any, Any]) -> dict[str, Signature]:
+    found = {}
+    for key, function in given.items():
+        if not isinstance(key, str) or not key or key.startswith("__saved_model_"):
+            raise InvalidTypeError(
+                f"expected a signature key such as 'serving_default', but got {quoted(key)}"
+            )
+        traced = _only_trace(function, f"signature {quoted(key)}")
+        found[key] = signature(traced, key)
+        if not found[key].outputs and not isinstance(traced, ImportedSignature):
+            raise InvalidArgumentError(
+                f"signature {quoted(key)} returns no tensor, so a server would never run it; "
+                "return one, such as the value that it changed"
+            )
+    return found
+
+
+def _only_trace(function: object, what: str) -> TracedFunction[Any]:
+    if isinstance(function, TracedFunction):
+        return function
+    example = "trace(tensorbind.Spec(tensorbind.Float32, [None, 3]))"
+    if not isinstance(function, Function | ImportedFunction):
+        raise InvalidTypeError(
+            f"expected a traced function for {what}, but got {quoted(function)}; pass "
+            f"tensorbind.function(f).{example}"
+        )
+    traces = function.traces
+    if len(traces) != 1:
+        remedy = f"f.{example}" if isinstance(function, Function) else "one of its `traces`"
+        raise InvalidArgumentError(
+            f"expected one trace for {what}, but the function has {len(traces)}; pass {remedy}"
+        )
+    return traces[0]
+
+
+def _checkpoint(contents: Contents) -> dict[str, Tensor]:
+    values = {id(node.value): saved_values(node.value) for node in contents.nodes}
+    graph = trackable_graph(contents.nodes, lambda value: values[id(value)])
+    return {
+        node.key(name): tensor
+        for node in contents.nodes
+        for name, tensor in values[id(node.value)].items()
+    } | {OBJECT_GRAPH_KEY: String(graph.SerializeToString())}
+
+
+def _serialized(saved_model: proto.SavedModel) -> bytes:
+    from google.protobuf.message import EncodeError
+
+    try:
+        serialized = saved_model.SerializeToString(deterministic=True)
+        if len(serialized) <= _MAX_MESSAGE_BYTES:
+            return serialized
+    except EncodeError:
+        pass
+    raise ResourceExhaustedError(
+        "the model's graph is over the 2 GB that the format allows; keep large arrays in "
+        "variables, and not as constants"
+    )
+
+
+def _copy_extras(source: Path, folder: Path) -> None:
+    """Such as the requests that warm a server up."""
+    if (source / "assets.extra").is_dir():
+        copy(source / "assets.extra", folder / "assets.extra", folder)
