@@ -114,7 +114,8 @@ class _Definitions(Mapping[str, proto.FunctionDef]):
                     node.device = self._local(node.device)
                 if shared := shared_name(node):
                     node.attr["shared_name"].s = (shared + self._suffix).encode("latin-1")
-                    maker = proto.NodeDef(op=node.op, attr=node.attr)
+                    attrs = {k: v for k, v in node.attr.items() if not k.startswith("_")}
+                    maker = proto.NodeDef(op=node.op, attr=attrs)
                     self.makers.setdefault(name, []).append(maker)
         return function
 

@@ -142,5 +142,5 @@ def _destroy(
         with contextlib.suppress(TensorbindError), scope:
             handle = each
             if isinstance(each, proto.NodeDef):
-                handle = apply(each.op, (), {k: v for k, v in each.attr.items() if k[0] != "_"})
+                handle = apply(each.op, (), dict(each.attr))
             apply("DestroyResourceOp", (handle,), {"ignore_lookup_error": True})

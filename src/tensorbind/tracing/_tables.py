@@ -5,6 +5,7 @@ import operator
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
+import tensorbind.proto as proto
 from tensorbind.core._dispatch import apply, graph_of
 from tensorbind.core._files import PathLike, file_errors
 from tensorbind.core._making import as_tensor, dtype_code, tensor_class
@@ -21,6 +22,7 @@ from tensorbind.tracing._traced import satisfies
 
 Field = int | Literal["line", "line_number"]
 
+_ANY_SHAPE = proto.AttrValue(shape=proto.TensorShapeProto(unknown_rank=True))
 _FIELDS = {"line": -2, "line_number": -1}
 # For each op that makes a table, the one whose table is freed with its handle.
 ANONYMOUS_OPS = {
@@ -229,7 +231,11 @@ def table_contents(handle: Resource, key_dtype: Any, value_dtype: Any) -> dict[s
 
 
 def replace_contents(handle: Resource, values: Mapping[str, Tensor]) -> None:
-    apply("LookupTableImportV2", (handle, values["-keys"], values["-values"]))
+    parts = [values["-keys"], values["-values"]]
+    if graph_of([handle, *parts]) is not None:
+        # A dense table's keys are a matrix, which the kernel needs and shape inference refuses.
+        parts = [apply("PlaceholderWithDefault", (p,), {"shape": _ANY_SHAPE}) for p in parts]
+    apply("LookupTableImportV2", (handle, *parts))
 
 
 def _concrete(value: Any, dtype: Any, what: str) -> Tensor:
