@@ -79,7 +79,8 @@ def save_functions(path):
     @tb.function
     def power(x):
         def step(i, y):
-            return i + 1, tb.while_loop(lambda j, z: j < 1, lambda j, z: (j + 1, z * w), (0, y))[1]
+            _, same = tb.while_loop(lambda j, z: j < 2, lambda j, z: (j + 1, -z), (0, y))
+            return i + 1, same * w
 
         return tb.while_loop(lambda i, y: i < 3, step, (0, x))[1]
 

@@ -46,13 +46,13 @@ class SavedFunction:
 
 @dataclasses.dataclass(eq=False)
 class Signature:
-    """`inputs` and `outputs` are sorted, and hold Specs, or Sparse and Ragged values of Specs."""
+    """`inputs` and `outputs` are in the function's order, and hold Specs or composites of Specs."""
 
     concrete: Concrete
     inputs: dict[str, Any]
     outputs: dict[str, Any]
     keywords: list[str]  # one for each tensor
-    spec: proto.FunctionSpec | None
+    spec: proto.FunctionSpec
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +87,9 @@ def signature(traced: TracedFunction[Any], key: str) -> Signature:
     inputs, outputs = (
         _checked(side, name, what) for side, name in ((inputs, "input"), (outputs, "output"))
     )
+    identifiers = Names()
+    parameters = {name: identifiers.take(_identifier(name)) for name in inputs}
+    inputs = {name: inputs[name] for name in sorted(inputs, key=parameters.__getitem__)}
     taken = Names(inputs)
     keywords = [
         taken.take(name) if position else name
@@ -94,17 +97,14 @@ def signature(traced: TracedFunction[Any], key: str) -> Signature:
         for position in range(len(_tensors(value)))
     ]
     function, captures = _rewired(
-        traced, "signature_wrapper", _tensors(inputs), _tensors(outputs), keywords
+        traced, "signature_wrapper", _tensors(list(inputs.values())), _tensors(outputs), keywords
     )
-    inputs, outputs = _plain(inputs), _plain(outputs)
-    arguments, result = (
-        named({name: encode(value, what, name) for name, value in side.items()})
-        for side in (inputs, outputs)
+    inputs, outputs = {name: _plain(value) for name, value in inputs.items()}, _plain(outputs)
+    arguments = named({parameters[n]: encode(value, what, n) for n, value in inputs.items()})
+    result = named({name: encode(value, what, name) for name, value in outputs.items()})
+    spec = function_spec(
+        inspect.Signature([_KINDS(parameters[n], _KINDS.KEYWORD_ONLY) for n in inputs])
     )
-    spec = None
-    # With other names, loaders bind a call by `keywords` alone.
-    if all(n.isidentifier() and n[0].isalpha() and not keyword.iskeyword(n) for n in inputs):
-        spec = function_spec(inspect.Signature([_KINDS(n, _KINDS.KEYWORD_ONLY) for n in inputs]))
     concrete = Concrete(function, captures, encode(((), arguments), what), result)
     return Signature(concrete, inputs, outputs, keywords, spec)
 
@@ -213,6 +213,13 @@ def _output_names(result: Any) -> list[tuple[Any, Any]]:
         (_joined(path) if has_names else f"output_{position}", item)
         for position, (path, item) in enumerate(_values(result))
     ]
+
+
+def _identifier(name: str) -> str:
+    """The parameter for an input. TensorFlow derives the same, and orders the tensors by it."""
+    word = "".join(c if c.isalnum() and f"_{c}".isidentifier() else "_" for c in name)
+    word = word if word[0].isalpha() else f"arg_{word}"
+    return f"{word}_" if keyword.iskeyword(word) else word
 
 
 def _joined(path: Sequence[Any]) -> Any:

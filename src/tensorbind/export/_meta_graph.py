@@ -89,7 +89,7 @@ class _Builder:
     def add_signature(self, key: str, signature: Signature) -> None:
         listed = self._meta_graph.signature_def[key]
         listed.method_name = _PREDICT
-        specs = _nest.flatten(signature.inputs)[0]
+        specs = _nest.flatten(list(signature.inputs.values()))[0]
         fed = [
             self._placeholder(f"{key}_{name}", spec)
             for name, spec in zip(signature.keywords, specs, strict=True)

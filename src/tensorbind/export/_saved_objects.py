@@ -46,7 +46,7 @@ def describe_objects(
         elif isinstance(value, ResourceObject):
             saved.resource.SetInParent()
             if SERIALIZE in node.children:
-                pair = saved.saveable_objects[SERIALIZE]
+                pair = saved.saveable_objects[".TENSORS"]
                 pair.save_function = node.children[SERIALIZE]
                 pair.restore_function = node.children[RESTORE]
         elif isinstance(value, SavedFunction):
@@ -57,8 +57,7 @@ def describe_objects(
             bare.concrete_function_name = listed(value.concrete)
             bare.argument_keywords.extend(value.keywords)
             bare.allowed_positional_arguments = int(len(value.keywords) == 1)
-            if value.spec:
-                bare.function_spec.CopyFrom(value.spec)
+            bare.function_spec.CopyFrom(value.spec)
         else:
             saved.user_object.identifier = _identifier(node)
             saved.user_object.version.producer = saved.user_object.version.min_consumer = 1
