@@ -116,14 +116,16 @@ def odd_names():
 
 
 def wrapped():
-    eager = load("wrapped").signatures["serving_default"](text=tf.constant(["B"]))
+    model = load("wrapped")  # its tables go with it
+    eager = model.signatures["serving_default"](text=tf.constant(["B"]))
     return [eager, *in_session("wrapped", [("serving_default", {"text": ["B"]})])]
 
 
 def saved_by_tensorflow():
     model = load("tables")
     tf.saved_model.save(model, str(FOLDER / "by_tensorflow"), model.signatures)
-    return load("by_tensorflow").signatures["look"](words=tf.constant(["b", "z", "new"]))
+    again = load("by_tensorflow")
+    return again.signatures["look"](words=tf.constant(["b", "z", "new"]))
 
 
 def plain(value):

@@ -49,6 +49,14 @@ def describe_objects(
                 pair = saved.saveable_objects[".TENSORS"]
                 pair.save_function = node.children[SERIALIZE]
                 pair.restore_function = node.children[RESTORE]
+        elif isinstance(value, SavedFunction) and node.path[-1] in (SERIALIZE, RESTORE):
+            # TensorFlow can save a loaded table again only if these are single traces.
+            bare, concrete = saved.bare_concrete_function, value.traces[0]
+            count = len(concrete.function.input_types) - len(concrete.captures)
+            bare.concrete_function_name = listed(concrete)
+            bare.argument_keywords.extend(f"tensor_{n}" for n in range(count))
+            bare.allowed_positional_arguments = count
+            bare.function_spec.CopyFrom(value.spec)
         elif isinstance(value, SavedFunction):
             saved.function.concrete_functions.extend(map(listed, value.traces))
             saved.function.function_spec.CopyFrom(value.spec)
