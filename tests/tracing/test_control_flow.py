@@ -118,3 +118,12 @@ def test_a_timeout_stops_an_endless_loop():
 def test_mistakes_explain_themselves(program, words):
     with pytest.raises(tb.TensorbindError, match=words):
         traced(program, 1)
+
+
+@pytest.mark.timeout(60, method="thread")
+def test_branches_nested_deeper_than_the_pool_has_threads():
+    def nested(x, depth):
+        return tb.cond(x > 0, lambda: nested(x + 1, depth - 1), lambda: x) if depth else x
+
+    with tb.EagerContext(threads=1):
+        assert traced(lambda x: nested(x, 4), 1).item() == 5

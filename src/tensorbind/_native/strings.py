@@ -128,7 +128,7 @@ def _joined_text(items: Sequence[Any]) -> _Located | None:
 
 
 def _bytes_in_place(items: Sequence[Any]) -> _Located:
-    """An object array holds addresses, and a bytes object its type, size and text at fixed offsets."""
+    """An object array holds addresses; a bytes object's type, size and text are at fixed places."""
     objects = np.fromiter(items, object, len(items))
     addresses = _int64s(objects.ctypes.data, len(objects))
     lowest = int(addresses.min())

@@ -122,6 +122,9 @@ def _dispatch(
     plan, tensors = planned(spec, inputs, given)
     attrs, encoded, functions, count = plan.attrs, plan.encoded, plan.functions, plan.count
     operation = None
+    for recorder in reversed(scope.recorders) if functions else ():
+        if (expanded := recorder._expand(spec, tensors, attrs)) is not None:
+            return expanded, attrs, None
     if graph := scope.graph or _first_graph(tensors, 1):
         operation = graph._add(spec, tensors, encoded, functions, name, scope)
         outputs = operation.outputs
@@ -141,7 +144,7 @@ def _dispatch(
             native, native.execute(spec.c_name, handles, encoded, count, scope.device.encode())
         )
     for recorder in scope.recorders:
-        recorder.record(spec, tensors, attrs, outputs)
+        recorder._record(spec, tensors, attrs, outputs)
     return outputs, attrs, operation
 
 
@@ -156,7 +159,7 @@ def _run_function(scope: Scope, function: GraphFunction, inputs: Sequence[Tensor
     results = native.execute(
         function.name.encode(),
         [_handle_in(native, tensor) for tensor in inputs],
-        () if function.uses_xla else context._call_attrs,
+        context._call_attrs if function.never_waits else (),
         len(function.output_types),
         scope.device.encode(),
     )

@@ -49,11 +49,11 @@ class EagerContext(Closing):
         self._registered: weakref.WeakSet[GraphFunction] = weakref.WeakSet()
         self._lock = threading.RLock()
         self._entered: list[contextlib.AbstractContextManager[None]] = []
-        # The usual executor hands each function to a pool, which costs more than a small one
-        # does. This one stays on the calling thread, but cannot span devices.
+        # This executor has the least overhead for each op. It cannot span devices, and an op that
+        # waits would hold a thread of the pool that the work it waits for may need.
         executor = proto.AttrValue(s=b"SINGLE_THREADED_EXECUTOR").SerializeToString()
-        in_caller = len(self.devices) == 1 and not settings.inter_op_parallelism_threads > 1
-        self._call_attrs = [(b"executor_type", executor)] if in_caller else []
+        is_serial = len(self.devices) == 1 and not settings.inter_op_parallelism_threads > 1
+        self._call_attrs = [(b"executor_type", executor)] if is_serial else []
 
     @property
     def devices(self) -> list[Device]:

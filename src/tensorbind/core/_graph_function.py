@@ -1,14 +1,20 @@
 """A graph that is packaged as a function, which ops can call."""
 
+import functools
 import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
 import tensorbind.proto as proto
+from tensorbind.core._registry import op_def
 from tensorbind.errors import DataLossError
 
 _MAX_DEPTH = 200
+_IMMEDIATE_STATEFUL_OPS = (
+    *("Assign", "ReadVariable", "Var", "ResourceApply", "ResourceSparseApply", "ResourceGather"),
+    *("ResourceScatter", "LookupTable", "Random", "TruncatedNormal", "Assert", "CheckNumerics"),
+)
 _PROCESS = os.urandom(3).hex()
 _COUNTER = itertools.count()
 
@@ -40,8 +46,27 @@ class GraphFunction:
             found.update(function.calls)
         return queue
 
+    @functools.cached_property
+    def never_waits(self) -> bool:
+        """Whether every op is sure to compute on the thread that it is given, once calls are
+        inlined. Control flow, queues and datasets wait for other threads of the pool."""
+        closure = self.closure()
+        ops = {node.op for function in closure for node in function.definition.node_def}
+        return not any(
+            each.uses_xla or "_noinline" in each.definition.attr for each in closure
+        ) and all(map(_never_waits, ops))
+
     def __repr__(self) -> str:
         return f"<GraphFunction {self.name}>"
+
+
+def _never_waits(op: str) -> bool:
+    definition = op_def(op)
+    if definition is None or op.endswith("PartitionedCall"):
+        return definition is not None
+    if any("func" in attr.type for attr in definition.attr):
+        return False
+    return not definition.is_stateful or op.startswith(_IMMEDIATE_STATEFUL_OPS)
 
 
 def unique_name(stem: str) -> str:
@@ -74,9 +99,6 @@ class FunctionLibrary:
         definition.CopyFrom(self._definitions[name])
         calls = []
         for node in definition.node_def:
-            # The executor of eager calls runs only the functional form of control flow.
-            if self._rename and "_lower_using_switch_merge" in node.attr:
-                del node.attr["_lower_using_switch_merge"]
             if node.op in self._definitions:
                 calls.append(self.get(node.op, depth + 1))
                 node.op = calls[-1].name

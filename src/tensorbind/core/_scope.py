@@ -20,7 +20,12 @@ if TYPE_CHECKING:
 class Recorder(Protocol):
     """Is told of every op after it has been run or added to a graph. A tape is one."""
 
-    def record(
+    def _expand(
+        self, spec: OpSpec, inputs: Sequence[Tensor], attrs: Mapping[str, Any]
+    ) -> list[Tensor] | None:
+        """For an op that calls functions: its outputs, if they are to be made in another way."""
+
+    def _record(
         self,
         spec: OpSpec,
         inputs: Sequence[Tensor],
