@@ -34,7 +34,8 @@ def describe_objects(
     for number, node in enumerate(contents.nodes):
         saved, value = graph.nodes.add(), node.value
         for name, child in node.children.items():
-            saved.children.add(node_id=child, local_name=name)
+            if not (isinstance(value, ResourceObject) and name in (SERIALIZE, RESTORE)):
+                saved.children.add(node_id=child, local_name=name)
         if isinstance(value, Variable):
             saved.variable.dtype, saved.variable.name = value.dtype._code, value.name
             saved.variable.trainable = value.trainable
