@@ -116,8 +116,7 @@ def odd_names():
 
 
 def wrapped():
-    model = load("wrapped")  # its tables go with it
-    eager = model.signatures["serving_default"](text=tf.constant(["B"]))
+    eager = load("wrapped").signatures["serving_default"](text=tf.constant(["B"]))
     return [eager, *in_session("wrapped", [("serving_default", {"text": ["B"]})])]
 
 

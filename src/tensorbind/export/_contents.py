@@ -174,7 +174,7 @@ def _resource_functions(resource: ResourceObject, name: str) -> dict[str, Traced
         return 1
 
     def destroy() -> int:
-        apply("DestroyResourceOp", (resource.handle,), {"ignore_lookup_error": True})
+        # TensorFlow calls this when any copy of the object is freed, though it may be in use.
         return 1
 
     def serialize() -> dict[str, Tensor]:
