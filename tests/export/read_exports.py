@@ -121,7 +121,7 @@ def wrapped():
 
 
 def saved_by_tensorflow():
-    model = load("tables")
+    model = load("memory")  # TensorFlow cannot copy an asset that is a folder
     tf.saved_model.save(model, str(FOLDER / "by_tensorflow"), model.signatures)
     again = load("by_tensorflow")
     return again.signatures["look"](words=tf.constant(["b", "z", "new"]))

@@ -67,6 +67,8 @@ def save_tables(path, sources):
 
     signatures = {"look": look.trace(WORDS), "learn": learn.trace(tb.Spec(tb.String, [1]))}
     save(path, signatures, objects={"seen": seen})
+    recall = tb.function(lambda words: {"first": first[words], "seen": seen[words]})
+    save(path.with_name("memory"), {"look": recall.trace(WORDS)})
 
 
 def save_functions(path):
@@ -180,7 +182,7 @@ def test_tensorflow_shares_a_variable_between_signatures(official):
 
 def test_tensorflow_fills_tables_and_finds_assets(official):
     assert official("tables") == [LOOKED_UP] * 4
-    assert official("saved_by_tensorflow") == LOOKED_UP | {"seen": [7, 0, 0]}
+    assert official("saved_by_tensorflow") == {"first": [1, -1, -1], "seen": [7, 0, 0]}
 
 
 def test_tensorflow_calls_saved_functions(official):
