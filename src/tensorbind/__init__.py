@@ -11,6 +11,12 @@ __version__ = "0.1.0"
 _SUBMODULES = ["errors", "ops", "proto"]
 _NAMES = {
     "errors": "TensorbindError TensorbindWarning",
+    "autodiff._custom": "custom_gradient",
+    "autodiff._graph_gradients": "gradients",
+    "autodiff._record": "OpRecord",
+    "autodiff._sparse": "SparseGradient",
+    "autodiff._table": "register_gradient",
+    "autodiff._tape": "GradientTape stop_gradient",
     "core._configure": "configure",
     "core._device_spec": "DeviceSpec",
     "core._devices": "Device list_devices",
@@ -35,6 +41,7 @@ _NAMES = {
     """,
     "core._values": "Ragged Sparse",
     "export._checkpoints": "read_checkpoint restore_checkpoint save_checkpoint",
+    "export._save": "save",
     "saved_model._bundle": "SavedModelBundle",
     "saved_model._functions": "SavedFunction",
     "saved_model._info": "ModelInfo",

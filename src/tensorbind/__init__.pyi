@@ -5,6 +5,13 @@ from . import ops as ops
 from . import proto as proto
 from .errors import TensorbindError as TensorbindError
 from .errors import TensorbindWarning as TensorbindWarning
+from .autodiff._custom import custom_gradient as custom_gradient
+from .autodiff._graph_gradients import gradients as gradients
+from .autodiff._record import OpRecord as OpRecord
+from .autodiff._sparse import SparseGradient as SparseGradient
+from .autodiff._table import register_gradient as register_gradient
+from .autodiff._tape import GradientTape as GradientTape
+from .autodiff._tape import stop_gradient as stop_gradient
 from .core._configure import configure as configure
 from .core._device_spec import DeviceSpec as DeviceSpec
 from .core._devices import Device as Device
@@ -67,6 +74,7 @@ from .core._values import Sparse as Sparse
 from .export._checkpoints import read_checkpoint as read_checkpoint
 from .export._checkpoints import restore_checkpoint as restore_checkpoint
 from .export._checkpoints import save_checkpoint as save_checkpoint
+from .export._save import save as save
 from .saved_model._bundle import SavedModelBundle as SavedModelBundle
 from .saved_model._functions import SavedFunction as SavedFunction
 from .saved_model._info import ModelInfo as ModelInfo

@@ -79,6 +79,8 @@ class Variable(Operators, Generic[T]):
     ) -> None:
         self.name = check_name(name)
         self.trainable = bool(trainable)
+        # Applied to the value by an optimizer, after each step.
+        self.constraint: Callable[[Any], Any] | None = None
         with outside_traces():
             value = initial_value() if callable(initial_value) else initial_value
             value = as_tensor(value, dtype and dtype_code(dtype), f"variable {quoted(name)}")

@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation. Its public names are exported by `tensorbind`."""

@@ -1,0 +1,82 @@
+"""What the engine and the rules are written in.
+
+Rules serve every dtype, so their tensors are typed Any.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorbind.proto as proto
+from tensorbind._native import dtypes
+from tensorbind.core._dispatch import apply
+from tensorbind.core._making import tensor_class
+from tensorbind.core._plans import constant
+from tensorbind.core._tensor import Tensor
+from tensorbind.core._tensor_types import Complex, Floating, Int32, Resource, Variant
+from tensorbind.errors import UnimplementedError
+from tensorbind.tracing._trace_graph import Form
+
+# A resource's gradient is that of the variable's value, and a variant's is a list of gradients.
+DIFFERENTIABLE = (Floating, Complex, Resource, Variant)
+
+
+def run(op: str, /, *inputs: Any, **attrs: Any) -> Any:
+    """One op by its type. Several outputs come as a tuple."""
+    return apply(op, inputs, attrs)
+
+
+def is_known(shape: Sequence[int | None] | None) -> bool:
+    return shape is not None and None not in shape
+
+
+def shape_of(x: Any) -> Any:
+    """The shape as an Int32 vector, concrete if it is known. A handle's is its value's."""
+    shape = value_form(x).shape
+    if shape is not None and is_known(shape):
+        return constant(shape, Int32._code)
+    return run("VariableShape" if isinstance(x, Resource) else "Shape", x)
+
+
+def value_form(x: Tensor) -> Form:
+    """The dtype and shape of a tensor or, for a variable's handle, of its value."""
+    if not isinstance(x, Resource):
+        return Form(type(x), x.shape)
+    held = proto.CppShapeInferenceResult.HandleData.FromString(Form.of(x).contents).shape_and_type
+    if len(held) != 1:
+        return Form(Resource, None)  # a table or the like
+    shape = held[0].shape
+    sizes = None if shape.unknown_rank else tuple(None if d.size < 0 else d.size for d in shape.dim)
+    return Form(tensor_class(held[0].dtype), sizes)
+
+
+def zeros_for(x: Any) -> Any:
+    """The zero gradient of a tensor, a list or a variable's handle."""
+    form = value_form(x)
+    if form.dtype is Resource:
+        raise UnimplementedError("a resource that is not a variable has no gradient")
+    if isinstance(x, Resource) or (x._code != dtypes.VARIANT and is_known(form.shape)):
+        return run("Fill", shape_of(x), form.dtype(0))
+    return run("ZerosLike", x)
+
+
+def unbroadcast(gradient: Any, x: Any, *others: Any) -> Any:
+    """Sum a gradient over the axes along which `x` was broadcast against the `others`."""
+    shape, wide = x.shape, gradient.shape
+    if shape is not None and wide is not None and len(wide) >= len(shape):
+        added = len(wide) - len(shape)
+        # A size that is not known could be 1 at run time, unless nothing else could be larger.
+        unknown = [axis - len(shape) for axis, size in enumerate(shape) if size is None]
+        if not unknown or (others and all(_is_one(o, axis) for o in others for axis in unknown)):
+            ones = [
+                added + at for at, size in enumerate(shape) if size == 1 and wide[added + at] != 1
+            ]
+            if ones:
+                gradient = run("Sum", gradient, ones, keep_dims=True)
+            return run("Sum", gradient, list(range(added))) if added else gradient
+    axes, _ = run("BroadcastGradientArgs", shape_of(x), run("Shape", gradient))
+    return run("Reshape", run("Sum", gradient, axes), shape_of(x))
+
+
+def _is_one(x: Any, axis: int) -> bool:
+    shape = x.shape
+    return shape is not None and (len(shape) < -axis or shape[axis] == 1)

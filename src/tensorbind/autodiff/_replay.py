@@ -1,0 +1,147 @@
+"""Running a function's ops one by one, so that whatever is recording sees each."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, cast
+
+import tensorbind.proto as proto
+from tensorbind.core import _attributes
+from tensorbind.core._dispatch import call_function, execute
+from tensorbind.core._graph_function import GraphFunction
+from tensorbind.core._making import from_data
+from tensorbind.core._op_spec import op_spec
+from tensorbind.core._retention import is_reader
+from tensorbind.core._scope import device
+from tensorbind.core._tensor import Tensor
+from tensorbind.core._tensor_proto import array_from_proto
+from tensorbind.core._tensor_types import String
+from tensorbind.errors import DataLossError
+
+
+class _Step(NamedTuple):
+    op: str | GraphFunction
+    inputs: list[Any]  # positions among the values, grouped as the op takes them
+    attrs: dict[str, Any]
+    device: str
+
+
+class _Program:
+    """Values are numbered: the arguments, the constants, and then each step's outputs."""
+
+    def __init__(self, function: GraphFunction) -> None:
+        definition = function.definition
+        nodes = list(_in_order(definition))
+        originals = cast("dict[str, Tensor]", function.derived.get("constants", {}))
+        places = {a.name: at for at, a in enumerate(definition.signature.input_arg)}
+        self.constants: list[Tensor] = []
+        for node in nodes:
+            if node.op == "Const":
+                places[f"{node.name}:output:0"] = len(places)
+                # The very tensor that a trace closed over, which a tape may be watching.
+                self.constants.append(
+                    originals[node.name] if node.name in originals else _constant(node)
+                )
+        self.steps: list[_Step] = []
+        count = len(places)
+        for node in nodes:
+            inputs = [places[name] for name in node.input if not name.startswith("^")]
+            if node.op == "Identity":
+                places[f"{node.name}:output:0"] = inputs[0]
+            elif node.op not in ("Const", "NoOp"):
+                step, names = _step(function, node, inputs)
+                self.steps.append(step)
+                places.update({f"{node.name}:{name}": count + at for at, name in enumerate(names)})
+                count += len(names)
+        self.results = [places[definition.ret[a.name]] for a in definition.signature.output_arg]
+
+
+def replay(function: GraphFunction, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """What calling the function would give. Ops run, or are traced, in an order that it allows."""
+    program = _program(function)
+    values = [*inputs, *program.constants]
+    for op, places, attrs, where in program.steps:
+        given = [[values[at] for at in p] if type(p) is list else values[p] for p in places]
+        with device(where) if where else contextlib.nullcontext():
+            values += execute(op, given, attrs) if isinstance(op, str) else call_function(op, given)  # type: ignore[arg-type]
+    return [values[at] for at in program.results]
+
+
+def unchanged_arguments(function: GraphFunction) -> set[int]:
+    """The positions at which a loop's body returns its argument."""
+    return {at for at, place in enumerate(_program(function).results) if place == at}
+
+
+def closed_over(function: GraphFunction) -> list[Tensor]:
+    """The concrete tensors that became constants when it and its callees were traced."""
+    held = (cast("dict[str, Tensor]", f.derived.get("constants", {})) for f in function.closure())
+    return [tensor for constants in held for tensor in constants.values()]
+
+
+def op_types(function: GraphFunction) -> set[str]:
+    closure = function.closure()
+    ops = {node.op for each in closure for node in each.definition.node_def}
+    return ops - {each.name for each in closure}
+
+
+def changes_state(function: GraphFunction) -> bool:
+    return not all(map(is_reader, op_types(function)))
+
+
+def python_attrs(node: proto.NodeDef, function_named: Any) -> dict[str, Any]:
+    """A node's attributes as the dispatcher takes them, without those that only annotate."""
+    kinds = op_spec(node.op).kinds
+    return {
+        name: value if kinds[name] == "tensor" else _attributes.decode(value, function_named)
+        for name, value in sorted(node.attr.items())
+        if name in kinds
+    }
+
+
+def _program(function: GraphFunction) -> _Program:
+    if "program" not in function.derived:
+        try:
+            function.derived["program"] = _Program(function)
+        except (KeyError, IndexError) as error:
+            raise DataLossError(
+                f"function {function.name} is damaged near {error!s:.100}"
+            ) from None
+    return cast(_Program, function.derived["program"])
+
+
+def _step(
+    function: GraphFunction, node: proto.NodeDef, inputs: list[int]
+) -> tuple[_Step, list[str]]:
+    """The step for a node, and the name of each of its outputs within the function."""
+    if callee := function.calls.get(node.op):
+        names = [f"{a.name}:0" for a in callee.definition.signature.output_arg]
+        return _Step(callee, inputs, {}, node.device), names
+    spec, attrs = op_spec(node.op), python_attrs(node, function.calls.__getitem__)
+    sizes = spec.lengths(spec.outputs, attrs)
+    names = [
+        f"{argument.name}:{at}"
+        for argument, size in zip(spec.outputs, sizes, strict=True)
+        for at in range(1 if size is None else size)
+    ]
+    return _Step(node.op, spec.grouped(spec.inputs, attrs, inputs), attrs, node.device), names
+
+
+def _constant(node: proto.NodeDef) -> Tensor:
+    message = node.attr["value"].tensor
+    array = array_from_proto(message)
+    return String(array) if message.dtype == proto.DT_STRING else from_data(array, message.dtype)
+
+
+def _in_order(definition: proto.FunctionDef) -> Iterator[proto.NodeDef]:
+    """The nodes that the results and the effects need, each after its inputs."""
+    nodes = {node.name: node for node in definition.node_def}
+    roots = [
+        *(v for _, v in sorted(definition.control_ret.items())),
+        *(v for _, v in sorted(definition.ret.items())),
+    ]
+    stack: list[str | proto.NodeDef] = list(reversed(roots))
+    while stack:
+        item = stack.pop()
+        if not isinstance(item, str):
+            yield item
+        elif node := nodes.pop(item.lstrip("^").partition(":")[0], None):
+            stack += [node, *reversed(node.input)]

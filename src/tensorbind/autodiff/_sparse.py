@@ -1,0 +1,76 @@
+"""The gradient of a gather."""
+
+from typing import Any, Generic, cast
+
+from tensorbind._native.dtypes import Array
+from tensorbind.autodiff._common import run
+from tensorbind.core._graph import Graph
+from tensorbind.core._operand import T
+from tensorbind.core._operators import Operators
+from tensorbind.core._tensor import Tensor
+from tensorbind.core._wording import shape_text
+
+
+class SparseGradient(Operators, Generic[T]):
+    """A gradient that is zero but for some rows: `values[i]` adds to row `indices[i]`.
+
+    Indices may repeat. As an op's input, or under `np.asarray`, it turns dense.
+    """
+
+    def __init__(self, indices: Tensor, values: T, dense_shape: Tensor) -> None:
+        self.indices = indices
+        self.values = values
+        self.dense_shape = dense_shape
+
+    @property
+    def dtype(self) -> type[T]:
+        return type(self.values)
+
+    @property
+    def shape(self) -> tuple[int | Any, ...] | Any:
+        if self.dense_shape.graph is None:
+            return tuple(self.dense_shape.tolist())
+        return self.values.shape and (None, *self.values.shape[1:])
+
+    @property
+    def graph(self) -> Graph | None:
+        return self.values.graph
+
+    def to_dense(self) -> T:
+        rows = self.dense_shape[0] if self.dense_shape.graph else self.shape[0]
+        return cast(T, run("UnsortedSegmentSum", self.values, self.indices, rows))
+
+    def merged(self) -> "SparseGradient[T]":
+        """The same gradient with each index once."""
+        unique, positions = run("Unique", self.indices)
+        sums = run("UnsortedSegmentSum", self.values, positions, run("Size", unique))
+        return SparseGradient(unique, sums, self.dense_shape)
+
+    def numpy(self) -> Array:
+        return self.to_dense().numpy()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return self.to_dense().__array__(dtype, copy)
+
+    def __repr__(self) -> str:
+        rows = shape_text(self.indices.shape)
+        return f"<SparseGradient {self.dtype.__name__}{shape_text(self.shape)}, rows {rows}>"
+
+    _as_tensor = to_dense
+
+    def _dtype_witness(self, other: T, /) -> None: ...
+
+
+def dense(gradient: Any) -> Any:
+    return gradient.to_dense() if isinstance(gradient, SparseGradient) else gradient
+
+
+def total(parts: list[Any]) -> Any:
+    """The sum of gradients, which stays sparse if they all are."""
+    if len(parts) == 1:
+        return parts[0]
+    if not all(isinstance(part, SparseGradient) for part in parts):
+        return run("AddN", list(map(dense, parts)))
+    indices = [run("Cast", part.indices, DstT="int64") for part in parts]
+    values = run("ConcatV2", [part.values for part in parts], 0)
+    return SparseGradient(run("ConcatV2", indices, 0), values, parts[0].dense_shape)
