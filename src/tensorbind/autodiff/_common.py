@@ -6,6 +6,8 @@ Rules serve every dtype, so their tensors are typed Any.
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 import tensorbind.proto as proto
 from tensorbind._native import dtypes
 from tensorbind.core._dispatch import apply
@@ -35,6 +37,37 @@ def shape_of(x: Any) -> Any:
     if shape is not None and is_known(shape):
         return constant(shape, Int32._code)
     return run("VariableShape" if isinstance(x, Resource) else "Shape", x)
+
+
+def rank_of(x: Any) -> Any:
+    """The rank, as an int if it is known."""
+    return run("Rank", x) if x.shape is None else len(x.shape)
+
+
+def size_of(x: Any, axis: int) -> Any:
+    """The size along one axis, as an int if it is known."""
+    shape = x.shape
+    return shape_of(x)[axis] if shape is None or shape[axis] is None else shape[axis]
+
+
+def static_value(x: Any) -> Any:
+    """The array that a concrete tensor or a graph's constant holds, or else None."""
+    if x.graph is None:
+        return x.numpy()
+    return np.asarray(x.op.attr("value")) if x.op.type == "Const" else None
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    return x if x.dtype is dtype else run("Cast", x, DstT=dtype)
+
+
+def conj(x: Any) -> Any:
+    """A complex gradient is the arriving one times the conjugate of the derivative."""
+    return run("Conj", x) if isinstance(x, Complex) else x
+
+
+def where(condition: Any, x: Any, y: Any) -> Any:
+    return run("SelectV2", condition, x, y)
 
 
 def value_form(x: Tensor) -> Form:

@@ -1,0 +1,28 @@
+"""Ops with floating-point outputs through which no gradient flows."""
+
+from tensorbind.autodiff._table import not_differentiable
+
+# Steps, which are flat wherever they have a derivative.
+not_differentiable("Ceil", "Floor", "FloorDiv", "Rint", "Round", "Sign", "TruncateDiv")
+# These use only the shape of an input, or count.
+not_differentiable("OnesLike", "ZerosLike", "Range", "LinSpace")
+# Draws whose inputs are shapes and seeds, or that are whole numbers.
+not_differentiable(
+    "RandomUniform",
+    "RandomStandardNormal",
+    "TruncatedNormal",
+    "RandomPoisson",
+    "RandomPoissonV2",
+    "StatelessRandomUniform",
+    "StatelessRandomUniformV2",
+    "StatelessRandomNormal",
+    "StatelessRandomNormalV2",
+    "StatelessTruncatedNormal",
+    "StatelessTruncatedNormalV2",
+    "StatelessRandomBinomial",
+    "StatelessRandomPoisson",
+    "StatefulUniform",
+    "StatefulStandardNormalV2",
+    "StatefulTruncatedNormal",
+    "StatefulRandomBinomial",
+)
