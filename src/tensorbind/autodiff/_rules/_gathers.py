@@ -1,0 +1,192 @@
+"""Rules for ops that read or write elements by index."""
+
+from typing import Any
+
+from tensorbind.autodiff._common import run, shape_of, unbroadcast, zeros_for
+from tensorbind.autodiff._record import OpRecord
+from tensorbind.autodiff._rules._extents import (
+    axis_of,
+    first_only,
+    int32,
+    joined,
+    product,
+    rank_of,
+    shape_as,
+    shaped_like,
+    size,
+    sizes,
+    span,
+)
+from tensorbind.autodiff._sparse import SparseGradient
+from tensorbind.autodiff._table import rule
+from tensorbind.core._tensor_types import Complex
+
+
+def _rows(g: Any, x: Any, indices: Any) -> Any:
+    """The gradient of taking whole rows of `x`."""
+    if indices.ndim != 1:
+        indices, row = run("Reshape", indices, [-1]), sizes(x, 1)
+        is_sized = isinstance(row, list) and 0 not in row
+        g = run("Reshape", g, joined([-1 if is_sized else size(indices, 0)], row))
+    return SparseGradient(indices, g, shape_of(x))
+
+
+def _along(g: Any, x: Any, indices: Any, axis: Any, batch_dims: Any) -> Any:
+    """The gradient of any gather, with `x` seen as [batch, outer, length, inner]."""
+    batch, outer = product(sizes(x, 0, batch_dims)), product(sizes(x, batch_dims, axis))
+    length, inner = size(x, axis), product(sizes(x, axis + 1))
+    taken = product(sizes(indices, batch_dims))
+    rows = run("Reshape", int32(indices), [batch, taken])
+    if not (isinstance(batch, int) and batch == 1):
+        rows = rows + run("ExpandDims", run("Range", 0, batch, 1) * length, 1)
+    g = run("Transpose", run("Reshape", g, [batch, outer, taken, inner]), [0, 2, 1, 3])
+    sums = run("UnsortedSegmentSum", g, rows, batch * length)
+    sums = run("Transpose", run("Reshape", sums, [batch, length, outer, inner]), [0, 2, 1, 3])
+    return run("Reshape", sums, shape_of(x))
+
+
+@rule("Gather", "GatherV2", "ResourceGather")
+def _gather(op: OpRecord, g: Any) -> Any:
+    x, indices = op.inputs[:2]
+    batch_dims = 0 if op.type == "Gather" else axis_of(op.attr("batch_dims"), indices)
+    axis = axis_of(op.inputs[2], x) if op.type == "GatherV2" else batch_dims
+    if isinstance(axis, int) and axis == 0:
+        return first_only(op, _rows(g, x, indices))
+    return first_only(op, _along(g, x, indices, axis, batch_dims))
+
+
+@rule("GatherNd", "ResourceGatherNd")
+def _gather_nd(op: OpRecord, g: Any) -> Any:
+    x, indices = op.inputs
+    if indices.shape is not None and indices.shape[-1] == 1:
+        return _rows(g, x, run("Squeeze", indices, squeeze_dims=[-1])), None
+    return run("ScatterNd", indices, g, shape_as(x, indices)), None
+
+
+def _taken(g: Any, indices: Any, updates: Any) -> Any:
+    return shaped_like(run("GatherNd", g, indices), updates)
+
+
+@rule("ScatterNd")
+def _scatter(op: OpRecord, g: Any) -> Any:
+    return None, _taken(g, *op.inputs[:2]), None
+
+
+@rule("TensorScatterAdd", "ScatterNdNonAliasingAdd", "TensorScatterSub")
+def _scatter_add(op: OpRecord, g: Any) -> Any:
+    if not op.needs[2]:
+        return g, None, None
+    taken = _taken(g, *op.inputs[1:])
+    return g, None, -taken if op.type == "TensorScatterSub" else taken
+
+
+@rule("TensorScatterUpdate")
+def _scatter_update(op: OpRecord, g: Any) -> Any:
+    _, indices, updates = op.inputs
+    rest = run(op.type, g, indices, zeros_for(updates)) if op.needs[0] else None
+    return rest, None, _taken(g, indices, updates) if op.needs[2] else None
+
+
+@rule("TensorScatterMax", "TensorScatterMin")
+def _scatter_extreme(op: OpRecord, g: Any) -> Any:
+    (x, indices, updates), (y,) = op.inputs, op.outputs
+    kept = run("Cast", run("Equal", x, y), DstT=g.dtype)
+    won = run("Cast", run("Equal", updates, _taken(y, indices, updates)), DstT=g.dtype)
+    share = g / run("TensorScatterAdd", kept, indices, won)  # ties split it evenly
+    return share * kept, None, _taken(share, indices, updates) * won
+
+
+@rule("DynamicPartition")
+def _partition(op: OpRecord, *parts: Any) -> Any:
+    x, labels = op.inputs
+    places = run("Reshape", run("Range", 0, run("Size", labels), 1), shape_of(labels))
+    origins = run("DynamicPartition", places, labels, num_partitions=len(parts))
+    return shaped_like(run("DynamicStitch", origins, list(parts)), x), None
+
+
+@rule("DynamicStitch", "ParallelDynamicStitch")
+def _stitch(op: OpRecord, g: Any) -> Any:
+    count = len(op.inputs) // 2
+    indices = op.inputs[:count]
+    # Of the rows that have one index, only the last reaches the result. The others read zeros.
+    places, start = [], 0
+    for each in indices:
+        stop = start + product(sizes(each))
+        places.append(run("Reshape", run("Range", start, stop, 1), shape_of(each)))
+        start = stop
+    winners = run("DynamicStitch", indices, places)
+    padded = run("ConcatV2", [g, run("Fill", joined([1], sizes(g, 1)), g.dtype(0))], 0)
+    gradients = []
+    for each, place in zip(indices, places, strict=True):
+        won = run("Equal", run("GatherV2", winners, each, 0), place)
+        gradients.append(run("GatherV2", padded, run("SelectV2", won, each, size(g, 0)), 0))
+    return *[None] * count, *gradients
+
+
+@rule("TopKV2", "TopK", fills=False)
+def _top(op: OpRecord, g: Any, _: Any) -> Any:
+    x = op.inputs[0]
+    last = rank_of(x) - 1
+    return first_only(op, _along(g, x, op.outputs[1], last, last))
+
+
+@rule("NthElement")
+def _nth(op: OpRecord, g: Any) -> Any:
+    x = op.inputs[0]
+    chosen = run("Cast", run("Equal", x, run("ExpandDims", op.outputs[0], -1)), DstT=g.dtype)
+    return chosen * run("ExpandDims", g / run("Sum", chosen, -1), -1), None
+
+
+@rule("SparseToDense")
+def _to_dense(op: OpRecord, g: Any) -> Any:
+    indices, _, values, _ = op.inputs
+    taken = run("GatherNd", g, run("Reshape", indices, [-1, rank_of(g)]))
+    rest = run("Sum", g, span(0, rank_of(g))) - run("Sum", taken, 0) if op.needs[3] else None
+    return None, None, unbroadcast(taken, values), rest
+
+
+@rule("SparseTensorDenseMatMul")
+def _sparse_product(op: OpRecord, g: Any) -> Any:
+    indices, values, shape, b = op.inputs
+    flip_a, flip_b = op.attr("adjoint_a"), op.attr("adjoint_b")
+    for_values = for_b = None
+    if op.needs[1]:
+        rows, columns = run("Unpack", indices, num=2, axis=1)[:: -1 if flip_a else 1]
+        right = run("Transpose", b, [1, 0]) if flip_b else _conjugate(b)
+        for_values = run("Sum", run("GatherV2", g, rows, 0) * run("GatherV2", right, columns, 0), 1)
+        for_values = _conjugate(for_values) if flip_a else for_values
+    if op.needs[3]:
+        for_b = run(op.type, indices, values, shape, g, adjoint_a=not flip_a)
+        for_b = run("ConjugateTranspose", for_b, [1, 0]) if flip_b else for_b
+    return None, for_values, None, for_b
+
+
+def _conjugate(x: Any) -> Any:
+    return run("Conj", x) if isinstance(x, Complex) else x
+
+
+@rule("SparseFillEmptyRows", fills=False)
+def _fill_rows(op: OpRecord, _: Any, g: Any, *rest: Any) -> Any:
+    for_values, for_default = run("SparseFillEmptyRowsGrad", op.outputs[3], g)
+    return None, for_values, None, for_default
+
+
+@rule("SparseReorder", fills=False)
+def _reorder(op: OpRecord, _: Any, g: Any) -> Any:
+    indices, values, shape = op.inputs
+    _, origins = run(op.type, indices, run("Range", 0, size(values, 0), 1), shape)
+    return None, run("GatherV2", g, run("InvertPermutation", origins), 0), None
+
+
+@rule("RaggedTensorToTensor")
+def _ragged_to_dense(op: OpRecord, g: Any) -> Any:
+    shape, values, default, *partitions = op.inputs
+    # Laying out each element's number, from 1, shows where it went. The default's places get 0.
+    count = product(sizes(values))
+    places = run("Reshape", run("Range", 1, count + 1, 1), shape_of(values))
+    layout = run(op.type, shape, places, 0, partitions, **op.attrs("row_partition_types"))
+    gradients: list[Any] = [None] * len(op.inputs)
+    gradients[1] = shaped_like(run("UnsortedSegmentSum", g, layout - 1, count), values)
+    if op.needs[2]:
+        gradients[2] = unbroadcast(run("SelectV2", run("Equal", layout, 0), g, g.dtype(0)), default)
+    return gradients
