@@ -1,0 +1,121 @@
+"""Dense, Embedding, and what layers with a kernel and a bias share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensorbind.core._making import as_tensor
+from tensorbind.core._tensor_types import Floating, Int32, Int64, Integral
+from tensorbind.errors import InvalidTypeError
+from tensorbind.nn import activations, constraints, initializers, regularizers
+from tensorbind.nn._common import cast, integer, layer_input, run, sizes, width
+from tensorbind.nn._layer import Layer, Named
+from tensorbind.tracing._variable import Variable
+
+
+class Weights:
+    """How a variable is to be made. The names are looked up at once, to fail where they are given."""
+
+    def __init__(self, initializer: Any, regularizer: Named | None, constraint: Named | None):
+        self.initializer = initializers.get(initializer)
+        self.regularizer = regularizers.get(regularizer)
+        self.constraint = constraints.get(constraint)
+
+    def add_to(self, layer: Layer, name: str, shape: Sequence[int]) -> Variable[Any]:
+        return layer.add_variable(
+            name, shape, self.initializer, regularizer=self.regularizer, constraint=self.constraint
+        )
+
+
+class Affine(Layer):
+    """A layer that applies a kernel, adds a bias, and then applies an activation."""
+
+    def __init__(
+        self,
+        activation: Named | None = None,
+        *,
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Named | None = None,
+        bias_regularizer: Named | None = None,
+        kernel_constraint: Named | None = None,
+        bias_constraint: Named | None = None,
+    ) -> None:
+        self.activation = activations.get(activation)
+        self.use_bias = bool(use_bias)
+        self._kernel = Weights(kernel_initializer, kernel_regularizer, kernel_constraint)
+        self._bias = Weights(bias_initializer, bias_regularizer, bias_constraint)
+
+    def _add_weights(self, kernel_shape: Sequence[int], outputs: int) -> None:
+        self.kernel = self._kernel.add_to(self, "kernel", kernel_shape)
+        self.bias = self._bias.add_to(self, "bias", [outputs]) if self.use_bias else None
+
+    def _finish(self, y: Any) -> Any:
+        if self.bias is not None:
+            y = run("BiasAdd" if y.ndim > 1 else "AddV2", y, self.bias)
+        return self.activation(y)
+
+
+class Dense(Affine):
+    """activation(x @ kernel + bias) over the last axis. The kernel is [features, units].
+
+    options: use_bias, and kernel_ or bias_ followed by initializer, regularizer or constraint.
+    """
+
+    def __init__(self, units: int, activation: Named | None = None, **options: Any) -> None:
+        super().__init__(activation, **options)
+        self.units = integer(units, "units")
+
+    def build(self, x: Any) -> None:
+        self._add_weights(
+            [width(layer_input(x, self, "..., features"), self), self.units], self.units
+        )
+
+    def call(self, x: Any) -> Any:
+        x = layer_input(x, self, "..., features")
+        width(x, self, self.kernel.shape[0])
+        return self._finish(project(x, self.kernel))
+
+    def _settings(self) -> str:
+        return str(self.units)
+
+
+class Embedding(Layer):
+    """The rows of `embeddings`, [input_dim, output_dim], at the ids given. Its gradient is sparse."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        *,
+        embeddings_initializer: Any = "random_uniform",
+        embeddings_regularizer: Named | None = None,
+        embeddings_constraint: Named | None = None,
+    ) -> None:
+        self.input_dim = integer(input_dim, "input_dim")
+        self.output_dim = integer(output_dim, "output_dim")
+        self._table = Weights(embeddings_initializer, embeddings_regularizer, embeddings_constraint)
+
+    def build(self) -> None:
+        self.embeddings = self._table.add_to(self, "embeddings", [self.input_dim, self.output_dim])
+
+    def call(self, ids: Any) -> Any:
+        ids = as_tensor(ids, None, "Embedding")
+        if not isinstance(ids, Integral | Floating):
+            raise InvalidTypeError(
+                f"Embedding expects integer ids, but got {type(ids).__name__}; "
+                "look words up in a LookupTable first"
+            )
+        return self.embeddings._gather(ids if isinstance(ids, Int32) else cast(ids, Int64))
+
+    def _settings(self) -> str:
+        return f"{self.input_dim}, {self.output_dim}"
+
+
+def project(x: Any, matrix: Any) -> Any:
+    """x @ matrix as one product of matrices, whose gradient needs no sum over a batch."""
+    if x.ndim == 2:
+        return run("MatMul", x, matrix)
+    rows, columns = matrix.shape
+    product = run("MatMul", run("Reshape", x, [-1, rows]), matrix)
+    return run("Reshape", product, [*sizes(x)[:-1], columns])

@@ -1,0 +1,117 @@
+"""Activation functions. Each keeps a floating-point dtype, and turns integers into Float32."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from tensorbind.nn import _common
+from tensorbind.nn._common import floating as _floating
+from tensorbind.nn._common import run as _run
+
+__all__ = [
+    "elu",
+    "exponential",
+    "gelu",
+    "get",
+    "hard_sigmoid",
+    "linear",
+    "relu",
+    "selu",
+    "sigmoid",
+    "softmax",
+    "softplus",
+    "softsign",
+    "swish",
+    "tanh",
+]
+
+
+def elu(x: Any, alpha: float = 1.0) -> Any:
+    """x above 0, and alpha * (exp(x) - 1) below."""
+    y = _run("Elu", _floating(x, "elu"))
+    return y if _common.number(alpha, "alpha") == 1 else _run("SelectV2", y > 0, y, y * alpha)
+
+
+def exponential(x: Any) -> Any:
+    return _run("Exp", _floating(x, "exponential"))
+
+
+def gelu(x: Any, approximate: bool = False) -> Any:
+    """x times the normal distribution function of x, or the tanh approximation of that."""
+    x = _floating(x, "gelu")
+    if approximate:
+        return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    return 0.5 * x * (1 + _run("Erf", x * math.sqrt(0.5)))
+
+
+def hard_sigmoid(x: Any) -> Any:
+    """A line from 0 at -3 to 1 at 3, and level outside them."""
+    return _run("Relu6", _floating(x, "hard_sigmoid") + 3) / 6
+
+
+def linear(x: Any) -> Any:
+    return _floating(x, "linear")
+
+
+def relu(
+    x: Any, negative_slope: float = 0.0, max_value: float | None = None, threshold: float = 0.0
+) -> Any:
+    """x above the threshold, up to max_value, and negative_slope * (x - threshold) below it."""
+    x = _floating(x, "relu")
+    if negative_slope == 0 and threshold == 0:
+        y = _run("Relu", x)
+    else:
+        threshold = _common.number(threshold, "threshold")
+        slope = _common.number(negative_slope, "negative_slope")
+        below = (x - threshold) * slope if slope else x.dtype(0)
+        y = _run("SelectV2", x <= threshold, below, x)
+    return y if max_value is None else _run("Minimum", y, _common.number(max_value, "max_value"))
+
+
+def selu(x: Any) -> Any:
+    return _run("Selu", _floating(x, "selu"))
+
+
+def sigmoid(x: Any) -> Any:
+    return _run("Sigmoid", _floating(x, "sigmoid"))
+
+
+def softmax(x: Any, axis: int = -1) -> Any:
+    """Positive values that sum to 1 along an axis."""
+    x = _floating(x, "softmax")
+    if _common.integer(axis, "axis", None) == -1:
+        return _run("Softmax", x)
+    powers = _run("Exp", x - _run("StopGradient", _run("Max", x, axis, keep_dims=True)))
+    return powers / _run("Sum", powers, axis, keep_dims=True)
+
+
+def softplus(x: Any) -> Any:
+    """log(1 + exp(x))."""
+    return _run("Softplus", _floating(x, "softplus"))
+
+
+def softsign(x: Any) -> Any:
+    """x / (1 + |x|)."""
+    return _run("Softsign", _floating(x, "softsign"))
+
+
+def swish(x: Any) -> Any:
+    """x * sigmoid(x), also named "silu"."""
+    x = _floating(x, "swish")
+    return x * sigmoid(x)
+
+
+def tanh(x: Any) -> Any:
+    return _run("Tanh", _floating(x, "tanh"))
+
+
+def get(activation: str | Callable[[Any], Any] | None) -> Callable[[Any], Any]:
+    """The function of that name. A function is returned as it is, and None is `linear`."""
+    return linear if activation is None else _common.named(activation, "activation", _MAKERS)
+
+
+def _maker(name: str) -> Callable[[], Callable[[Any], Any]]:
+    return lambda: globals()[name]
+
+
+_MAKERS = {name: _maker(name) for name in __all__ if name != "get"} | {"silu": _maker("swish")}
