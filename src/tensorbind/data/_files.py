@@ -1,0 +1,124 @@
+"""Finding data files, telling how they are stored, and finding damage that the runtime misses."""
+
+import codecs
+import contextlib
+import glob
+import gzip
+import io
+import os
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tensorbind.core._files import PathLike, as_path, file_errors
+from tensorbind.core._wording import listing, quoted
+from tensorbind.errors import DataLossError, InvalidArgumentError, PathNotFoundError
+
+Paths = PathLike | Iterable[PathLike]
+
+BOM = codecs.BOM_UTF8
+_GZIP = b"\x1f\x8b"
+_HEADER = struct.Struct("<QI")  # a record's length, and the checksum of that length
+_CHUNK = 1 << 16
+
+
+def find(paths: Paths) -> list[Path]:
+    """The files in the order given, with each pattern's matches sorted."""
+    is_one = isinstance(paths, str | bytes) or not isinstance(paths, Iterable)
+    found: list[Path] = []
+    missing = []
+    for given in [paths] if is_one else paths:  # type: ignore[union-attr]
+        path = as_path(given)  # type: ignore[arg-type]
+        with file_errors("read", path):
+            if path.is_file():
+                found.append(path)
+            elif path.exists():
+                raise InvalidArgumentError(
+                    f"expected a regular file, but got {_name(path)}; for the files of a folder, "
+                    "give a pattern such as 'folder/*'"
+                )
+            else:
+                # The working folder's own name is not part of the pattern.
+                pattern = os.path.expanduser(os.fsdecode(given))  # type: ignore[arg-type]
+                names = sorted(glob.glob(pattern, recursive=True))
+                matches = [as_path(name) for name in names if os.path.isfile(name)]
+                found += matches
+                missing += [] if matches else [str(path)]
+    if missing:
+        raise PathNotFoundError(f"no file matches {listing(missing)}")
+    if not found:
+        raise InvalidArgumentError("expected at least one file, but got none")
+    return found
+
+
+def text_format(path: Path) -> tuple[str, bytes]:
+    """The compression, and the first few bytes of the text."""
+    with _opened(path, "") as file:
+        compression = "GZIP" if file.read(2) == _GZIP else ""
+    with _opened(path, compression) as file:
+        head = file.read(_CHUNK)
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+        raise InvalidArgumentError(
+            f"expected UTF-8 text, but got UTF-16 or UTF-32 in {_name(path)}; save it as UTF-8"
+        )
+    if b"\n" not in head and b"\r" in head.rstrip(b"\r"):
+        raise InvalidArgumentError(
+            f"expected lines that end in LF or CRLF, but got CR alone in {_name(path)}; convert it"
+        )
+    return compression, head[: len(BOM) + 1]
+
+
+def record_compression(path: Path) -> str:
+    with _opened(path, "") as file:
+        head = file.read(_HEADER.size)
+    # The checksum comes first, since a record's length may begin like a gzip file.
+    if not head or (len(head) == _HEADER.size and _checksum(head[:8]) == _HEADER.unpack(head)[1]):
+        return ""
+    if head.startswith(_GZIP):
+        return "GZIP"
+    raise DataLossError(
+        f"expected a plain or gzip TFRecord file, but {_name(path)} starts with {head!r}; it is "
+        "damaged, or of another format"
+    )
+
+
+def check_text(path: Path, compression: str) -> None:
+    """The runtime takes a compressed file that was cut short for a shorter file."""
+    if compression:
+        with _opened(path, compression) as file:
+            file.seek(0, os.SEEK_END)
+
+
+def check_records(path: Path, compression: str) -> None:
+    """The runtime takes a cut within a record's header for the end of the file."""
+    with _opened(path, compression) as file:
+        while len(header := file.read(_HEADER.size)) == _HEADER.size:
+            file.seek(_HEADER.unpack(header)[0] + 4, os.SEEK_CUR)
+        if header:
+            raise EOFError("it ends within a record")
+
+
+@contextlib.contextmanager
+def _opened(path: Path, compression: str) -> Iterator[io.BufferedIOBase]:
+    with file_errors("read", path):
+        try:
+            with gzip.open(path) if compression else path.open("rb") as file:
+                yield file
+        except (EOFError, OverflowError, gzip.BadGzipFile, zlib.error) as error:
+            raise DataLossError(f"{_name(path)} is damaged or cut short: {error}") from None
+
+
+def _checksum(data: bytes) -> int:
+    """CRC-32C, rotated and offset as TFRecord files store it."""
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
+    crc ^= 0xFFFFFFFF
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _name(path: Path) -> str:
+    return quoted(str(path), 200)
