@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+from tensorbind.autodiff import _table
+from tensorbind.core._op_spec import op_spec
+from tests.autodiff.checking import MODES, Case, all_cases, check, complex_normal, normal, op
+
+CASES = all_cases()
+RULES = {name for name, entry in _table.built_in().items() if entry.rule}
+_checked = {}
+
+
+def rules_checked_by(case, mode):
+    if (case, mode) not in _checked:
+        _checked[case, mode] = check(case, mode)
+    return _checked[case, mode]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.id)
+def test_gradient(case):
+    for mode in case.modes:
+        rules_checked_by(case, mode)
+
+
+def test_every_rule_is_checked():
+    unchecked = set(RULES)
+    for mode in MODES:
+        for case in CASES:
+            if unchecked and mode in case.modes:
+                unchecked -= rules_checked_by(case, mode)
+    assert not unchecked, f"add a case to tests/autodiff/cases_*.py for {sorted(unchecked)}"
+
+
+def test_there_are_at_least_200_rules():
+    assert len(RULES) >= 200
+
+
+def test_the_table_names_only_real_ops():
+    assert [op_spec(name).name for name in _table.built_in()] == list(_table.built_in())
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        lambda op, g: g * op.outputs[0] * 1.0001,
+        lambda op, g: op.outputs[0],
+        lambda op, g: g * np.nan,
+        lambda op, g: None,
+    ],
+    ids=["slightly off", "ignores what arrives", "nan", "none"],
+)
+def test_the_checker_catches_a_wrong_rule(monkeypatch, wrong, mode):
+    case = Case("exp", op("Exp"), normal(2, 3))
+    assert check(case, mode) == {"Exp"}
+    monkeypatch.setitem(_table.BUILT_IN, "Exp", _table.Entry(wrong))
+    with pytest.raises(AssertionError, match="input 0"):
+        check(case, mode)
+
+
+def test_the_checker_catches_a_missing_conjugate(monkeypatch):
+    monkeypatch.setitem(_table.BUILT_IN, "Exp", _table.Entry(lambda op, g: g * op.outputs[0]))
+    with pytest.raises(AssertionError, match="input 0"):
+        check(Case("exp", op("Exp"), complex_normal(3)), "eager")
+
+
+def test_the_checker_catches_a_rule_that_is_wrong_only_at_second_order(monkeypatch):
+    frozen = _table.Entry(lambda record, g: g * op("StopGradient")(record.outputs[0]))
+    monkeypatch.setitem(_table.BUILT_IN, "Exp", frozen)
+    check(Case("exp", op("Exp"), normal(3)), "eager")
+    with pytest.raises(AssertionError, match="second order"):
+        check(Case("exp", op("Exp"), normal(3), order=2), "eager")
