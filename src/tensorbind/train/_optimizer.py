@@ -1,0 +1,304 @@
+"""What all optimizers share: the step count, the rate, slots, clipping, decay and constraints."""
+
+import abc
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict, Unpack
+
+from tensorbind.autodiff._common import is_known, run
+from tensorbind.autodiff._sparse import SparseGradient
+from tensorbind.autodiff._tape import GradientTape
+from tensorbind.core._dispatch import graph_of
+from tensorbind.core._operation import Operation
+from tensorbind.core._scope import changed, control_dependencies
+from tensorbind.core._tensor_types import Float64, Floating, Int64
+from tensorbind.core._wording import listing, quoted, shape_text, unknown_name
+from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
+from tensorbind.tracing import _nest
+from tensorbind.tracing._trace_graph import TraceGraph, outside_traces
+from tensorbind.tracing._variable import Variable
+from tensorbind.train._matching import cast, real
+from tensorbind.train._settings import number, positive
+
+# A number, a variable that holds one, or a function of the Int64 step count.
+Rate = float | Variable[Any] | Callable[[Int64], Any]
+Slots = dict[str, Variable[Any]]
+Shared = dict[str, Any]
+_IN_ORDER = contextlib.nullcontext()
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every optimizer takes."""
+
+    clip_value: float | None
+    clip_norm: float | None
+    global_clip_norm: float | None
+    weight_decay: float | None
+
+
+class Optimizer(abc.ABC):
+    """Changes variables by their gradients, eagerly, in a traced function or in a Graph.
+
+    learning_rate: a number, a scalar Variable, or a schedule: a function of the step count.
+    clip_value: the limit for each element of a gradient.
+    clip_norm: the limit for each gradient's length.
+    global_clip_norm: the limit for the length of all gradients together.
+    weight_decay: each step first takes this, times the rate, of a variable's value from it.
+
+    A subclass defines `update`, and if it needs them `initial_slots` and `shared`.
+    """
+
+    def __init__(self, learning_rate: Rate, **options: Unpack[Options]) -> None:
+        for name in options.keys() - Options.__annotations__.keys():
+            raise InvalidTypeError(str(unknown_name("option", name, Options.__annotations__)))
+        given = {name: value for name, value in options.items() if value is not None}
+        self._weight_decay = number("weight_decay", given.pop("weight_decay", 0))
+        if len(given) > 1:
+            raise InvalidArgumentError(f"expected one way to clip, but got {listing(given)}")
+        self._clipping = {name: positive(name, value) for name, value in given.items()}
+        self._rate: Any = learning_rate
+        if not callable(learning_rate) and not isinstance(learning_rate, Variable):
+            rate = number("learning_rate", learning_rate)
+            self._rate = Variable(rate, dtype=Float64, name="learning_rate", trainable=False)
+        self.iterations = Variable(0, dtype=Int64, name="iterations", trainable=False)
+        # Holding each variable keeps its id from being used again.
+        self._slots: dict[int, tuple[Variable[Any], Slots]] = {}
+        self._undecayed: dict[int, Variable[Any]] = {}
+
+    def initial_slots(self) -> dict[str, float]:
+        """The state kept for each variable: names, and the number that each is filled with."""
+        return {}
+
+    def shared(self, rate: Float64, step: Float64) -> Shared:
+        """Scalars that all updates of a step need. The first step is 1."""
+        return {"rate": rate}
+
+    @abc.abstractmethod
+    def update(self, variable: Variable[Any], gradient: Any, slots: Slots, shared: Shared) -> Any:
+        """Change one variable and its slots, and return what the assignments returned.
+
+        The gradient and the scalars of `shared` come in the variable's dtype.
+        """
+
+    def update_sparse(
+        self, variable: Variable[Any], gradient: SparseGradient[Any], slots: Slots, shared: Shared
+    ) -> Any:
+        """Override this if rows whose gradient is zero stay as they are. Indices may repeat."""
+        return self.update(variable, gradient.to_dense(), slots, shared)
+
+    @property
+    def learning_rate(self) -> float:
+        """The rate of the next step. Setting it takes effect in traced functions too."""
+        return float(self._rate_at(self.iterations.read()))
+
+    @learning_rate.setter
+    def learning_rate(self, value: float) -> None:
+        if not isinstance(self._rate, Variable):
+            raise FailedPreconditionError(
+                "this optimizer's rate follows a schedule; make it with a number to set the rate"
+            )
+        self._rate._refuse_unrun("setting learning_rate")
+        self._rate.assign(number("learning_rate", value))
+
+    def build(self, variables: Any) -> None:
+        """Make the slots of the variables that have none yet, as before restoring a checkpoint."""
+        for variable in _variables(variables):
+            if id(variable) not in self._slots:
+                fills = self.initial_slots()
+                slots = {name: _slot(variable, name, fill) for name, fill in fills.items()}
+                self._slots[id(variable)] = variable, slots
+
+    def slots(self, variable: Variable[Any]) -> Slots:
+        """The state kept for a variable, by name."""
+        self.build([variable])
+        return dict(self._slots[id(variable)][1])
+
+    def exclude_from_weight_decay(self, variables: Any) -> None:
+        """Spare these variables, such as biases. Call it before the first step."""
+        self._undecayed |= {id(variable): variable for variable in _variables(variables)}
+
+    def apply(self, gradients: Any, variables: Any) -> Operation | None:
+        """Take one step. In a Graph, the result is the operation that takes it.
+
+        The arguments are lists, or other structures of one form. A None gradient is skipped.
+        """
+        pairs = _pairs(gradients, variables)
+        self.build(variables)
+        graph = graph_of([self.iterations, *(each for pair in pairs for each in pair)])
+        with changed(graph=graph, recorders=()):
+            chosen = [variable for _, variable in pairs]
+            steps = self._clipped([_fitted(*pair) for pair in pairs])
+            if graph is None or isinstance(graph, TraceGraph):
+                self._step(steps, chosen)
+                return None
+            # A Graph has no order of its own, and a gradient may read any of the variables.
+            with control_dependencies([_values(each) for each in steps]):
+                return self._step(steps, chosen)
+
+    def minimize(self, loss_function: Callable[[], Any], variables: Any) -> Any:
+        """Take one step down a function without arguments, and return its value before the step.
+
+        In a Graph, fetching that value takes the step.
+        """
+        if not callable(loss_function):
+            raise InvalidTypeError(
+                f"expected a function that computes the loss, but got a "
+                f"{type(loss_function).__name__}; pass `lambda: ...`, or use `apply`"
+            )
+        with GradientTape(watch_variables=False) as tape:
+            tape.watch(_variables(variables))
+            loss = real(loss_function(), "the loss")
+        gradients = tape.gradient(loss, variables)
+        with control_dependencies([loss]):
+            step = self.apply(gradients, variables)
+        with control_dependencies([step]):
+            return loss if step is None else run("Identity", loss)
+
+    def _children(self) -> dict[str, Any]:
+        children: dict[str, Any] = {"iterations": self.iterations}
+        if isinstance(self._rate, Variable):
+            children["learning_rate"] = self._rate
+        for position, (_, slots) in enumerate(self._slots.values()):
+            children |= {f"{name}_{position}": slot for name, slot in slots.items()}
+        return children
+
+    def _rate_at(self, iterations: Int64) -> Any:
+        rate = self._rate if isinstance(self._rate, Variable) else self._rate(iterations)
+        rate = real(rate, "the learning rate", Float64)
+        if rate.shape:
+            raise InvalidArgumentError(
+                f"expected a scalar learning rate, but got shape {shape_text(rate.shape)}"
+            )
+        return rate
+
+    def _step(self, gradients: list[Any], variables: list[Variable[Any]]) -> Operation | None:
+        iterations = self.iterations.read()
+        rate, following = self._rate_at(iterations), iterations + 1
+        scalars = self.shared(rate, cast(following, Float64))
+        dtypes = dict.fromkeys(variable.dtype for variable in variables)
+        shared = {
+            dtype: {name: real(value, name, dtype) for name, value in scalars.items()}
+            for dtype in dtypes
+        }
+        decay = {d: cast(rate * self._weight_decay, d) for d in dtypes if self._weight_decay}
+        changes = []
+        for gradient, variable in zip(gradients, variables, strict=True):
+            done = None
+            if decay and id(variable) not in self._undecayed:
+                done = run(
+                    "ResourceApplyGradientDescent", variable.handle, decay[variable.dtype], variable
+                )
+            update = self.update_sparse if isinstance(gradient, SparseGradient) else self.update
+            with after(done):
+                slots = self._slots[id(variable)][1]
+                done = update(variable, gradient, slots, shared[variable.dtype])
+            if variable.constraint is not None:
+                with after(done):
+                    done = variable.assign(variable.constraint(variable.read()))
+            changes.append(done)
+        with after(changes):
+            return self.iterations.assign(following)
+
+    def _clipped(self, gradients: list[Any]) -> list[Any]:
+        if not self._clipping:
+            return gradients
+        ((kind, limit),) = self._clipping.items()
+        gradients = [g.merged() if isinstance(g, SparseGradient) else g for g in gradients]
+        values = list(map(_values, gradients))
+        if kind == "clip_value":
+            values = [run("Maximum", run("Minimum", each, limit), -limit) for each in values]
+        elif kind == "clip_norm":
+            values = [each * cast(_shrinkage([each], limit), type(each)) for each in values]
+        else:
+            scale = _shrinkage(values, limit)
+            scales = {dtype: cast(scale, dtype) for dtype in dict.fromkeys(map(type, values))}
+            values = [each * scales[type(each)] for each in values]
+        return list(map(_with_values, gradients, values))
+
+
+def after(changes: Any) -> Any:
+    """Order a block after assignments. Eager and traced ones are in order already."""
+    graph = graph_of(changes)
+    if graph is None or isinstance(graph, TraceGraph):
+        return _IN_ORDER
+    return control_dependencies(_nest.flatten(changes)[0])
+
+
+def _shrinkage(values: Sequence[Any], limit: float) -> Any:
+    # In Float64, because the gradients that most need clipping have squares that overflow.
+    squares = run("AddN", [run("L2Loss", cast(each, Float64)) for each in values])
+    return limit / run("Maximum", run("Sqrt", 2.0 * squares), limit)
+
+
+def _values(gradient: Any) -> Any:
+    return gradient.values if isinstance(gradient, SparseGradient) else gradient
+
+
+def _with_values(gradient: Any, values: Any) -> Any:
+    if isinstance(gradient, SparseGradient):
+        return SparseGradient(gradient.indices, values, gradient.dense_shape)
+    return values
+
+
+def _variables(structure: Any) -> list[Variable[Any]]:
+    leaves = _nest.flatten(structure)[0]
+    for leaf in leaves:
+        if not isinstance(leaf, Variable):
+            raise InvalidTypeError(
+                f"expected variables, but got a {type(leaf).__name__}; pass a list such as a "
+                "layer's trainable_variables"
+            )
+    return leaves
+
+
+def _pairs(gradients: Any, variables: Any) -> list[tuple[Any, Variable[Any]]]:
+    targets = _variables(variables)
+    leaves, layout = _nest.flatten(gradients)
+    if not _nest.same_form(layout, _nest.flatten(variables)[1]):
+        raise InvalidArgumentError(
+            f"expected a tensor, an array or None for each of {len(targets)} variables, in the "
+            f"same structure, but got {len(leaves)} in another"
+        )
+    pairs = [pair for pair in zip(leaves, targets, strict=True) if pair[0] is not None]
+    if not pairs:
+        raise InvalidArgumentError(
+            f"expected a gradient for at least one variable ({listing(v.name for v in targets)}), "
+            "but got none; compute the loss from trainable variables, inside the tape"
+        )
+    if len({id(variable) for _, variable in pairs}) < len(pairs):
+        raise InvalidArgumentError("expected each variable once, but one is repeated")
+    return pairs
+
+
+def _fitted(gradient: Any, variable: Variable[Any]) -> Any:
+    """Checked before any variable changes. A kernel given another dtype would abort."""
+    if not issubclass(variable.dtype, Floating):
+        raise InvalidTypeError(
+            f"expected floating-point variables, but {quoted(variable.name)} is "
+            f"{variable.dtype.__name__}"
+        )
+    what = f"the gradient of {quoted(variable.name)}"
+    gradient = _with_values(gradient, real(_values(gradient), what, variable.dtype))
+    given, wanted = gradient.shape, variable.shape
+    if None not in (given, wanted) and (
+        len(given) != len(wanted)
+        or any(a != b and None not in (a, b) for a, b in zip(given, wanted, strict=True))
+    ):
+        raise InvalidArgumentError(
+            f"expected {what} to have shape {shape_text(wanted)}, but got {shape_text(given)}"
+        )
+    return gradient
+
+
+def _slot(variable: Variable[Any], name: str, fill: float) -> Variable[Any]:
+    with outside_traces(), changed(graph=variable.graph):
+        shape = variable.shape
+        if not is_known(shape):
+            if variable.graph is not None:
+                raise InvalidArgumentError(
+                    f"expected {quoted(variable.name)} to have a known shape, but got "
+                    f"{shape_text(shape)}"
+                )
+            shape = variable.read().shape
+        value = run("Fill", Int64(shape), cast(Float64(fill), variable.dtype))
+        return Variable(value, name=f"{variable.name}/{name}", trainable=False)

@@ -1,0 +1,344 @@
+"""Losses: functions of labels and predictions, `loss(y_true, y_pred)`.
+
+Each works out one value for a sample, over the last axis. `sample_weight` multiplies those, and
+`reduction` is "mean" (their sum over their number), "sum" or "none".
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+from tensorbind.autodiff._common import is_known, run, shape_of
+from tensorbind.core._making import first_dtype, tensor_class
+from tensorbind.core._operand import Operand, Readable, T, Value
+from tensorbind.core._tensor import Tensor
+from tensorbind.core._tensor_types import Floating, Int32
+from tensorbind.core._wording import unknown_name
+from tensorbind.train._matching import (
+    cast,
+    class_numbers,
+    classes_last,
+    count,
+    pair,
+    predictions,
+    rows,
+    several_classes,
+    total,
+    weights_for,
+)
+from tensorbind.train._settings import choice, fraction, positive
+
+__all__ = [
+    "binary_crossentropy",
+    "categorical_crossentropy",
+    "categorical_hinge",
+    "cosine_similarity",
+    "get",
+    "hinge",
+    "huber",
+    "kl_divergence",
+    "log_cosh",
+    "mean_absolute_error",
+    "mean_absolute_percentage_error",
+    "mean_squared_error",
+    "mean_squared_logarithmic_error",
+    "poisson",
+    "sparse_categorical_crossentropy",
+    "squared_hinge",
+]
+
+_Numbers = Readable[Tensor] | Value
+_Reduction = Literal["mean", "sum", "none"]
+_EPSILON = 1e-7
+
+
+def mean_squared_error(
+    y_true: _Numbers,
+    y_pred: Operand[T] | Value,
+    *,
+    sample_weight: _Numbers | None = None,
+    reduction: _Reduction = "mean",
+) -> T:
+    """The mean of (y_pred - y_true)²."""
+    true, pred = rows(y_true, y_pred)
+    values = _row_mean(run("SquaredDifference", pred, true))
+    return _reduced(values, y_pred, sample_weight, reduction)
+
+
+def mean_absolute_error(
+    y_true: _Numbers,
+    y_pred: Operand[T] | Value,
+    *,
+    sample_weight: _Numbers | None = None,
+    reduction: _Reduction = "mean",
+) -> T:
+    """The mean of |y_pred - y_true|."""
+    true, pred = rows(y_true, y_pred)
+    values = _row_mean(abs(pred - true))
+    return _reduced(values, y_pred, sample_weight, reduction)
+
+
+def mean_absolute_percentage_error(
+    y_true: _Numbers,
+    y_pred: Operand[T] | Value,
+    *,
+    sample_weight: _Numbers | None = None,
+    reduction: _Reduction = "mean",
+) -> T:
+    """The mean of 100 |y_pred - y_true| / |y_true|."""
+    true, pred = rows(y_true, y_pred)
+    values = 100.0 * _row_mean(abs(pred - true) / run("Maximum", abs(true), _EPSILON))
+    return _reduced(values, y_pred, sample_weight, reduction)
+
+
+def mean_squared_logarithmic_error(
+    y_true: _Numbers,
+    y_pred: Operand[T] | Value,
+    *,
+    sample_weight: _Numbers | None = None,
+    reduction: _Reduction = "mean",
+) -> T:
+    """The mean of (log(1 + y_pred) - log(1 + y_true))². Negative values count as zero."""
+    logs = [run("Log1p", run("Maximum", each, _EPSILON)) for each in rows(y_true, y_pred)]
+    values = _row_mean(run("SquaredDifference", *logs))
+    return _reduced(values, y_pred, sample_weight, reduction)
+
+
+def huber(
+    y_true: _Numbers,
+    y_pred: Operand[T] | Value,
+    *,
+    sample_weight: _Numbers | None = None,
+    reduction: _Reduction = "mean",
+    delta: float = 1.0,
+) -> T:
+    """Half the squared error as far as `delta`, and a straight line from there."""
+    true, pred = rows(y_true, y_pred)
+    error = abs(pred - true)
+    near = run("Minimum", error, positive("delta", delta))
+    values = _row_mean(near * (error - 0.5 * near))
+    return _reduced(values, y_pred, sample_weight, reduction)
+
+
+def log_cosh(
+    y_true: _Numbers,
+    y_pred: Operand[T] | Value,
+    *,
+    sample_weight: _Numbers | None = None,
+    reduction: _Reduction = "mean",
+) -> T:
+    """The mean of log(cosh(y_pred - y_true))."""
+    true, pred = rows(y_true, y_pred)
+    error = abs(pred - true)
+    # Each form is used where it neither overflows nor cancels.
+    near = run("Log1p", 2.0 * run("Square", run("Sinh", 0.5 * run("Minimum", error, 1.0))))
+    far = error + run("Softplus", -2.0 * error) - math.log(2)
+    values = _row_mean(run("SelectV2", error < 1.0, near, far))
+    return _reduced(values, y_pred, sample_weight, reduction)
+
+
+def poisson(
+    y_true: _Numbers,
+    y_pred: Operand[T] | Value,
+    *,
+    sample_weight: _Numbers | None = None,
+    reduction: _Reduction = "mean",
+) -> T:
+    """The mean of y_pred - y_true log(y_pred)."""
+    true, pred = rows(y_true, y_pred)
+    values = _row_mean(pred - true * run("Log", pred + _EPSILON))
+    return _reduced(values, y_pred, sample_weight, reduction)
+
+
+def kl_divergence(
+    y_true: _Numbers,
+    y_pred: Operand[T] | Value,
+    *,
+    sample_weight: _Numbers | None = None,
+    reduction: _Reduction = "mean",
+) -> T:
+    """The sum of y_true log(y_true / y_pred), for distributions along the last axis."""
+    true, pred = (_clipped(each, 1.0) for each in pair(y_true, y_pred))
+    values = run("Sum", true * run("Log", true / classes_last(pred)), -1)
+    return _reduced(values, y_pred, sample_weight, reduction)
+
+
+def cosine_similarity(
+    y_true: _Numbers,
+    y_pred: Operand[T] | Value,
+    *,
+    sample_weight: _Numbers | None = None,
+    reduction: _Reduction = "mean",
+    axis: int = -1,
+) -> T:
+    """The negative cosine of the angle between vectors: -1 is the best, and 0 if one is zero."""
+    true, pred = (_unit(classes_last(each, axis)) for each in pair(y_true, y_pred))
+    values = -run("Sum", true * pred, -1)
+    return _reduced(values, y_pred, sample_weight, reduction)
+
+
+def hinge(
+    y_true: _Numbers,
+    y_pred: Operand[T] | Value,
+    *,
+    sample_weight: _Numbers | None = None,
+    reduction: _Reduction = "mean",
+) -> T:
+    """The mean of max(1 - y_true y_pred, 0). Labels are -1 or 1, and 0 counts as -1."""
+    values = _row_mean(_margins(y_true, y_pred))
+    return _reduced(values, y_pred, sample_weight, reduction)
+
+
+def squared_hinge(
+    y_true: _Numbers,
+    y_pred: Operand[T] | Value,
+    *,
+    sample_weight: _Numbers | None = None,
+    reduction: _Reduction = "mean",
+) -> T:
+    """The mean of max(1 - y_true y_pred, 0)². Labels are -1 or 1, and 0 counts as -1."""
+    values = _row_mean(run("Square", _margins(y_true, y_pred)))
+    return _reduced(values, y_pred, sample_weight, reduction)
+
+
+def categorical_hinge(
+    y_true: _Numbers,
+    y_pred: Operand[T] | Value,
+    *,
+    sample_weight: _Numbers | None = None,
+    reduction: _Reduction = "mean",
+) -> T:
+    """How far the true class is from leading every other by 1. Labels are one-hot."""
+    true, pred = pair(y_true, y_pred)
+    right = run("Sum", true * classes_last(pred), -1)
+    wrong = run("Max", (1.0 - true) * pred, -1)
+    values = run("Relu", wrong - right + 1.0)
+    return _reduced(values, y_pred, sample_weight, reduction)
+
+
+def binary_crossentropy(
+    y_true: _Numbers,
+    y_pred: Operand[T] | Value,
+    *,
+    sample_weight: _Numbers | None = None,
+    reduction: _Reduction = "mean",
+    from_logits: bool = False,
+    label_smoothing: float = 0.0,
+) -> T:
+    """Cross-entropy for outputs that are each a yes or a no. Labels lie from 0 to 1."""
+    true, pred = rows(y_true, y_pred)
+    if smoothing := fraction("label_smoothing", label_smoothing):
+        true = true * (1 - smoothing) + smoothing / 2
+    if from_logits:
+        each = true * run("Softplus", -pred) + (1.0 - true) * run("Softplus", pred)
+    else:
+        pred = _clipped(pred)
+        each = -(true * run("Log", pred) + (1.0 - true) * run("Log1p", -pred))
+    values = _row_mean(each)
+    return _reduced(values, y_pred, sample_weight, reduction)
+
+
+def categorical_crossentropy(
+    y_true: _Numbers,
+    y_pred: Operand[T] | Value,
+    *,
+    sample_weight: _Numbers | None = None,
+    reduction: _Reduction = "mean",
+    from_logits: bool = False,
+    label_smoothing: float = 0.0,
+    axis: int = -1,
+) -> T:
+    """Cross-entropy for one class out of several. Labels are one-hot, or distributions."""
+    true, pred = (classes_last(each, axis) for each in pair(y_true, y_pred))
+    several_classes(pred)
+    if smoothing := fraction("label_smoothing", label_smoothing):
+        true = true * (1 - smoothing) + smoothing / cast(_class_count(pred), type(pred))
+    if from_logits:
+        values = _fused("SoftmaxCrossEntropyWithLogits", pred, true, _as_matrix)
+    else:
+        pred = _clipped(pred / run("Sum", pred, -1, keep_dims=True))
+        values = -run("Sum", true * run("Log", pred), -1)
+    return _reduced(values, y_pred, sample_weight, reduction)
+
+
+def sparse_categorical_crossentropy(
+    y_true: _Numbers,
+    y_pred: Operand[T] | Value,
+    *,
+    sample_weight: _Numbers | None = None,
+    reduction: _Reduction = "mean",
+    from_logits: bool = False,
+    label_smoothing: float = 0.0,
+    axis: int = -1,
+) -> T:
+    """Cross-entropy for one class out of several. Labels are class numbers, from 0."""
+    pred = several_classes(classes_last(predictions(y_pred), axis))
+    labels = class_numbers(y_true, pred)
+    logits = pred if from_logits else run("Log", _clipped(pred))
+    values = _fused("SparseSoftmaxCrossEntropyWithLogits", logits, labels, _as_vector)
+    if smoothing := fraction("label_smoothing", label_smoothing):
+        values = (1 - smoothing) * values - smoothing * _row_mean(run("LogSoftmax", logits))
+    return _reduced(values, y_pred, sample_weight, reduction)
+
+
+def get(name: str) -> Callable[..., Any]:
+    """The loss of that name. "mse" and "mae" are short for the mean squared and absolute error."""
+    known = {each: globals()[each] for each in __all__ if each != "get"}
+    known |= {"mse": mean_squared_error, "mae": mean_absolute_error}
+    if not isinstance(name, str) or name not in known:
+        raise unknown_name("loss", name, known)
+    loss: Callable[..., Any] = known[name]
+    return loss
+
+
+def _reduced(values: Any, y_pred: Operand[T] | Value, sample_weight: Any, reduction: str) -> T:
+    choice("reduction", reduction, "mean", "sum", "none")
+    if sample_weight is not None:
+        values = values * weights_for(values, sample_weight)
+    if reduction == "sum":
+        values = total(values)
+    elif reduction == "mean" and is_known(values.shape) and 0 not in values.shape:
+        values = run("Mean", values, list(range(values.ndim))) if values.ndim else values
+    elif reduction == "mean":
+        values = run("DivNoNan", total(values), count(values, type(values)))
+    dtype = tensor_class(first_dtype(y_pred) or values._code)
+    result: T = cast(values, dtype) if issubclass(dtype, Floating) else values
+    return result
+
+
+def _row_mean(x: Any) -> Any:
+    return run("Mean", x, -1)
+
+
+def _clipped(probabilities: Any, high: float = 1 - _EPSILON) -> Any:
+    return run("Maximum", run("Minimum", probabilities, high), _EPSILON)
+
+
+def _unit(x: Any) -> Any:
+    squares = run("Sum", run("Square", x), -1, keep_dims=True)
+    return x * run("Rsqrt", run("Maximum", squares, 1e-12))
+
+
+def _margins(y_true: Any, y_pred: Any) -> Any:
+    true, pred = rows(y_true, y_pred)
+    return run("Relu", 1.0 - run("SelectV2", true == 0.0, -1.0, true) * pred)
+
+
+def _class_count(x: Any) -> Any:
+    return Int32(x.shape[-1]) if x.shape and x.shape[-1] else run("Shape", x)[-1]
+
+
+def _as_matrix(x: Any) -> Any:
+    return run("Reshape", x, [-1, _class_count(x)])
+
+
+def _as_vector(x: Any) -> Any:
+    return run("Reshape", x, [-1])
+
+
+def _fused(op: str, logits: Any, labels: Any, flattened: Callable[[Any], Any]) -> Any:
+    """The kernels take only a matrix of logits."""
+    if logits.ndim == 2:
+        return run(op, logits, labels)[0]
+    values = run(op, _as_matrix(logits), flattened(labels))[0]
+    return run("Reshape", values, shape_of(logits)[:-1])

@@ -1,0 +1,106 @@
+"""Metrics: figures gathered over batches, with `update`, `result` and `reset`."""
+
+import inspect
+
+from tensorbind.core._wording import quoted, unknown_name
+from tensorbind.errors import InvalidArgumentError
+from tensorbind.train._confusion import (
+    AUC,
+    FalseNegatives,
+    FalsePositives,
+    MeanIoU,
+    Precision,
+    PrecisionAtRecall,
+    Recall,
+    RecallAtPrecision,
+    SensitivityAtSpecificity,
+    SpecificityAtSensitivity,
+    TrueNegatives,
+    TruePositives,
+)
+from tensorbind.train._mean_metrics import (
+    Accuracy,
+    BinaryAccuracy,
+    BinaryCrossentropy,
+    CategoricalAccuracy,
+    CategoricalCrossentropy,
+    CategoricalHinge,
+    CosineSimilarity,
+    Hinge,
+    KLDivergence,
+    LogCoshError,
+    MeanAbsoluteError,
+    MeanAbsolutePercentageError,
+    MeanRelativeError,
+    MeanSquaredError,
+    MeanSquaredLogarithmicError,
+    Poisson,
+    RootMeanSquaredError,
+    SparseCategoricalAccuracy,
+    SparseCategoricalCrossentropy,
+    SparseTopKCategoricalAccuracy,
+    SquaredHinge,
+    TopKCategoricalAccuracy,
+)
+from tensorbind.train._metric import Mean, MeanOf, MeanTensor, Metric, Sum
+from tensorbind.train._metric import snake_case as _snake_case
+
+__all__ = [
+    "AUC",
+    "Accuracy",
+    "BinaryAccuracy",
+    "BinaryCrossentropy",
+    "CategoricalAccuracy",
+    "CategoricalCrossentropy",
+    "CategoricalHinge",
+    "CosineSimilarity",
+    "FalseNegatives",
+    "FalsePositives",
+    "Hinge",
+    "KLDivergence",
+    "LogCoshError",
+    "Mean",
+    "MeanAbsoluteError",
+    "MeanAbsolutePercentageError",
+    "MeanIoU",
+    "MeanOf",
+    "MeanRelativeError",
+    "MeanSquaredError",
+    "MeanSquaredLogarithmicError",
+    "MeanTensor",
+    "Metric",
+    "Poisson",
+    "Precision",
+    "PrecisionAtRecall",
+    "Recall",
+    "RecallAtPrecision",
+    "RootMeanSquaredError",
+    "SensitivityAtSpecificity",
+    "SparseCategoricalAccuracy",
+    "SparseCategoricalCrossentropy",
+    "SparseTopKCategoricalAccuracy",
+    "SpecificityAtSensitivity",
+    "SquaredHinge",
+    "Sum",
+    "TopKCategoricalAccuracy",
+    "TrueNegatives",
+    "TruePositives",
+    "get",
+]
+
+
+def get(name: str) -> Metric:
+    """A new metric with its defaults, by its name in snake case. "mse", "mae" and "rmse" work too."""
+    known = {
+        _snake_case(each): globals()[each] for each in __all__ if each not in ("Metric", "get")
+    }
+    known["mean_iou"] = known.pop("mean_io_u")
+    known |= {"mse": MeanSquaredError, "mae": MeanAbsoluteError, "rmse": RootMeanSquaredError}
+    if not isinstance(name, str) or name not in known:
+        raise unknown_name("metric", name, known)
+    kind: type[Metric] = known[name]
+    if any(each.default is each.empty for each in inspect.signature(kind).parameters.values()):
+        raise InvalidArgumentError(
+            f"the metric {quoted(name)} needs an argument; make it with metrics.{kind.__name__}(...)"
+        )
+    return kind(name=name)
