@@ -154,3 +154,9 @@ def _select(op: OpRecord, g: Any) -> Any:
 def _cross(op: OpRecord, g: Any) -> Any:
     a, b = op.inputs
     return run("Cross", b, g), run("Cross", g, a)
+
+
+@rule("LinSpace")
+def _evenly_spaced(op: OpRecord, g: Any) -> Any:
+    share = run("LinSpace", g.dtype(0), 1, op.inputs[2])
+    return run("Sum", g * (1 - share), 0), run("Sum", g * share, 0), None

@@ -5,7 +5,7 @@ from tensorbind.autodiff._table import not_differentiable
 # Steps, which are flat wherever they have a derivative.
 not_differentiable("Ceil", "Floor", "FloorDiv", "Rint", "Round", "Sign", "TruncateDiv")
 # These use only the shape of an input, or count.
-not_differentiable("OnesLike", "ZerosLike", "Range", "LinSpace")
+not_differentiable("OnesLike", "ZerosLike", "Range")
 # Draws whose inputs are shapes and seeds, or that are whole numbers.
 not_differentiable(
     "RandomUniform",

@@ -36,9 +36,9 @@ def _batch_matmul(op: OpRecord, g: Any) -> Any:
         da = product(b, g, flips_b, True) if flips_a else product(g, b, False, not flips_b)
         da = cast(unbatch(da, a, b), op.inputs[0].dtype)
     if op.needs[1]:
-        if b.ndim == 2 and (a.ndim or 0) > 2 and not flips_a:
+        if b.ndim == 2 and (a.ndim or 0) > 2 and not flips_a and 0 not in b.shape:
             # A layer's weights: one product, rather than one for each example and then a sum.
-            a, g = (run("Reshape", x, [-1, size_of(x, -1)]) if x.shape else x for x in (a, g))
+            a, g = (run("Reshape", x, [-1, size_of(x, -1)]) for x in (a, g))
         db = product(g, a, True, flips_a) if flips_b else product(a, g, not flips_a, False)
         db = cast(unbatch(db, b, a), op.inputs[1].dtype)
     return da, db
