@@ -46,6 +46,12 @@ def layer_input(x: Any, layer: object, axes: str) -> Any:
     return tensor
 
 
+def as_mask(mask: Any) -> Any:
+    """A Bool tensor, from bools or from numbers of which 0 is false."""
+    tensor = as_tensor(mask, None, "the mask")
+    return tensor if isinstance(tensor, Bool) else cast(floating(tensor, "the mask"), Bool)
+
+
 def width(x: Any, layer: object, built_for: int | None = None, axis: int = -1) -> int:
     """The size of the axis that a layer's variables are made for."""
     size = x.shape[axis]

@@ -13,7 +13,7 @@ from tensorbind.tracing._variable import Variable
 
 
 class Weights:
-    """How a variable is to be made. The names are looked up at once, to fail where they are given."""
+    """How a variable is to be made. Names are looked up at once, so a wrong one fails early."""
 
     def __init__(self, initializer: Any, regularizer: Named | None, constraint: Named | None):
         self.initializer = initializers.get(initializer)
@@ -81,7 +81,7 @@ class Dense(Affine):
 
 
 class Embedding(Layer):
-    """The rows of `embeddings`, [input_dim, output_dim], at the ids given. Its gradient is sparse."""
+    """The rows of `embeddings`, [input_dim, output_dim], at the ids. Its gradient is sparse."""
 
     def __init__(
         self,

@@ -63,12 +63,12 @@ class Layer:
             raise InvalidTypeError(f"expected a bool for training, but got {quoted(training)}")
         args = tuple([self._converted(value, at == 0) for at, value in enumerate(args)])
         kwargs = {name: self._converted(value, False) for name, value in kwargs.items()}
-        if _takes_training(type(self).call):
-            kwargs["training"] = bool(training)
         token = _TRAINING.set(bool(training))
         try:
             if not self.built:
                 self._build_for(args, kwargs)
+            if _takes_training(type(self).call):
+                kwargs["training"] = bool(training)
             return self.call(*args, **kwargs)
         finally:
             _TRAINING.reset(token)
@@ -230,7 +230,7 @@ class Layer:
 
     def _build_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         try:
-            inputs = inspect.signature(self.call).bind(*args, **kwargs).args
+            inputs = inspect.signature(self.call).bind_partial(*args, **kwargs).args
         except TypeError as error:
             raise InvalidTypeError(f"cannot call {type(self).__name__}: {error}") from None
         if type(self).build is not Layer.build:

@@ -1,0 +1,140 @@
+"""Multi-head attention."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from tensorbind.core._wording import shape_text
+from tensorbind.errors import InvalidArgumentError
+from tensorbind.nn._common import as_mask, integer, layer_input, run, sizes, width
+from tensorbind.nn._dense import Affine, Weights
+from tensorbind.nn._dropout import Dropout
+from tensorbind.nn._layer import Layer
+
+_AXES = "batch, steps, features"
+_EXCLUDED = -1e9  # finite, so that a query with nothing to attend to gives no NaN
+
+
+class Projection(Affine):
+    """Maps the last axes, of sizes `inputs`, to axes of sizes `outputs`."""
+
+    def add_weights(self, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+        drawn, self._matrix = self._kernel.initializer, [math.prod(inputs), math.prod(outputs)]
+
+        def as_matrix(shape: Any, dtype: Any) -> Any:  # heads are no window, when fans are counted
+            return run("Reshape", drawn(tuple(self._matrix), dtype), shape)
+
+        weights = Weights(as_matrix, self._kernel.regularizer, self._kernel.constraint)
+        self.kernel = weights.add_to(self, "kernel", [*inputs, *outputs])
+        self.bias = self._bias.add_to(self, "bias", outputs) if self.use_bias else None
+        self._outputs = list(outputs)
+
+    def call(self, x: Any) -> Any:
+        rows = run("Reshape", x, [-1, self._matrix[0]])
+        y = run("MatMul", rows, run("Reshape", self.kernel, self._matrix))
+        if self.bias is not None:
+            y = run("BiasAdd", y, run("Reshape", self.bias, [-1]))
+        return run("Reshape", y, [*sizes(x)[:2], *self._outputs])
+
+
+class MultiHeadAttention(Layer):
+    """Scaled dot-product attention over [batch, steps, features], in several heads.
+
+    `query`, `key` and `value` hold kernels [features, heads, size], and `output` one of
+    [heads, value_dim, output_dim]. By default `output_dim` is the query's number of features.
+
+    options: those of Dense.
+    """
+
+    def __init__(
+        self,
+        num_heads: int,
+        key_dim: int,
+        value_dim: int | None = None,
+        dropout: float = 0.0,
+        *,
+        output_dim: int | None = None,
+        **options: Any,
+    ) -> None:
+        self.num_heads, self.key_dim = integer(num_heads, "num_heads"), integer(key_dim, "key_dim")
+        self.value_dim = self.key_dim if value_dim is None else integer(value_dim, "value_dim")
+        self.output_dim = None if output_dim is None else integer(output_dim, "output_dim")
+        self.query, self.key, self.value, self.output = (
+            Projection(None, **options) for _ in range(4)
+        )
+        self.dropout = Dropout(dropout) if dropout else None
+
+    def build(self, query: Any, value: Any = None, key: Any = None) -> None:
+        features = [width(x, self) for x in self._inputs(query, value, key)]
+        self.query.add_weights(features[:1], [self.num_heads, self.key_dim])
+        self.key.add_weights(features[1:2], [self.num_heads, self.key_dim])
+        self.value.add_weights(features[2:], [self.num_heads, self.value_dim])
+        self.output.add_weights([self.num_heads, self.value_dim], [self.output_dim or features[0]])
+
+    def call(
+        self,
+        query: Any,
+        value: Any = None,
+        key: Any = None,
+        *,
+        mask: Any = None,
+        causal: bool = False,
+        return_scores: bool = False,
+    ) -> Any:
+        """By default `value` is the query, and `key` is the value.
+
+        mask: [batch, queries, keys] or [batch, heads, queries, keys], true where a query may
+            attend to a key. Any size may be 1.
+        causal: no query attends to a later position.
+        return_scores: also return the weights, [batch, heads, queries, keys].
+        """
+        inputs = self._inputs(query, value, key)
+        heads = []
+        for x, projection in zip(inputs, (self.query, self.key, self.value), strict=True):
+            width(x, self, projection.kernel.shape[0])
+            heads.append(run("Transpose", projection(x), [0, 2, 1, 3]))
+        logits = run("BatchMatMulV2", heads[0] * self.key_dim**-0.5, heads[1], adj_y=True)
+        allowed = None if mask is None else self._mask(mask, logits.shape)
+        if causal:
+            queries, keys = (run("Range", 0, sizes(x)[1], 1) for x in inputs[:2])
+            earlier = run("ExpandDims", queries, 1) >= keys
+            allowed = earlier if allowed is None else allowed & earlier
+        if allowed is not None:
+            logits = run("SelectV2", allowed, logits, _EXCLUDED)
+        scores = run("Softmax", logits)
+        if mask is not None:
+            scores = run("SelectV2", allowed, scores, 0.0)
+        kept = scores if self.dropout is None else self.dropout(scores)
+        y = self.output(run("Transpose", run("BatchMatMulV2", kept, heads[2]), [0, 2, 1, 3]))
+        return (y, scores) if return_scores else y
+
+    def _inputs(self, query: Any, value: Any, key: Any) -> list[Any]:
+        """The query, key and value."""
+        if value is None and key is not None:
+            raise InvalidArgumentError("MultiHeadAttention expects a value along with its key")
+        value = query if value is None else value
+        found = [layer_input(x, self, _AXES) for x in (query, value if key is None else key, value)]
+        batches, steps = {x.shape[0] for x in found}, {x.shape[1] for x in found[1:]}
+        if len(batches - {None}) > 1 or len(steps - {None}) > 1:
+            raise InvalidArgumentError(
+                "MultiHeadAttention expects one batch size, and as many keys as values, but got "
+                f"a query, key and value of {', '.join(shape_text(x.shape) for x in found)}"
+            )
+        return found
+
+    def _mask(self, mask: Any, wanted: Sequence[int | None]) -> Any:
+        given = as_mask(mask)
+        mask = run("ExpandDims", given, 1) if given.ndim == 3 else given
+        if mask.ndim != 4 or any(
+            size not in (None, 1, full) and full is not None
+            for size, full in zip(mask.shape, wanted, strict=True)
+        ):
+            raise InvalidArgumentError(
+                "MultiHeadAttention expects a mask that fits [batch, queries, keys], here "
+                f"{shape_text([wanted[0], *wanted[2:]])}, but got {shape_text(given.shape)}; "
+                "pass one of [batch, keys] as mask[:, None]"
+            )
+        return mask
+
+    def _settings(self) -> str:
+        return f"{self.num_heads}, {self.key_dim}"

@@ -1,0 +1,63 @@
+"""Dropout."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensorbind.core._tensor_types import Int64
+from tensorbind.core._wording import quoted, shape_text
+from tensorbind.errors import InvalidArgumentError
+from tensorbind.nn import _seeds
+from tensorbind.nn._common import floating, number, run, sizes
+from tensorbind.nn._layer import Layer
+
+
+class Dropout(Layer):
+    """In training, zeroes values with probability `rate` and scales the rest to keep the mean.
+
+    Its variable `state` holds a key and a count of calls, so a checkpoint continues the sequence.
+
+    noise_shape: for each axis, 1 to share a choice along it, or else None.
+    """
+
+    def __init__(
+        self,
+        rate: float,
+        noise_shape: Sequence[int | None] | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self.rate = number(rate, "dropout rate", 0, 1)
+        if self.rate == 1:
+            raise InvalidArgumentError("expected a dropout rate below 1, but got 1")
+        if noise_shape is not None and not isinstance(noise_shape, list | tuple):
+            raise InvalidArgumentError(
+                f"expected a noise_shape such as [None, 1, None], but got {quoted(noise_shape)}"
+            )
+        self.noise_shape = noise_shape
+        self.seed = _seeds.checked_seed(seed)
+
+    def build(self) -> None:
+        key = int(_seeds.generator(self.seed).integers(2**63))
+        self.state = self.add_variable("state", [2], [key, 0], trainable=False, dtype=Int64)
+
+    def call(self, x: Any, training: bool = False) -> Any:
+        x = floating(x, "Dropout")
+        if not training or not self.rate:
+            return x
+        noise = run("StatelessRandomUniform", self._noise_sizes(x), self.state)
+        self.state.assign_add([0, 1])
+        return run("SelectV2", noise >= self.rate, x * (1 / (1 - self.rate)), x.dtype(0))
+
+    def _noise_sizes(self, x: Any) -> Any:
+        wanted, shape = self.noise_shape, x.shape
+        if wanted is None:
+            return run("Shape", x)
+        pairs = list(zip(wanted, shape or (), strict=False))
+        if len(wanted) != x.ndim or any(n not in (None, 1, size) and size for n, size in pairs):
+            raise InvalidArgumentError(
+                f"Dropout expects an input that fits its noise_shape {shape_text(wanted)}, "
+                f"but got shape {shape_text(shape)}"
+            )
+        return [1 if n == 1 else size for n, size in zip(wanted, sizes(x), strict=True)]
+
+    def _settings(self) -> str:
+        return f"{self.rate:g}"
