@@ -6,7 +6,7 @@ ENGINES := .venv-engines
 PIP_INSTALL := -m pip install --disable-pip-version-check --no-compile
 SITE_PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
 
-.PHONY: help demo dev test lint bench bench-compute bench-engines
+.PHONY: help demo dev test lint bench bench-compute bench-training bench-engines
 
 help:
 	@echo "make demo           install into .venv and run the example model"
@@ -14,6 +14,7 @@ help:
 	@echo "make lint           check style, types and import layers"
 	@echo "make bench          measure against official TensorFlow (options go in ARGS)"
 	@echo "make bench-compute  the same for eager ops, functions and graph building"
+	@echo "make bench-training the same for training, against Keras"
 	@echo "make bench-engines  add ONNX Runtime and OpenVINO to the benchmarks"
 
 demo: .venv/.installed
@@ -35,6 +36,9 @@ bench: .venv/.installed
 
 bench-compute: .venv/.installed
 	$(BIN)/python -m benchmarks.compute $(ARGS)
+
+bench-training: dev
+	$(BIN)/python -m benchmarks.training $(ARGS)
 
 bench-engines: $(ENGINES)/.installed
 

@@ -31,3 +31,25 @@ def test_the_committed_model_is_small_and_names_no_source_file():
     files = [path.read_bytes() for path in (DIGITS / "model").rglob("*") if path.is_file()]
     assert 0 < sum(map(len, files)) < 100_000
     assert not any(re.search(rb"site-packages|\w\.py\b", data) for data in files)
+
+
+def accuracies(done):
+    return [float(found) for found in re.findall(r"accuracy[ a-z]*: ([\d.]+)%", done.stdout)]
+
+
+def test_a_trained_network_reads_held_out_digits_from_the_command_line(tmp_path):
+    (accuracy,) = accuracies(run_python(EXAMPLES / "train_digits.py", tmp_path / "model"))
+    assert accuracy >= 97
+    done = run_python(
+        "from tensorbind.cli import main; main()",
+        *("run", tmp_path / "model", f"image={DIGITS / 'images.npy'}", "--json"),
+    )
+    assert np.argmax(json.loads(done.stdout)["probabilities"], axis=1).tolist() == LABELS
+
+
+def test_fine_tuning_teaches_the_keras_export_inverted_digits(tmp_path):
+    before, after = accuracies(run_python(EXAMPLES / "fine_tune.py", tmp_path / "tuned"))
+    assert before < 20
+    assert after > 93
+    with tb.load(tmp_path / "tuned") as model:
+        assert model(image=16 - np.load(DIGITS / "images.npy"))["digit"].tolist() == LABELS

@@ -1,0 +1,17 @@
+"""Training: `fit` and `evaluate`, with losses, metrics, optimizers and schedules."""
+
+from tensorbind.train import losses, metrics, optimizers, schedules
+from tensorbind.train._early_stopping import EarlyStopping
+from tensorbind.train._fit import evaluate, fit
+from tensorbind.train._history import History
+
+__all__ = [
+    "EarlyStopping",
+    "History",
+    "evaluate",
+    "fit",
+    "losses",
+    "metrics",
+    "optimizers",
+    "schedules",
+]

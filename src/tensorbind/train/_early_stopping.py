@@ -1,0 +1,64 @@
+"""Deciding from a history when to stop. It keeps no state, so a resumed run decides alike."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Literal
+
+from tensorbind.core._wording import quoted, unknown_name
+from tensorbind.errors import InvalidArgumentError
+from tensorbind.train._feeds import whole_number
+
+_FALLING = ("loss", "error", "entropy", "hinge", "divergence", "poisson", "cosh", "false_")
+_FALLING_WORDS = {"mse", "mae", "mape", "msle", "rmse", "kld", "huber"}
+_RISING = ("acc", "precision", "recall", "auc", "iou", "sensitivity", "specificity", "true_")
+_RISING_WORDS = {"f1", "fbeta", "r2", "similarity"}
+
+
+@dataclasses.dataclass(frozen=True)
+class EarlyStopping:
+    """Stop once `patience` epochs in a row have not bettered `monitor` by more than `min_delta`.
+
+    mode: whether the least or the greatest value is best. By default the name says which.
+    restore_best: leave the model with the weights of its best epoch.
+    """
+
+    monitor: str = "val_loss"
+    _: dataclasses.KW_ONLY
+    patience: int = 3
+    min_delta: float = 0.0
+    mode: Literal["min", "max"] | None = None
+    restore_best: bool = True
+
+    def __post_init__(self) -> None:
+        whole_number("patience", self.patience, 0)
+        if not isinstance(self.min_delta, numbers.Real) or not 0 <= self.min_delta < math.inf:
+            raise InvalidArgumentError(
+                f"expected a min_delta of 0 or more, but got {quoted(self.min_delta)}"
+            )
+        if self.mode not in ("min", "max", None):
+            raise unknown_name("mode", self.mode, ("min", "max"))
+        object.__setattr__(self, "mode", self.mode or _mode_of(str(self.monitor)))
+
+    def _best_epoch(self, values: Sequence[float]) -> int:
+        """Counted from 1. It is 0 while there is no value that is a number."""
+        best, epoch = math.inf, 0
+        for number, value in enumerate(values, 1):
+            cost = value if self.mode == "min" else -value
+            if cost < best - self.min_delta:
+                best, epoch = cost, number
+        return epoch
+
+    def _should_stop(self, values: Sequence[float]) -> bool:
+        return len(values) - self._best_epoch(values) >= max(self.patience, 1)
+
+
+def _mode_of(monitor: str) -> str:
+    name = monitor.lower().rpartition("/")[2]
+    for mode, parts, words in ("min", _FALLING, _FALLING_WORDS), ("max", _RISING, _RISING_WORDS):
+        if any(part in name for part in parts) or words & set(name.split("_")):
+            return mode
+    raise InvalidArgumentError(
+        f"cannot tell whether {quoted(monitor)} should fall or rise; pass mode='min' or mode='max'"
+    )

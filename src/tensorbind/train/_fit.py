@@ -1,0 +1,153 @@
+"""`fit` and `evaluate`: their arguments."""
+
+import contextlib
+from typing import Any
+
+from tensorbind.core._files import PathLike, as_path
+from tensorbind.core._scope import CURRENT, changed
+from tensorbind.core._wording import quoted, unknown_name
+from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
+from tensorbind.nn._layer import Layer
+from tensorbind.train import _steps, optimizers
+from tensorbind.train._early_stopping import EarlyStopping
+from tensorbind.train._feeds import Feed, feed_of, is_dataset, whole_number
+from tensorbind.train._history import VALIDATION, History
+from tensorbind.train._objective import Losses, Metrics, Objective
+from tensorbind.train._run import Run, measure
+from tensorbind.train.optimizers import Optimizer
+
+
+def fit(
+    model: Layer,
+    x: Any,
+    y: Any = None,
+    *,
+    loss: Losses,
+    optimizer: Optimizer | str,
+    epochs: int = 1,
+    batch_size: int = 32,
+    sample_weight: Any = None,
+    shuffle: bool = True,
+    validation: Any = None,
+    metrics: Metrics = (),
+    early_stopping: EarlyStopping | None = None,
+    checkpoint_dir: PathLike | None = None,
+    checkpoint_every: int | None = None,
+    log_dir: PathLike | None = None,
+    steps_per_epoch: int | None = None,
+    seed: int | None = None,
+    progress: bool = True,
+) -> History:
+    """Train a model, and return its loss and metrics for each epoch.
+
+    x, y, sample_weight: arrays with a row for each example, or dicts and tuples of them. Or `x` is
+        a Dataset of batches (x, y) or (x, y, weights); `batch_size` and `shuffle` are for arrays.
+    loss: a function of (y_true, y_pred) or its name; for several outputs, a mapping of those.
+    validation: (x, y), (x, y, weights) or a Dataset, which is evaluated after each epoch.
+    metrics: names or objects; for several outputs, a mapping of lists of those.
+    checkpoint_dir: save there after each epoch, and every `checkpoint_every` steps. The same call
+        resumes from the last checkpoint, and ends as an unbroken run would have.
+    log_dir: write event files for TensorBoard there.
+    steps_per_epoch: end an epoch after so many batches. The next goes on where it left off.
+    seed: fixes the order of the data, and the first weights of a model that is not built yet.
+    progress: report on standard error.
+    """
+    _steps.check_model(model)
+    optimizer = optimizers.get(optimizer) if isinstance(optimizer, str) else optimizer
+    if not isinstance(optimizer, Optimizer):
+        raise InvalidTypeError(
+            f"expected an optimizer such as train.optimizers.Adam(), but got {quoted(optimizer)}"
+        )
+    if checkpoint_every is not None and checkpoint_dir is None:
+        raise InvalidArgumentError("checkpoint_every needs a checkpoint_dir to save in")
+    feed = feed_of(x, y, sample_weight, batch_size=batch_size, shuffle=shuffle)
+    if feed.is_endless and steps_per_epoch is None:
+        raise InvalidArgumentError(
+            "the Dataset repeats for ever, so an epoch would never end; pass steps_per_epoch"
+        )
+    objective = Objective(loss, metrics)
+    _check_monitor(early_stopping, objective.names, validation is not None)
+    run = Run(
+        model=model,
+        objective=objective,
+        optimizer=optimizer,
+        feed=feed,
+        validation=_validation_feed(validation, batch_size),
+        epochs=whole_number("epochs", epochs),
+        steps_per_epoch=_optional("steps_per_epoch", steps_per_epoch),
+        stopping=early_stopping,
+        checkpoint_dir=None if checkpoint_dir is None else as_path(checkpoint_dir),
+        checkpoint_every=_optional("checkpoint_every", checkpoint_every),
+        log_dir=None if log_dir is None else as_path(log_dir),
+        seed=_optional("seed", seed, 0),
+        progress=bool(progress),
+    )
+    with _eagerly("fit"):
+        return run.complete()
+
+
+def evaluate(
+    model: Layer,
+    x: Any,
+    y: Any = None,
+    *,
+    loss: Losses,
+    metrics: Metrics = (),
+    batch_size: int = 32,
+    sample_weight: Any = None,
+) -> dict[str, Any]:
+    """The mean "loss" and each metric's value, by name, on data as `fit` takes it."""
+    _steps.check_model(model)
+    feed = _finite(feed_of(x, y, sample_weight, batch_size=batch_size, shuffle=False))
+    objective = Objective(loss, metrics)
+    with _eagerly("evaluate"):
+        return measure(_steps.testing_step(model, objective), objective, feed)
+
+
+def _eagerly(name: str) -> contextlib.AbstractContextManager[None]:
+    scope = CURRENT.get()
+    if scope.graph is not None:
+        raise FailedPreconditionError(
+            f"`{name}` traces its own step; call it outside any traced function or graph"
+        )
+    return changed(recorders=()) if scope.recorders else contextlib.nullcontext()
+
+
+def _optional(name: str, value: Any, least: int = 1) -> int | None:
+    return None if value is None else whole_number(name, value, least)
+
+
+def _validation_feed(given: Any, batch_size: int) -> Feed | None:
+    if given is None:
+        return None
+    if not is_dataset(given) and not (isinstance(given, tuple | list) and len(given) in (2, 3)):
+        raise InvalidTypeError(
+            f"expected (x, y), (x, y, weights) or a Dataset for validation, but got {quoted(given)}"
+        )
+    parts = [given] if is_dataset(given) else given
+    return _finite(feed_of(*parts, batch_size=batch_size, shuffle=False, what="validation "))
+
+
+def _finite(feed: Feed) -> Feed:
+    if feed.is_endless:
+        raise InvalidArgumentError(
+            "expected a Dataset that ends to evaluate on, but it repeats for ever; use `.take(n)`"
+        )
+    return feed
+
+
+def _check_monitor(stopping: object, names: list[str], validates: bool) -> None:
+    if stopping is None:
+        return
+    if not isinstance(stopping, EarlyStopping):
+        raise InvalidTypeError(
+            f"expected train.EarlyStopping(...) for early_stopping, but got {quoted(stopping)}"
+        )
+    validated = [VALIDATION + name for name in names]
+    if stopping.monitor in validated and not validates:
+        raise InvalidArgumentError(
+            f"early stopping monitors {quoted(stopping.monitor)}, but there is no validation "
+            "data; pass validation=(x, y), or monitor 'loss'"
+        )
+    if stopping.monitor not in names + validated:
+        raise unknown_name("value to monitor", stopping.monitor, names + validated * validates)
