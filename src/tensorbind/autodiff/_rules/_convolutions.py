@@ -42,6 +42,11 @@ class _Convolution:
         self.attrs = op.attrs(*self.family.attrs)
         self.image, self.kernel = image, kernel
         self.channels = 1 if self.attrs["data_format"].startswith("NC") else -1
+        # The CPU's gradient kernels do not dilate, so they get a filter with zeros in its gaps.
+        self.plain, self.steps = self.attrs, None
+        if self.family is _PLANE and set(dilations := self.attrs["dilations"]) != {1}:
+            self.plain = {**self.attrs, "dilations": [1] * 4}
+            self.steps = [*(dilations[2:] if self.channels == 1 else dilations[1:3]), 1, 1]
         self.groups = 1
         if self.family is not _DEPTHWISE and image.shape and kernel.shape:
             whole, each = image.shape[self.channels], kernel.shape[-2]
@@ -51,16 +56,24 @@ class _Convolution:
         return run(self.family.forward, image, kernel, **self.attrs)
 
     def to_image(self, kernel: Any, result: Any) -> Any:
+        if self.steps:
+            shape = self._with_gaps(kernel)
+            kernel = run("StridedSliceGrad", shape, [0] * 4, shape, self.steps, kernel)
         images = self._split(self.image, self.channels)
         pairs = zip(self._split(kernel, -1), self._split(result, self.channels), strict=True)
-        parts = [run(self.family.to_image, shape_of(images[0]), *p, **self.attrs) for p in pairs]
+        parts = [run(self.family.to_image, shape_of(images[0]), *p, **self.plain) for p in pairs]
         return parts[0] if self.groups == 1 else run("ConcatV2", parts, self.channels)
 
     def to_filter(self, image: Any, result: Any) -> Any:
-        shape = shape_of(self._split(self.kernel, -1)[0])
+        shape = self._with_gaps(self._split(self.kernel, -1)[0])
         pairs = zip(*(self._split(x, self.channels) for x in (image, result)), strict=True)
-        parts = [run(self.family.to_filter, x, shape, y, **self.attrs) for x, y in pairs]
-        return parts[0] if self.groups == 1 else run("ConcatV2", parts, -1)
+        parts = [run(self.family.to_filter, x, shape, y, **self.plain) for x, y in pairs]
+        whole = parts[0] if self.groups == 1 else run("ConcatV2", parts, -1)
+        return whole[:: self.steps[0], :: self.steps[1]] if self.steps else whole
+
+    def _with_gaps(self, kernel: Any) -> Any:
+        """A filter's shape once it is dilated."""
+        return (shape_of(kernel) - 1) * self.steps + 1 if self.steps else shape_of(kernel)
 
     def _split(self, x: Any, axis: int) -> Any:
         """The CPU's gradient kernels take one group at a time."""

@@ -6,22 +6,18 @@ A number here is an int or an Int32 scalar, and a vector is a list of ints or an
 import math
 from typing import Any
 
-from tensorbind.autodiff._common import is_known, run, shape_of, value_form
-from tensorbind.core._tensor_proto import array_from_proto
+from tensorbind.autodiff._common import cast, is_known, run, shape_of, static_value, value_form
 from tensorbind.core._tensor_types import Int32
 
 
 def known(x: Any) -> Any:
     """A small tensor's value in Python, or None if it is computed in a graph."""
-    if x.graph is None:
-        return x.tolist()
-    if x.op.type == "Const":
-        return array_from_proto(x.op.node_def.attr["value"].tensor).tolist()
-    return None
+    value = static_value(x)
+    return None if value is None else value.tolist()
 
 
 def int32(x: Any) -> Any:
-    return x if isinstance(x, Int32) else run("Cast", x, DstT=Int32)
+    return cast(x, Int32)
 
 
 def numbers(x: Any) -> Any:
@@ -87,8 +83,7 @@ def shaped_like(gradient: Any, x: Any) -> Any:
 
 def shape_as(x: Any, other: Any) -> Any:
     """The shape of `x` in the dtype of `other`, for ops whose index inputs must agree."""
-    shape = shape_of(x)
-    return shape if isinstance(other, Int32) else run("Cast", shape, DstT=other.dtype)
+    return cast(shape_of(x), other.dtype)
 
 
 def first_only(op: Any, gradient: Any) -> list[Any]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tensorbind.autodiff._common import run, shape_of, unbroadcast, zeros_for
+from tensorbind.autodiff._common import conj, run, shape_of, unbroadcast, zeros_for
 from tensorbind.autodiff._record import OpRecord
 from tensorbind.autodiff._rules._extents import (
     axis_of,
@@ -19,7 +19,6 @@ from tensorbind.autodiff._rules._extents import (
 )
 from tensorbind.autodiff._sparse import SparseGradient
 from tensorbind.autodiff._table import rule
-from tensorbind.core._tensor_types import Complex
 
 
 def _rows(g: Any, x: Any, indices: Any) -> Any:
@@ -152,17 +151,13 @@ def _sparse_product(op: OpRecord, g: Any) -> Any:
     for_values = for_b = None
     if op.needs[1]:
         rows, columns = run("Unpack", indices, num=2, axis=1)[:: -1 if flip_a else 1]
-        right = run("Transpose", b, [1, 0]) if flip_b else _conjugate(b)
+        right = run("Transpose", b, [1, 0]) if flip_b else conj(b)
         for_values = run("Sum", run("GatherV2", g, rows, 0) * run("GatherV2", right, columns, 0), 1)
-        for_values = _conjugate(for_values) if flip_a else for_values
+        for_values = conj(for_values) if flip_a else for_values
     if op.needs[3]:
         for_b = run(op.type, indices, values, shape, g, adjoint_a=not flip_a)
         for_b = run("ConjugateTranspose", for_b, [1, 0]) if flip_b else for_b
     return None, for_values, None, for_b
-
-
-def _conjugate(x: Any) -> Any:
-    return run("Conj", x) if isinstance(x, Complex) else x
 
 
 @rule("SparseFillEmptyRows", fills=False)

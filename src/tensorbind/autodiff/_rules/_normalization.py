@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from tensorbind.autodiff._common import run, zeros_for
+from tensorbind.autodiff._common import cast, run, zeros_for
 from tensorbind.autodiff._record import OpRecord
 from tensorbind.autodiff._sparse import total
 from tensorbind.autodiff._table import rule
 
 
 def _cast(x: Any, like: Any) -> Any:
-    return x if x.dtype is like.dtype else run("Cast", x, DstT=like.dtype)
+    return cast(x, like.dtype)
 
 
 class _Channels:
