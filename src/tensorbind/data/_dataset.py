@@ -9,7 +9,7 @@ from tensorbind.core._wording import quoted
 from tensorbind.data import _sources, _transforms
 from tensorbind.data._files import Paths
 from tensorbind.data._iterator import DatasetIterator
-from tensorbind.data._stage import MAX_BUFFER, Cache, Pass, Shuffle, Stage, whole_number
+from tensorbind.data._stage import MAX_BUFFER, MAX_SKIP, Cache, Pass, Shuffle, Stage, whole_number
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.tracing import _nest
 
@@ -125,6 +125,7 @@ class Dataset:
         count, total = whole_number(count, "the count to skip"), self._stage.count
         if total is not None and count >= total:
             return self.take(0)
+        count = whole_number(count, "the count to skip", 0, MAX_SKIP)
         return Dataset(
             self._stage.then("SkipDataset", ([count], {}), count=total and total - count)
         )
@@ -134,7 +135,9 @@ class Dataset:
         count, stage = whole_number(count, "the count to take"), self._stage
         total = count if stage.is_endless or not count else stage.count and min(count, stage.count)
         return Dataset(
-            stage.then("TakeDataset", ([count], {}), count=total, is_endless=False, checks=())
+            stage.then(
+                "TakeDataset", ([count], {}), count=total, is_endless=False, stops_early=True
+            )
         )
 
     def prefetch(self, buffer: int = 2) -> Dataset:

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import dataclasses
 import glob
 import gzip
 import io
@@ -21,6 +22,31 @@ BOM = codecs.BOM_UTF8
 _GZIP = b"\x1f\x8b"
 _HEADER = struct.Struct("<QI")  # a record's length, and the checksum of that length
 _CHUNK = 1 << 16
+
+
+@dataclasses.dataclass(eq=False)
+class DataFile:
+    path: Path
+    compression: str
+    has_records: bool
+    is_checked: bool = False
+
+    def check_end(self) -> None:
+        """The runtime takes a cut in gzip data, or in a record's header, for the file's end."""
+        if self.is_checked or not (self.has_records or self.compression):
+            return
+        with _opened(self.path, self.compression) as file:
+            if self.has_records:
+                while len(header := file.read(_HEADER.size)) == _HEADER.size:
+                    file.seek(_HEADER.unpack(header)[0] + 4, os.SEEK_CUR)
+                if header:
+                    raise EOFError("it ends within a record")
+            file.seek(0, os.SEEK_END)
+        self.is_checked = True
+
+
+def damaged(path: Path, cause: Exception) -> DataLossError:
+    return DataLossError(f"{_name(path)} is damaged or cut short: {cause}")
 
 
 def find(paths: Paths) -> list[Path]:
@@ -83,22 +109,6 @@ def record_compression(path: Path) -> str:
     )
 
 
-def check_text(path: Path, compression: str) -> None:
-    """The runtime takes a compressed file that was cut short for a shorter file."""
-    if compression:
-        with _opened(path, compression) as file:
-            file.seek(0, os.SEEK_END)
-
-
-def check_records(path: Path, compression: str) -> None:
-    """The runtime takes a cut within a record's header for the end of the file."""
-    with _opened(path, compression) as file:
-        while len(header := file.read(_HEADER.size)) == _HEADER.size:
-            file.seek(_HEADER.unpack(header)[0] + 4, os.SEEK_CUR)
-        if header:
-            raise EOFError("it ends within a record")
-
-
 @contextlib.contextmanager
 def _opened(path: Path, compression: str) -> Iterator[io.BufferedIOBase]:
     with file_errors("read", path):
@@ -106,7 +116,7 @@ def _opened(path: Path, compression: str) -> Iterator[io.BufferedIOBase]:
             with gzip.open(path) if compression else path.open("rb") as file:
                 yield file
         except (EOFError, OverflowError, gzip.BadGzipFile, zlib.error) as error:
-            raise DataLossError(f"{_name(path)} is damaged or cut short: {error}") from None
+            raise damaged(path, error) from None
 
 
 def _checksum(data: bytes) -> int:

@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tensorbind.core._dispatch import _wrapped, execute
@@ -10,8 +10,14 @@ from tensorbind.core._eager import current_context
 from tensorbind.core._op_spec import op_spec
 from tensorbind.core._plans import planned
 from tensorbind.core._scope import CURRENT, changed
-from tensorbind.data._stage import Pass, Stage
-from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
+from tensorbind.data._files import DataFile, damaged
+from tensorbind.data._stage import MAX_SKIP, Pass, Stage, reader
+from tensorbind.errors import (
+    DataLossError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    OutOfRangeError,
+)
 from tensorbind.tracing import _nest
 
 _HOST = "/device:CPU:0"
@@ -39,7 +45,8 @@ class DatasetIterator(Iterator[Any]):
             self._attrs = planned(op_spec("IteratorGetNext"), [iterator], stage.form)[0].encoded
         context = current_context()
         self._native = context._native
-        self._layout, self._width, self._checks = stage.layout, len(stage.specs), stage.checks
+        self._layout, self._width = stage.layout, len(stage.specs)
+        self._files, self._stops_early = stage.files, stage.stops_early
         self._owes_element = stage.is_endless or bool(stage.count)
         self._handles = [iterator._value]
         # The finalizer holds the stages, so their functions stay registered until its threads end.
@@ -53,6 +60,10 @@ class DatasetIterator(Iterator[Any]):
             results = self._native.execute(
                 b"IteratorGetNext", handles, self._attrs, self._width, _DEVICE
             )
+            if self._native._asynchronous:
+                self._native.wait()  # only running it tells whether there was an element
+        except DataLossError as error:
+            raise _explained(error, self._files) from None
         except OutOfRangeError as error:
             if "End of sequence" not in (error.native_message or ""):
                 raise
@@ -62,13 +73,32 @@ class DatasetIterator(Iterator[Any]):
             return tensors[0] if self._layout is None else _nest.unflatten(self._layout, tensors)
         del handles
         self._free()
-        for check in self._checks:
-            check()
+        for file in () if self._stops_early else self._files:
+            file.check_end()
         if self._owes_element:
             raise InvalidArgumentError(
                 "expected elements to repeat for ever, but got none; check the files and filters"
             )
         raise StopIteration
+
+
+def _explained(error: DataLossError, files: Sequence[DataFile]) -> Exception:
+    """The runtime does not say which file is damaged, so each is read alone."""
+    if "pad to a smaller size" in str(error):
+        return InvalidArgumentError(
+            "expected tensors that fit the shapes of padded_batch, but got a larger one; "
+            "cut it with map, or give None for that size"
+        )
+    for file in files:
+        op = "TFRecordDataset" if file.has_records else "TextLineDataset"
+        stage = reader(op, [bytes(file.path)], file.compression)
+        # Skipping straight over the reader would not verify the records' checksums.
+        stage = stage.then("PrefetchDataset", ([64], {})).then("SkipDataset", ([MAX_SKIP], {}))
+        try:
+            next(DatasetIterator(stage, Pass()), None)
+        except DataLossError as cause:
+            return damaged(file.path, cause)
+    return error
 
 
 def _free(handles: list[Any], *_needed: object) -> None:

@@ -1,9 +1,8 @@
 """The stages that pipelines start from."""
 
 import dataclasses
-import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +13,9 @@ from tensorbind.core._tensor_types import Int64, String
 from tensorbind.core._values import Ragged, Sparse
 from tensorbind.data import _files, _transforms
 from tensorbind.data._iterator import on_host
-from tensorbind.data._stage import MAX_COUNT, Stage, leaf_names, whole_number
+from tensorbind.data._stage import MAX_COUNT, Stage, leaf_names, reader, whole_number
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.tracing import _nest
-
-_READ_BUFFER = 1 << 18
 
 
 def from_arrays(arrays: Any) -> Stage:
@@ -76,7 +73,7 @@ def from_text_lines(paths: _files.Paths) -> Stage:
     files = [(path, *_files.text_format(path)) for path in _files.find(paths)]
     # The runtime would take a lone mark for an empty line.
     chosen = [(path, compression) for path, compression, head in files if head != _files.BOM]
-    stage = _read("TextLineDataset", chosen, _files.check_text)
+    stage = _read("TextLineDataset", chosen)
     if any(head.startswith(_files.BOM) for _, _, head in files):
         return _transforms.mapped(stage, _without_mark, None)
     return stage
@@ -84,32 +81,21 @@ def from_text_lines(paths: _files.Paths) -> Stage:
 
 def from_tfrecord(paths: _files.Paths) -> Stage:
     files = [(path, _files.record_compression(path)) for path in _files.find(paths)]
-    return _read("TFRecordDataset", files, _files.check_records)
+    return _read("TFRecordDataset", files)
 
 
 def _without_mark(line: String) -> Any:
     return execute("StaticRegexReplace", [line], {"pattern": "^\ufeff", "rewrite": ""})[0]
 
 
-def _read(op: str, files: Sequence[tuple[Path, str]], check: Callable[[Path, str], None]) -> Stage:
+def _read(op: str, files: Sequence[tuple[Path, str]]) -> Stage:
     """One op reads files of one compression, so each run of such files has its own."""
-    runs = [
-        (compression, [bytes(path) for path, _ in run])
+    stages = [
+        reader(op, [bytes(path) for path, _ in run], compression)
         for compression, run in itertools.groupby(files, lambda file: file[1])
     ]
-    stages = [
-        Stage(
-            op,
-            (),
-            ([String(names), compression, _READ_BUFFER], {}),
-            [Spec(String, ())],
-            None,
-            None,
-        )
-        for compression, names in runs or [("", [])]
-    ]
-    checks = tuple([functools.cache(functools.partial(check, *file)) for file in files])
-    return dataclasses.replace(_joined(stages), checks=checks)
+    described = tuple([_files.DataFile(*file, op == "TFRecordDataset") for file in files])
+    return dataclasses.replace(_joined(stages or [reader(op, [], "")]), files=described)
 
 
 def _joined(stages: Sequence[Stage]) -> Stage:

@@ -20,13 +20,17 @@ from tensorbind.core._eager import current_context
 from tensorbind.core._op_spec import op_spec
 from tensorbind.core._spec import Spec
 from tensorbind.core._tensor import Tensor
+from tensorbind.core._tensor_types import String
 from tensorbind.core._wording import quoted
+from tensorbind.data._files import DataFile
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.tracing import _nest
 
 MAX_COUNT = 2**63 - 1
+MAX_SKIP = 2**31 - 1  # the runtime narrows the count to 32 bits, and would skip the wrong number
 MAX_BUFFER = 2**26  # the runtime reserves a buffer's slots at once, and aborts if it cannot
 _MAX_DEPTH = 200
+_READ_BUFFER = 1 << 18
 
 # The inputs and attributes of a stage's op, apart from its input datasets and its element's form.
 Arguments = tuple[Sequence[Any], dict[str, Any]]
@@ -36,7 +40,7 @@ Arguments = tuple[Sequence[Any], dict[str, Any]]
 class Stage:
     """One dataset op. `count` is None if the number of elements is unknown or endless.
 
-    `checks` look for damage that the runtime takes for a file's end. They are run when a pass ends.
+    `files` are all that it reads, and `stops_early` is whether it may end before they do.
     """
 
     op: str
@@ -46,7 +50,8 @@ class Stage:
     layout: _nest.Layout
     count: int | None
     is_endless: bool = False
-    checks: tuple[Callable[[], None], ...] = ()
+    files: tuple[DataFile, ...] = ()
+    stops_early: bool = False
     depth: int = 0
 
     def __post_init__(self) -> None:
@@ -140,6 +145,12 @@ class Cache:
 
 def _is_shuffled(stage: Stage) -> bool:
     return isinstance(stage.arguments, Shuffle) or any(map(_is_shuffled, stage.parents))
+
+
+def reader(op: str, paths: Sequence[bytes], compression: str) -> Stage:
+    """The lines or records of files of one compression."""
+    inputs = [String(paths), compression, _READ_BUFFER]
+    return Stage(op, (), (inputs, {}), [Spec(String, ())], None, None)
 
 
 def whole_number(value: Any, what: str, least: int = 0, most: int = MAX_COUNT) -> int:

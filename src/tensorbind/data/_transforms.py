@@ -1,5 +1,6 @@
 """The stages that call a function, or change the form of elements."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from tensorbind.tracing._trace_graph import captured_tensor
 from tensorbind.tracing._traced import TracedFunction
 
 _MAX_PARALLEL = 1024
+_MAX_PADDED = 2**31  # the runtime crashes if it cannot allocate a padded batch
 
 
 def mapped(stage: Stage, function: Callable[..., Any], parallel: int | None) -> Stage:
@@ -64,6 +66,13 @@ def padded(stage: Stage, size: int, shapes: Any, values: Any, drop_remainder: bo
     _need_dense(stage, "padded_batch")
     names = leaf_names(stage.layout)
     targets = list(map(_padded_shape, stage.specs, _spread(shapes, stage.layout, "shapes"), names))
+    rows = size if stage.count is None else min(size, stage.count)
+    for name, shape in zip(names, targets, strict=True):
+        if rows * math.prod(filter(None, shape)) > _MAX_PADDED:
+            raise InvalidArgumentError(
+                f"expected at most {_MAX_PADDED} values in a padded batch, but got "
+                f"{shape_text((rows, *shape))} for {name}; use a smaller size or shape"
+            )
     with on_host():
         fills = list(map(_padding, stage.specs, _spread(values, stage.layout, "values"), names))
     sizes = [np.array([-1 if n is None else n for n in shape], np.int64) for shape in targets]
@@ -105,7 +114,8 @@ def zipped(stages: Sequence[Stage], layout: _nest.Layout) -> Stage:
         layout,
         min(known) if known and (known == counts or 0 in known) else None,
         is_endless=not counts,
-        checks=tuple(dict.fromkeys(check for stage in stages for check in stage.checks)),
+        files=tuple(dict.fromkeys(file for stage in stages for file in stage.files)),
+        stops_early=any(stage.stops_early for stage in stages),
         depth=max(stage.depth for stage in stages) + 1,
     )
 
