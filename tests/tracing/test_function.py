@@ -68,6 +68,9 @@ def test_sparse_and_ragged_values():
     values, sparse = doubled(tb.Ragged([1, 2], [0, 2]), tb.Sparse([[1]], [5], [3]))
     assert values.tolist() == [2, 4]
     assert sparse.values.tolist() == [5]
+    vector = tb.Spec(tb.Int64, [None])
+    scaled = tb.function(lambda r: tb.Ragged(r.values * 2, r.row_splits))
+    assert scaled.trace(tb.Ragged(vector, vector))(tb.Ragged([1], [0, 0, 1])).to_list() == [[], [2]]
 
 
 def test_captures_and_nesting():

@@ -1,6 +1,7 @@
 """Running a function's ops one by one, so that whatever is recording sees each."""
 
 import contextlib
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
@@ -15,7 +16,9 @@ from tensorbind.core._scope import device
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_proto import array_from_proto
 from tensorbind.core._tensor_types import String
-from tensorbind.errors import DataLossError
+from tensorbind.core._wording import quoted
+from tensorbind.errors import DataLossError, TensorbindWarning
+from tensorbind.saved_model._nodes import attr, node_name
 
 
 class _Step(NamedTuple):
@@ -31,6 +34,7 @@ class _Program:
     def __init__(self, function: GraphFunction) -> None:
         definition = function.definition
         nodes = list(_in_order(definition))
+        _warn_of_custom_gradients(nodes)
         originals = cast("dict[str, Tensor]", function.derived.get("constants", {}))
         places = {a.name: at for at, a in enumerate(definition.signature.input_arg)}
         self.constants: list[Tensor] = []
@@ -125,6 +129,28 @@ def _step(
     return _Step(node.op, spec.grouped(spec.inputs, attrs, inputs), attrs, node.device), names
 
 
+def _warn_of_custom_gradients(nodes: Sequence[proto.NodeDef]) -> None:
+    """TensorFlow marks the results of a `tf.custom_gradient` with an IdentityN."""
+    by_name = {node.name: node for node in nodes}
+
+    def sources(node: proto.NodeDef) -> list[proto.NodeDef]:
+        found = [by_name.get(node_name(name), proto.NodeDef()) for name in node.input]
+        return [sources(each)[0] if each.op == "Identity" else each for each in found]
+
+    for node in nodes:
+        if node.op == "IdentityN" and attr(node, "_gradient_op_type").s.startswith(b"Custom"):
+            result = sources(node)[0]
+            # Swish has one only to save memory: it is the true derivative.
+            if result.op != "Mul" or all(each.op != "Sigmoid" for each in sources(result)):
+                warnings.warn(
+                    f"the tf.custom_gradient at {quoted(node.name)} is not imported, so its "
+                    "forward ops are differentiated instead",
+                    TensorbindWarning,
+                    stacklevel=2,
+                )
+                return
+
+
 def _constant(node: proto.NodeDef) -> Tensor:
     message = node.attr["value"].tensor
     array = array_from_proto(message)
@@ -143,5 +169,5 @@ def _in_order(definition: proto.FunctionDef) -> Iterator[proto.NodeDef]:
         item = stack.pop()
         if not isinstance(item, str):
             yield item
-        elif node := nodes.pop(item.lstrip("^").partition(":")[0], None):
+        elif node := nodes.pop(node_name(item), None):
             stack += [node, *reversed(node.input)]

@@ -260,7 +260,10 @@ class Graph(Closing):
 
         owner = tensor._owner() if hasattr(tensor, "_owner") else None
         if owner is None and tensor._code in (dtypes.RESOURCE, dtypes.VARIANT):
-            raise InvalidArgumentError(f"a concrete {type(tensor).__name__} cannot enter a graph")
+            raise InvalidArgumentError(
+                f"a concrete {type(tensor).__name__} cannot enter a graph; make it inside "
+                "`with graph.as_default():`"
+            )
         with changed(graph=self, control_inputs=(), device="", recorders=()):
             if owner is not None:
                 made = owner._rebuild_in(self)

@@ -16,6 +16,7 @@ class Spec(Generic[T]):
 
     dtype: type[T]
     shape: Shape
+    _is_spec = True
 
     def __init__(self, dtype: type[T], shape: Sequence[int | None] | None = None) -> None:
         cls: Any = tensor_class(dtype_code(dtype))

@@ -23,6 +23,9 @@ class Sparse:
     dense_shape: Array
 
     def __init__(self, indices: Any, values: Any, dense_shape: Any) -> None:
+        if _has_no_value(indices, values, dense_shape):
+            vars(self).update(indices=indices, values=values, dense_shape=dense_shape)
+            return
         shape = as_array(dense_shape, _INT64, "dense_shape")
         where = as_array(indices, _INT64, "indices")
         items = as_array(values, None, "values")
@@ -60,6 +63,9 @@ class Ragged:
     row_splits: Array
 
     def __init__(self, values: Any, row_splits: Any) -> None:
+        if _has_no_value(values, row_splits):
+            vars(self).update(values=values, row_splits=row_splits)
+            return
         items = values if isinstance(values, Ragged) else as_array(values, None, "values")
         narrow = getattr(row_splits, "dtype", None) == np.int32
         splits = as_array(row_splits, None if narrow else _INT64, "row_splits")
@@ -94,6 +100,11 @@ class Ragged:
     def to_list(self) -> list[Any]:
         items = self.values.to_list() if isinstance(self.values, Ragged) else self.values.tolist()
         return [items[a:b] for a, b in itertools.pairwise(self.row_splits.tolist())]
+
+
+def _has_no_value(*parts: Any) -> bool:
+    """Specs and a graph's tensors, with which functions are traced, cannot be checked."""
+    return any(getattr(part, "graph", None) or hasattr(part, "_is_spec") for part in parts)
 
 
 def _is_row(value: object) -> bool:

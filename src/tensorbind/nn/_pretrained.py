@@ -1,0 +1,129 @@
+"""A saved model as a layer."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tensorbind.core._files import PathLike
+from tensorbind.core._making import as_tensor
+from tensorbind.core._spec import Spec
+from tensorbind.core._tensor import Tensor
+from tensorbind.core._tensor_types import Float32, Float64, Floating, Int32, Int64, Integral
+from tensorbind.core._wording import listing, quoted
+from tensorbind.errors import InvalidArgumentError, TensorbindError
+from tensorbind.nn._common import cast
+from tensorbind.nn._layer import Layer
+from tensorbind.saved_model._bundle import SavedModelBundle
+from tensorbind.saved_model._load import load
+from tensorbind.saved_model._nodes import attr, typed_node
+from tensorbind.saved_model._specs import default_key
+from tensorbind.saved_model._variables import Variables
+from tensorbind.tracing._import import import_model
+from tensorbind.tracing._variable import Variable
+
+
+class Pretrained(Layer):
+    """A TF2 SavedModel as a layer. It is called like its signature, and returns a dict.
+
+    It computes what was saved, so dropout and batch norm stay as the signature has them, which is
+    usually in inference mode. Its trainable variables are those that the model marks so.
+
+    signature: by default "serving_default", or else the only one.
+    tags, op_libraries: as for `load`.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        signature: str | None = None,
+        tags: str | Iterable[str] | None = None,
+        op_libraries: PathLike | Iterable[PathLike] = (),
+    ) -> None:
+        self.model = import_model(path, tags, op_libraries=op_libraries)
+        key = default_key(self.model.signatures) if signature is None else signature
+        if key is None:
+            raise InvalidArgumentError(
+                "the model has no default signature; pass one of these as `signature`: "
+                + listing(self.model.signatures)
+            )
+        self._signature = self.model.signatures[key]
+        self.named_variables: Mapping[str, Variable[Any]] = self.model.variables
+
+    def call(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        wanted = self._signature.inputs
+        if len(args) == 1 and not kwargs and isinstance(args[0], Mapping):
+            args, kwargs = (), dict(args[0])
+        elif len(args) == 1 == len(wanted) and not kwargs:
+            args, kwargs = (), dict.fromkeys(wanted, args[0])
+        given = {name: _widened(value, wanted.get(name)) for name, value in kwargs.items()}
+        outputs: dict[str, Any] = self._signature(*args, **given)
+        return outputs
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the model with its variables' present values, and all else as it was."""
+        from tensorbind.export._save import save
+
+        original = self._original()
+        if original is None:
+            save(path, self.model, tags=self._tags, overwrite=overwrite)
+            return
+        with original:
+            _assign(original, self.named_variables)
+            save(path, original, overwrite=overwrite)
+
+    @property
+    def _tags(self) -> list[str]:
+        return list(self.model._objects.meta_graph.meta_info_def.tags)
+
+    def _original(self) -> SavedModelBundle | None:
+        """The model's own files keep even what importing passes over, if they are still there."""
+        try:
+            loaded = load(self.model.path, self._tags)
+        except TensorbindError:
+            return None
+        if loaded.meta_graph_def.object_graph_def == self.model._objects.saved:
+            return loaded
+        loaded.close()
+        return None
+
+    def _converted(self, value: Any, is_first: bool) -> Any:
+        return value  # the signature knows which dtypes it wants
+
+    def _children(self) -> dict[str, Any]:
+        own = {id(each): (path, each) for path, each in self.named_variables.items()}
+        return {"named_variables": dict(own.values())} | {
+            name: child for name, child in super()._children().items() if name != "named_variables"
+        }
+
+    def _settings(self) -> str:
+        return quoted(str(self.model.path))
+
+
+def _widened(value: Any, wanted: object) -> Any:
+    """A batch that was made without knowing the model may be narrower than it takes."""
+    if not isinstance(value, Tensor) or not isinstance(wanted, Spec):
+        return value
+    is_wider = (value.dtype, wanted.dtype) in ((Int32, Int64), (Float32, Float64))
+    if is_wider or (isinstance(value, Integral) and issubclass(wanted.dtype, Floating)):
+        return cast(value, wanted.dtype)
+    if (value.dtype, wanted.dtype) == (Int64, Int32):
+        return cast(value, Int32) if value.graph else as_tensor(value.numpy(), Int32._code)
+    return value
+
+
+def _assign(loaded: SavedModelBundle, variables: Mapping[str, Variable[Any]]) -> None:
+    model, handles = loaded._model, Variables(loaded._model).nodes
+    scope = model.graph.new_prefix()
+    values = {
+        handles[path]: variable.numpy() for path, variable in variables.items() if path in handles
+    }
+    feeds, assignments = [], []
+    for handle in values:
+        dtype, name = attr(model.graph.nodes[handle], "dtype").type, f"{scope}{len(feeds)}"
+        feeds.append(typed_node(f"{name}/value", "Placeholder", (), dtype=dtype))
+        assignments.append(
+            typed_node(name, "AssignVariableOp", [handle, feeds[-1].name], dtype=dtype)
+        )
+    model.graph.add([*feeds, *assignments])
+    fed = [(each.name, each.name, "a variable's value") for each in feeds]
+    model.bind(fed, [], [each.name for each in assignments])._run(values.values())
