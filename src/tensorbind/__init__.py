@@ -8,7 +8,7 @@ import importlib as _importlib
 
 __version__ = "0.1.0"
 
-_SUBMODULES = ["errors", "ops", "proto"]
+_SUBMODULES = ["data", "errors", "nn", "ops", "proto", "train"]
 _NAMES = {
     "errors": "TensorbindError TensorbindWarning",
     "autodiff._custom": "custom_gradient",

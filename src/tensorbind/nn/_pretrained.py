@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import tensorbind.proto as proto
 from tensorbind.core._files import PathLike
 from tensorbind.core._making import as_tensor
 from tensorbind.core._spec import Spec
@@ -52,9 +53,9 @@ class Pretrained(Layer):
     def call(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
         wanted = self._signature.inputs
         if len(args) == 1 and not kwargs and isinstance(args[0], Mapping):
-            args, kwargs = (), dict(args[0])
+            kwargs, args = dict(args[0]), ()
         elif len(args) == 1 == len(wanted) and not kwargs:
-            args, kwargs = (), dict.fromkeys(wanted, args[0])
+            kwargs, args = dict.fromkeys(wanted, args[0]), ()
         given = {name: _widened(value, wanted.get(name)) for name, value in kwargs.items()}
         outputs: dict[str, Any] = self._signature(*args, **given)
         return outputs
@@ -117,7 +118,8 @@ def _assign(loaded: SavedModelBundle, variables: Mapping[str, Variable[Any]]) ->
     values = {
         handles[path]: variable.numpy() for path, variable in variables.items() if path in handles
     }
-    feeds, assignments = [], []
+    feeds: list[proto.NodeDef] = []
+    assignments = []
     for handle in values:
         dtype, name = attr(model.graph.nodes[handle], "dtype").type, f"{scope}{len(feeds)}"
         feeds.append(typed_node(f"{name}/value", "Placeholder", (), dtype=dtype))
