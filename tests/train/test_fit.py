@@ -108,7 +108,7 @@ def test_batches_of_changing_length_are_traced_twice_at_most():
         shapes.append(x.shape)
         return tb.ops.reduce_sum(x, axis=1)
 
-    rows = data.Dataset.range(1, 9).map(lambda n: (tb.ops.range(n), [1.0])).padded_batch(2)
+    rows = data.Dataset.range(1, 9).map(lambda n: (tb.ops.range(n), np.ones(1))).padded_batch(2)
     model = nn.Sequential([nn.Embedding(9, 2), pooled, line()])
     assert fit(model, rows, None, epochs=2).epochs == 2
     assert shapes == [(2, 2, 2), (None, 2, 2), (None, None, 2)]

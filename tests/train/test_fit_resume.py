@@ -25,7 +25,7 @@ from tensorbind import data, nn, train
 x = np.random.default_rng(0).normal(size=(100, 4)).astype("f")
 y = (x[:, 0] > x[:, 1]).astype(int)
 model = nn.Sequential(
-    [nn.Dense(8, "relu"), nn.BatchNormalization(), nn.Dropout(0.3), nn.Dense(2, "softmax")]
+    [nn.Dense(8, "relu"), nn.BatchNorm(), nn.Dropout(0.3), nn.Dense(2, "softmax")]
 )
 dataset = data.Dataset.from_arrays((x, y)).shuffle(30).batch(8)
 given = (x, y) if sys.argv[2] == "arrays" else [dataset]
@@ -138,7 +138,7 @@ def test_a_checkpoint_of_another_run_is_refused_and_kept(tmp_path, monkeypatch):
             r"model: .*\[3, 4\]",
         ),
         ({"model": nn.Dense(1)}, "model"),
-        ({"optimizer": train.optimizers.SGD()}, "optimizer: 'Adam' there, but 'SGD' here"),
+        ({"optimizer": train.optimizers.SGD()}, "optimizer: 'Adam' there, but 'GradientDescent' here"),
         ({"batch_size": 5}, "batch_size"),
         ({"seed": 1}, "seed"),
         ({"metrics": ["mean_absolute_error"]}, "set of metrics"),
