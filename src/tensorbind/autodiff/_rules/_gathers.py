@@ -122,7 +122,7 @@ def _stitch(op: OpRecord, g: Any) -> Any:
     return *[None] * count, *gradients
 
 
-@rule("TopKV2", "TopK", fills=False)
+@rule("TopKV2", fills=False)
 def _top(op: OpRecord, g: Any, _: Any) -> Any:
     x = op.inputs[0]
     last = rank_of(x) - 1

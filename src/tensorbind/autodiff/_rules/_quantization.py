@@ -19,7 +19,7 @@ def _learned_range(op: OpRecord, g: Any) -> Any:
     return run(f"{op.type}Gradient", g, *op.inputs, **op.attrs("num_bits", "narrow_range"))
 
 
-@rule("QuantizeAndDequantize", "QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3")
+@rule("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3")
 def _straight_through(op: OpRecord, g: Any) -> Any:
     return first_only(op, g)
 
