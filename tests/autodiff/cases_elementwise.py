@@ -29,6 +29,12 @@ PAIRS = [
     ((0, 3), (3,)),
 ]
 
+
+def accumulate(*xs):
+    """Only graphs can run this op, so the differences come from AddN."""
+    return run("AccumulateNV2", xs, shape=[2, 3]) if xs[0].graph else run("AddN", xs)
+
+
 CASES = [
     *(Case(name, op(name), x, order=2) for names, x in UNARY for name in names.split()),
     *(
@@ -61,13 +67,7 @@ CASES = [
     Case("Polygamma", op("Polygamma"), [[1.0], [2.0]], ROW, constant=[0]),
     Case("NextAfter", op("NextAfter"), COLUMN, ROW),
     Case("AddN", lambda x, y: run("AddN", [x, y, x]), X, Y, order=2),
-    Case(
-        "AccumulateNV2",
-        lambda x, y: run("AccumulateNV2", [x, y], shape=[2, 3]),
-        X,
-        Y,
-        modes=["sizes"],
-    ),
+    Case("AccumulateNV2", accumulate, X, Y, modes=["sizes"]),
     Case("Cross", op("Cross"), X, Y, order=2),
     Case("LinSpace", op("LinSpace", 4), 1.0, 3.0),
     Case("Select", op("Select"), X > 0, X, Y, order=2),

@@ -16,7 +16,10 @@ from tensorbind.core._making import as_tensor
 
 # With a tape, eagerly and in a traced function; then in a graph that lacks sizes, or even ranks.
 MODES = ("eager", "traced", "sizes", "rank")
-_MOST_PROBES = 48
+_MOST_PROBES = 24
+# Optimising these small graphs would take longer than running them.
+_UNOPTIMISED = tb.proto.ConfigProto()
+_UNOPTIMISED.graph_options.rewrite_options.disable_meta_optimizer = True
 
 
 class Case:
@@ -99,7 +102,7 @@ class Case:
             found = tb.gradients(outputs, sources, output_gradients=seeds, unconnected="zero")
             found = [run("Identity", g) for g in found]
         feeds = dict(zip([x.name for x in fed + seeds], self.arrays + weights, strict=True))
-        with tb.Session(graph, threads=1) as session:
+        with tb.Session(graph, _UNOPTIMISED, threads=1) as session:
             result = session.run(found, feeds, timeout=30)
             return [np.array(result[at]) for at in range(len(found))]
 

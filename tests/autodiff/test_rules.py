@@ -24,9 +24,12 @@ def test_gradient(case):
 
 def test_every_rule_is_checked():
     unchecked = set(RULES)
-    for mode in MODES:
-        for case in CASES:
-            if unchecked and mode in case.modes:
+    for case in CASES:
+        unchecked -= rules_checked_by(case, case.modes[0])
+    # Some rules run only in graphs. Trying first the cases that are named for them saves time.
+    for case in sorted(CASES, key=lambda case: unchecked.isdisjoint(case.id.split())):
+        for mode in case.modes:
+            if unchecked:
                 unchecked -= rules_checked_by(case, mode)
     assert not unchecked, f"add a case to tests/autodiff/cases_*.py for {sorted(unchecked)}"
 
