@@ -5,6 +5,7 @@ import pytest
 
 import tensorbind as tb
 from tensorbind import errors
+from tests import graphs
 from tests.saved_model.zoo import X, assert_refused, tf1, tf2
 
 WORDS = ["two", "other", "zero"]
@@ -122,3 +123,13 @@ def test_the_session_can_train_a_model():
         before = model(X)[0].sum()
         model.session.run(feeds={"x:0": X}, targets=["Adam"])
         assert model(X)[0].sum() < before
+
+
+def test_a_node_whose_name_is_the_scope_of_a_signatures_node(tmp_path):
+    nodes = [graphs.constant("scope", 1), graphs.constant("scope/inner", 2)]
+    saved = tb.proto.SavedModel()
+    meta_graph = saved.meta_graphs.add(graph_def=graphs.graph_def(*nodes))
+    meta_graph.signature_def["only"].outputs["y"].name = "scope/inner:0"
+    (tmp_path / "saved_model.pb").write_bytes(saved.SerializeToString())
+    with tb.load(tmp_path) as model:
+        assert (model()["y"], model.session.run("scope")[0]) == (2, 1)

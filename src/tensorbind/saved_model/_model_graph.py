@@ -87,6 +87,8 @@ class ModelGraph:
         self.graph._native.handle.check_open()
         with self._lock:
             if nodes := self.upstream(names, self._imported):
+                while more := self.upstream(self._enclosing(nodes), self._imported | nodes.keys()):
+                    nodes |= more
                 called = self.usage.functions_for(nodes.values())
                 called |= self.usage.functions_for((), self._alternatives(called))
                 self._import([node for name, node in self.nodes.items() if name in nodes], called)
@@ -99,6 +101,11 @@ class ModelGraph:
                 self._import(rest, self.functions, self._graph_def.library.gradient)
                 self._is_complete = True
         return self.graph
+
+    def _enclosing(self, names: Iterable[str]) -> set[str]:
+        """The runtime refuses to import a node "a" once it has "a/b", so "a" cannot wait."""
+        scopes = {name[: slash.start()] for name in names for slash in re.finditer("/", name)}
+        return scopes & self.nodes.keys()
 
     def _alternatives(self, called: set[str]) -> list[str]:
         """Functions that grappler may swap in, such as the cuDNN form of a Keras 2 LSTM."""
