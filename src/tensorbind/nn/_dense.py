@@ -5,6 +5,7 @@ from typing import Any
 
 from tensorbind.core._making import as_tensor
 from tensorbind.core._tensor_types import Floating, Int32, Int64, Integral
+from tensorbind.core._wording import listing
 from tensorbind.errors import InvalidTypeError
 from tensorbind.nn import activations, constraints, initializers, regularizers
 from tensorbind.nn._common import cast, integer, layer_input, run, sizes, width
@@ -40,7 +41,13 @@ class Affine(Layer):
         bias_regularizer: Named | None = None,
         kernel_constraint: Named | None = None,
         bias_constraint: Named | None = None,
+        **unknown: Any,
     ) -> None:
+        if unknown:
+            raise InvalidTypeError(
+                "expected use_bias, or an initializer, regularizer or constraint such as "
+                f"kernel_initializer, among a layer's options, but got {listing(unknown)}"
+            )
         self.activation = activations.get(activation)
         self.use_bias = bool(use_bias)
         self._kernel = Weights(kernel_initializer, kernel_regularizer, kernel_constraint)

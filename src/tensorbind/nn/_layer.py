@@ -165,6 +165,14 @@ class Layer:
 
         save(path, function(serve).trace(**specs), objects={"model": self}, overwrite=overwrite)
 
+    def __getstate__(self) -> tuple[dict[str, Any], list[Variable[Any]]]:
+        """With which variables are weights, so that a copy of a frozen layer can be thawed."""
+        return vars(self), [each for each in self.variables if id(each) in _WEIGHTS]
+
+    def __setstate__(self, state: tuple[dict[str, Any], list[Variable[Any]]]) -> None:
+        vars(self).update(state[0])
+        _WEIGHTS.update({id(each): each for each in state[1]})
+
     def __repr__(self) -> str:
         return "\n".join(self._outline(set()))
 

@@ -13,7 +13,7 @@ def held(value: Any, kinds: tuple[type, ...], inside: tuple[int, ...] = ()) -> A
     if id(value) in inside or not isinstance(value, Mapping | list | tuple):
         return None
     items = value.items() if isinstance(value, Mapping) else enumerate(value)
-    found = {}
+    found: dict[str, Any] = {}
     for key, item in items:
         if (
             type(item) not in _PLAIN

@@ -38,6 +38,7 @@ __all__ = [
     "get",
 ]
 
+_MAX_ELEMENTS = 2**48  # past any memory, and short of where NumPy's sizes overflow
 # The standard deviation that is left of a standard normal cut off at -2 and 2.
 _TRUNCATED_STDDEV = math.sqrt(1 - 4 * math.exp(-2) / math.sqrt(2 * math.pi) / math.erf(2**0.5))
 
@@ -55,6 +56,8 @@ class _Initializer(abc.ABC):
                 f"{what} expects a floating-point dtype, but got {tensor_class(code).__name__}"
             )
         try:
+            if math.prod(sizes) > _MAX_ELEMENTS:
+                raise MemoryError
             return as_tensor(self._values(sizes, code), code, what)
         except MemoryError:
             raise ResourceExhaustedError(f"no memory for shape {shape_text(sizes)}") from None
@@ -235,4 +238,5 @@ def get(initializer: Any) -> Callable[..., Any]:
     """The initializer of a name such as "he_normal". A number or an array is a Constant."""
     if isinstance(initializer, int | float | list | np.ndarray | np.number | Tensor):
         return Constant(initializer)
-    return _common.named(initializer, "initializer", _MAKERS)
+    function: Callable[..., Any] = _common.named(initializer, "initializer", _MAKERS)
+    return function
