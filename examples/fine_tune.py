@@ -1,4 +1,4 @@
-"""Fine-tune a Keras export, without its source, to read digits in light ink on a dark ground.
+"""Fine-tune a Keras export, without its source, to read digits that sit a pixel to the right.
 
     .venv/bin/python examples/fine_tune.py FOLDER      (after `make dev`, for scikit-learn)
 
@@ -8,6 +8,7 @@ digits/README.md describes the model and credits the data.
 import argparse
 from pathlib import Path
 
+import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
@@ -29,7 +30,7 @@ def main():
     # The split is the one that the model was trained with, so it has seen no held-out digit.
     digits = load_digits()
     images, held_out, labels, truth = train_test_split(
-        16 - digits.images, digits.target, test_size=0.2, random_state=0
+        np.roll(digits.images, 1, axis=2), digits.target, test_size=0.2, random_state=0
     )
     model = nn.Pretrained(MODEL)
 
@@ -39,7 +40,7 @@ def main():
 
     report("before")
     optimizer = train.optimizers.Adam(1e-2)
-    train.fit(model, images, labels, optimizer=optimizer, epochs=30, seed=0, **MEASURES)
+    train.fit(model, images, labels, optimizer=optimizer, epochs=15, seed=0, **MEASURES)
     report("after")
     model.save(options.folder, overwrite=True)
     print(f"Saved to {options.folder}")

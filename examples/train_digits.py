@@ -45,7 +45,7 @@ def main():
     )
     model = Reader()
     measures = {"loss": train.losses.sparse_categorical_crossentropy, "metrics": ["accuracy"]}
-    optimizer = train.optimizers.Adam(3e-3)
+    optimizer = train.optimizers.Adam(train.schedules.cosine_decay(0.01, decay_steps=900))
     train.fit(model, images, labels, optimizer=optimizer, epochs=20, seed=options.seed, **measures)
 
     accuracy = train.evaluate(model, held_out, truth, **measures)["accuracy"]

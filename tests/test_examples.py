@@ -47,9 +47,10 @@ def test_a_trained_network_reads_held_out_digits_from_the_command_line(tmp_path)
     assert np.argmax(json.loads(done.stdout)["probabilities"], axis=1).tolist() == LABELS
 
 
-def test_fine_tuning_teaches_the_keras_export_inverted_digits(tmp_path):
+def test_fine_tuning_teaches_the_keras_export_shifted_digits(tmp_path):
     before, after = accuracies(run_python(EXAMPLES / "fine_tune.py", tmp_path / "tuned"))
-    assert before < 20
+    assert before < 65
     assert after > 93
     with tb.load(tmp_path / "tuned") as model:
-        assert model(image=16 - np.load(DIGITS / "images.npy"))["digit"].tolist() == LABELS
+        shifted = np.roll(np.load(DIGITS / "images.npy"), 1, axis=2)
+        assert model(image=shifted)["digit"].tolist() == LABELS

@@ -91,6 +91,25 @@ def test_ctrl_c_stops_an_epoch_that_would_not_end(tmp_path):
             process.kill()
 
 
+def test_ctrl_c_that_lands_in_a_finalizer_still_stops():
+    program = """
+        import signal
+        from tensorbind import nn, train
+
+        class Finalized:
+            def __del__(self):
+                signal.raise_signal(signal.SIGINT)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        model = nn.Sequential([nn.Dense(1), lambda x: (Finalized(), x)[1]])
+        try:
+            train.fit(model, [[1.0]], [[2.0]], loss="mse", optimizer="adam")
+        except KeyboardInterrupt:
+            print(signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+    """
+    assert run_python(program).stdout == "True\n"
+
+
 def test_more_epochs_go_on_and_a_finished_run_is_only_restored(tmp_path):
     fit(tmp_path, epochs=2)
     unbroken, model = (
@@ -138,7 +157,10 @@ def test_a_checkpoint_of_another_run_is_refused_and_kept(tmp_path, monkeypatch):
             r"model: .*\[3, 4\]",
         ),
         ({"model": nn.Dense(1)}, "model"),
-        ({"optimizer": train.optimizers.SGD()}, "optimizer: 'Adam' there, but 'GradientDescent' here"),
+        (
+            {"optimizer": train.optimizers.SGD()},
+            "optimizer: 'Adam' there, but 'GradientDescent' here",
+        ),
         ({"batch_size": 5}, "batch_size"),
         ({"seed": 1}, "seed"),
         ({"metrics": ["mean_absolute_error"]}, "set of metrics"),

@@ -8,7 +8,7 @@ from tensorbind.core._scope import CURRENT, changed
 from tensorbind.core._wording import quoted, unknown_name
 from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
 from tensorbind.nn._layer import Layer
-from tensorbind.train import _steps, optimizers
+from tensorbind.train import _interrupts, _steps, optimizers
 from tensorbind.train._early_stopping import EarlyStopping
 from tensorbind.train._feeds import Feed, feed_of, is_dataset, whole_number
 from tensorbind.train._history import VALIDATION, History
@@ -82,7 +82,7 @@ def fit(
         seed=_optional("seed", seed, 0),
         progress=bool(progress),
     )
-    with _eagerly("fit"):
+    with _eagerly("fit"), _interrupts.remembered():
         return run.complete()
 
 
@@ -100,7 +100,7 @@ def evaluate(
     _steps.check_model(model)
     feed = _finite(feed_of(x, y, sample_weight, batch_size=batch_size, shuffle=False))
     objective = Objective(loss, metrics)
-    with _eagerly("evaluate"):
+    with _eagerly("evaluate"), _interrupts.remembered():
         return measure(_steps.testing_step(model, objective), objective, feed)
 
 

@@ -16,6 +16,7 @@ from tensorbind.tracing import _nest
 from tensorbind.tracing._function import Function
 from tensorbind.tracing._trace_graph import Form
 from tensorbind.tracing._traced import TracedFunction, satisfies
+from tensorbind.train import _interrupts
 from tensorbind.train._feeds import Batch
 from tensorbind.train._objective import Objective
 from tensorbind.train.optimizers import Optimizer
@@ -38,6 +39,7 @@ class Step:
         self._traces: dict[object, _Trace] = {}
 
     def __call__(self, batch: Batch) -> float:
+        _interrupts.check()
         return float(self.prepare(batch)._call(batch.tensors).numpy())
 
     def prepare(self, batch: Batch) -> TracedFunction[Tensor]:
