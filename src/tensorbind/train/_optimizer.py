@@ -11,13 +11,13 @@ from tensorbind.autodiff._tape import GradientTape
 from tensorbind.core._dispatch import graph_of
 from tensorbind.core._operation import Operation
 from tensorbind.core._scope import changed, control_dependencies
-from tensorbind.core._tensor_types import Float64, Floating, Int64
+from tensorbind.core._tensor_types import Float32, Float64, Floating, Int64
 from tensorbind.core._wording import listing, quoted, shape_text, unknown_name
 from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
 from tensorbind.tracing import _nest
 from tensorbind.tracing._trace_graph import TraceGraph, outside_traces
 from tensorbind.tracing._variable import Variable
-from tensorbind.train._matching import cast, real
+from tensorbind.train._matching import cast, checked, real
 from tensorbind.train._settings import number, positive
 
 # A number, a variable that holds one, or a function of the Int64 step count.
@@ -63,6 +63,7 @@ class Optimizer(abc.ABC):
         self.iterations = Variable(0, dtype=Int64, name="iterations", trainable=False)
         # Holding each variable keeps its id from being used again.
         self._slots: dict[int, tuple[Variable[Any], Slots]] = {}
+        self._wide: dict[int, Variable[Any]] = {}
         self._undecayed: dict[int, Variable[Any]] = {}
 
     def initial_slots(self) -> dict[str, float]:
@@ -77,7 +78,8 @@ class Optimizer(abc.ABC):
     def update(self, variable: Variable[Any], gradient: Any, slots: Slots, shared: Shared) -> Any:
         """Change one variable and its slots, and return what the assignments returned.
 
-        The gradient and the scalars of `shared` come in the variable's dtype.
+        The gradient and the scalars of `shared` come in the variable's dtype. A 16-bit variable
+        is stood in for by a Float32 copy.
         """
 
     def update_sparse(
@@ -107,6 +109,8 @@ class Optimizer(abc.ABC):
                 fills = self.initial_slots()
                 slots = {name: _slot(variable, name, fill) for name, fill in fills.items()}
                 self._slots[id(variable)] = variable, slots
+                if variable.dtype is not _working_dtype(variable):
+                    self._wide[id(variable)] = _slot(variable, "wide", 0)
 
     def slots(self, variable: Variable[Any]) -> Slots:
         """The state kept for a variable, by name."""
@@ -158,7 +162,9 @@ class Optimizer(abc.ABC):
         children: dict[str, Any] = {"iterations": self.iterations}
         if isinstance(self._rate, Variable):
             children["learning_rate"] = self._rate
-        for position, (_, slots) in enumerate(self._slots.values()):
+        for position, (key, (_, slots)) in enumerate(self._slots.items()):
+            if key in self._wide:
+                children[f"wide_{position}"] = self._wide[key]
             children |= {f"{name}_{position}": slot for name, slot in slots.items()}
         return children
 
@@ -175,7 +181,7 @@ class Optimizer(abc.ABC):
         iterations = self.iterations.read()
         rate, following = self._rate_at(iterations), iterations + 1
         scalars = self.shared(rate, cast(following, Float64))
-        dtypes = dict.fromkeys(variable.dtype for variable in variables)
+        dtypes = dict.fromkeys(map(_working_dtype, variables))
         shared = {
             dtype: {name: real(value, name, dtype) for name, value in scalars.items()}
             for dtype in dtypes
@@ -183,15 +189,18 @@ class Optimizer(abc.ABC):
         decay = {d: cast(rate * self._weight_decay, d) for d in dtypes if self._weight_decay}
         changes = []
         for gradient, variable in zip(gradients, variables, strict=True):
-            done = None
+            target = self._wide.get(id(variable), variable)
+            done = None if target is variable else _refreshed(target, variable)
             if decay and id(variable) not in self._undecayed:
-                done = run(
-                    "ResourceApplyGradientDescent", variable.handle, decay[variable.dtype], variable
-                )
+                with after(done):
+                    inputs = target.handle, decay[target.dtype], target
+                    done = run("ResourceApplyGradientDescent", *inputs)
             update = self.update_sparse if isinstance(gradient, SparseGradient) else self.update
             with after(done):
-                slots = self._slots[id(variable)][1]
-                done = update(variable, gradient, slots, shared[variable.dtype])
+                done = update(target, gradient, self._slots[id(variable)][1], shared[target.dtype])
+            if target is not variable:
+                with after(done):
+                    done = [done, variable.assign(cast(target.read(), variable.dtype))]
             if variable.constraint is not None:
                 with after(done):
                     done = variable.assign(variable.constraint(variable.read()))
@@ -222,6 +231,18 @@ def after(changes: Any) -> Any:
     if graph is None or isinstance(graph, TraceGraph):
         return _IN_ORDER
     return control_dependencies(_nest.flatten(changes)[0])
+
+
+def _working_dtype(variable: Variable[Any]) -> Any:
+    """In 16 bits, 0.999 can round to 1, and a small step or squared gradient to nothing."""
+    return Float64 if variable.dtype is Float64 else Float32
+
+
+def _refreshed(wide: Variable[Any], variable: Variable[Any]) -> Operation | None:
+    """Keep a copy's extra digits, except where something else has changed the variable."""
+    value, precise = variable.read(), wide.read()
+    same = cast(precise, variable.dtype) == value
+    return wide.assign(run("SelectV2", same, precise, cast(value, Float32)))
 
 
 def _shrinkage(values: Sequence[Any], limit: float) -> Any:
@@ -278,7 +299,7 @@ def _fitted(gradient: Any, variable: Variable[Any]) -> Any:
             f"{variable.dtype.__name__}"
         )
     what = f"the gradient of {quoted(variable.name)}"
-    gradient = _with_values(gradient, real(_values(gradient), what, variable.dtype))
+    gradient = _with_values(gradient, real(_values(gradient), what, _working_dtype(variable)))
     given, wanted = gradient.shape, variable.shape
     if None not in (given, wanted) and (
         len(given) != len(wanted)
@@ -287,6 +308,12 @@ def _fitted(gradient: Any, variable: Variable[Any]) -> Any:
         raise InvalidArgumentError(
             f"expected {what} to have shape {shape_text(wanted)}, but got {shape_text(given)}"
         )
+    if isinstance(gradient, SparseGradient):  # turning it dense would drop a negative row silently
+        rows = cast(gradient.indices, Int64)
+        end = run("VariableShape", variable.handle, out_type=Int64)[0]
+        inside = run("All", (rows >= 0) & (rows < end), 0)
+        message = f"expected {what} to be for rows that the variable has"
+        return _with_values(gradient, checked(gradient.values, inside, message))
     return gradient
 
 
@@ -300,5 +327,5 @@ def _slot(variable: Variable[Any], name: str, fill: float) -> Variable[Any]:
                     f"{shape_text(shape)}"
                 )
             shape = variable.read().shape
-        value = run("Fill", Int64(shape), cast(Float64(fill), variable.dtype))
+        value = run("Fill", Int64(shape), _working_dtype(variable)(fill))
         return Variable(value, name=f"{variable.name}/{name}", trainable=False)

@@ -4,11 +4,10 @@ import inspect
 
 from tensorbind.core._wording import quoted, unknown_name
 from tensorbind.errors import InvalidArgumentError
+from tensorbind.train._auc import AUC
 from tensorbind.train._confusion import (
-    AUC,
     FalseNegatives,
     FalsePositives,
-    MeanIoU,
     Precision,
     PrecisionAtRecall,
     Recall,
@@ -18,6 +17,7 @@ from tensorbind.train._confusion import (
     TrueNegatives,
     TruePositives,
 )
+from tensorbind.train._iou import MeanIoU
 from tensorbind.train._mean_metrics import (
     Accuracy,
     BinaryAccuracy,
@@ -90,7 +90,7 @@ __all__ = [
 
 
 def get(name: str) -> Metric:
-    """A new metric with its defaults, by its name in snake case. "mse", "mae" and "rmse" work too."""
+    """A new metric, by its name in snake case. "mse", "mae" and "rmse" work too."""
     known = {
         _snake_case(each): globals()[each] for each in __all__ if each not in ("Metric", "get")
     }
@@ -101,6 +101,6 @@ def get(name: str) -> Metric:
     kind: type[Metric] = known[name]
     if any(each.default is each.empty for each in inspect.signature(kind).parameters.values()):
         raise InvalidArgumentError(
-            f"the metric {quoted(name)} needs an argument; make it with metrics.{kind.__name__}(...)"
+            f"the metric {quoted(name)} needs an argument; use metrics.{kind.__name__}(...)"
         )
     return kind(name=name)

@@ -1,5 +1,6 @@
 """Optimizers. The formulas and defaults are those of Keras, where it has the optimizer."""
 
+import functools
 import math
 from typing import Any, Unpack
 
@@ -135,7 +136,7 @@ class Adagrad(Optimizer):
 
 
 class AdagradDA(Optimizer):
-    """Adagrad by dual averaging, for sparse linear models. It ignores the variables' first values."""
+    """Adagrad by dual averaging, for sparse linear models. First values are ignored."""
 
     def __init__(
         self,
@@ -262,7 +263,7 @@ class Nadam(_Moments):
         step /= run("Sqrt", v * shared["of_v"]) + self._epsilon
         return slots["m"].assign(m), slots["v"].assign(v), variable.assign_sub(step)
 
-    @property
+    @functools.cached_property
     def _products(self) -> Any:
         """The product of all momenta up to each step: a table, so that there is no more state."""
         return np.cumprod(self._betas[0] * (1 - 0.5 * 0.96 ** np.arange(1, _WARM + 1)))
@@ -301,7 +302,7 @@ class Ftrl(Optimizer):
 
 
 class RMSprop(Optimizer):
-    """Divides a step by the root of the average squared gradient or, if `centered`, its variance."""
+    """Divides a step by the gradient's recent root mean square or, if `centered`, deviation."""
 
     def __init__(
         self,
