@@ -173,7 +173,8 @@ class Variable(Operators, Generic[T]):
         return float(self.read())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _remake, (self.read(), self.name, self.trainable, self.shape)
+        arguments = (self.read(), self.name, self.trainable, self.shape)
+        return _remake, arguments, {"constraint": self.constraint}
 
     def __repr__(self) -> str:
         head = f"<Variable {self.name!r} {self.dtype.__name__}{shape_text(self.shape)}"
