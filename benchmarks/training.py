@@ -14,7 +14,7 @@ BATCH = 32
 # For each case: its title, the shape of an example, the steps and epochs of one timed call, and the
 # multiple of Keras's speed that it should reach.
 CASES = {
-    "mlp": ("MLP 64-128-64-10", (64,), 200, 2, 2),
+    "mlp": ("MLP 64-128-64-10", (64,), 200, 5, 2),
     "cnn": ("CNN on 28 by 28 images", (28, 28, 1), 100, 1, 0.95),
 }
 START_TARGET = 4
