@@ -1,0 +1,171 @@
+"""A loaded model as a Net, with all that writing it again takes."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorbind.proto as proto
+from tensorbind._native import dtypes
+from tensorbind._native.dtypes import Array
+from tensorbind.errors import FailedPreconditionError, InvalidTypeError, UnimplementedError
+from tensorbind.saved_model import _initialize
+from tensorbind.saved_model._bundle import SavedModelBundle
+from tensorbind.saved_model._nodes import VARIABLE_OPS, full_name, node_name
+from tensorbind.saved_model._specs import shape_from
+from tensorbind.tuning._net import Net, Node, Ref
+from tensorbind.tuning._net_reading import add_nodes
+
+_MUTABLE_TABLES = ("MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2")
+_RESTORING_OPS = {
+    *(
+        "RestoreV2",
+        "Assign",
+        "AssignVariableOp",
+        "LookupTableImportV2",
+        "LookupTableExportV2",
+        "ReadVariableOp",
+    ),
+    *("Const", "Identity", "NoOp", "Placeholder", "PlaceholderWithDefault", "Shape", "Reshape"),
+    *("PartitionedCall", "StatefulPartitionedCall", "HashTableV2", *_MUTABLE_TABLES, *VARIABLE_OPS),
+}
+
+
+@dataclasses.dataclass
+class Model:
+    """`signatures` and `assets` name tensors by the nodes of `net` that are kept for them.
+
+    `net.effects` is what runs once after loading. `values` has the variables' values by node name.
+    """
+
+    net: Net
+    info: proto.MetaGraphDef.MetaInfoDef
+    versions: proto.VersionDef
+    signatures: dict[str, proto.SignatureDef]
+    assets: list[proto.AssetFileDef]
+    values: dict[str, Array]
+    folder: Path
+
+    def copy(self) -> "Model":
+        return dataclasses.replace(self, net=self.net.copy())
+
+
+def model_from(loaded: SavedModelBundle) -> Model:
+    """Take a freshly loaded model. Raises UnimplementedError if it cannot be rewritten."""
+    meta_graph, resident = loaded.meta_graph_def, loaded._model
+    if not loaded.signatures:
+        raise UnimplementedError("it has no signatures, and saved functions are not optimized")
+    signatures = {key: _copy(meta_graph.signature_def[key]) for key in loaded.signatures}
+    inputs = [info for each in signatures.values() for info in _dense_parts(each.inputs.values())]
+    outputs = [info for each in signatures.values() for info in _dense_parts(each.outputs.values())]
+    tensors = [getattr(info, field) for info, field in inputs + outputs]
+    resident.check_ops(resident.missing_ops(tensors))
+    restore = [meta_graph.saver_def.restore_op_name]
+    if odd := resident.graph.usage.needed_by(restore) - _RESTORING_OPS:
+        raise UnimplementedError(f"restoring it takes more than variables and tables: {min(odd)}")
+    init = _initialize.runnable_init_ops(meta_graph, resident.graph.nodes)
+    needed = resident.graph.upstream([*tensors, *init])
+    library = {each.signature.name: each for each in meta_graph.graph_def.library.function}
+    net = Net(library)
+    nodes = add_nodes(net, (node for node in meta_graph.graph_def.node if node.name in needed))
+    net.effects = [nodes[name] for name in init]
+
+    def ref(name: str) -> Ref:
+        return Ref(nodes[node_name(name)], int(full_name(name).rpartition(":")[2]))
+
+    assets = [
+        a for a in _initialize.asset_files(meta_graph) if node_name(a.tensor_info.name) in nodes
+    ]
+    assets = [_copy(each) for each in assets]
+    if meta_graph.object_graph_def.nodes:
+        _share_inputs(net, signatures, ref)
+    fed: dict[Ref, Node] = {}
+    for info, field in [*inputs, *((each.tensor_info, "name") for each in assets)]:
+        source = ref(getattr(info, field))
+        if source not in fed:
+            fed[source] = _as_argument(net, source, loaded.graph.tensor(getattr(info, field)).shape)
+        setattr(info, field, f"{fed[source].name}:0")
+    fetched: dict[Ref, Node] = {}
+    for info, field in outputs:
+        source = ref(getattr(info, field))
+        if not source.node.dtypes() or source.dtype == dtypes.RESOURCE:
+            raise UnimplementedError("an output of it is an operation or a handle, not a value")
+        if source not in fetched:
+            fetched[source] = net.add_result(
+                Ref(fed[source]) if source in fed else source, "output"
+            )
+        setattr(info, field, f"{fetched[source].name}:0")
+    _keep_table_contents(net, loaded)
+    values = _values(loaded, [node.name for node in net.nodes if node.op in VARIABLE_OPS])
+    versions = meta_graph.graph_def.versions
+    return Model(net, meta_graph.meta_info_def, versions, signatures, assets, values, loaded.path)
+
+
+def _dense_parts(infos: Iterable[proto.TensorInfo]) -> Iterator[tuple[object, str]]:
+    """Each message and field that holds a tensor's name."""
+    for info in infos:
+        if info.HasField("composite_tensor"):
+            yield from _dense_parts(info.composite_tensor.components)
+        elif info.HasField("coo_sparse"):
+            parts = ("indices", "values", "dense_shape")
+            yield from ((info.coo_sparse, f"{part}_tensor_name") for part in parts)
+        else:
+            yield info, "name"
+
+
+def _share_inputs(
+    net: Net, signatures: Mapping[str, proto.SignatureDef], ref: Callable[[str], Ref]
+) -> None:
+    """Keras exports one computation under two keys. With the same inputs, the two can merge."""
+    first: dict[tuple[str, bytes], str] = {}
+    for _, signature in sorted(signatures.items(), reverse=True):
+        for key, info in signature.inputs.items():
+            if info.name and (source := ref(info.name)).op == "Placeholder":
+                form = proto.TensorInfo(dtype=info.dtype, tensor_shape=info.tensor_shape)
+                info.name = first.setdefault((key, form.SerializeToString()), info.name)
+                if ref(info.name) != source:
+                    net.replace(source, ref(info.name))
+
+
+def _as_argument(net: Net, source: Ref, shape: tuple[int | None, ...] | None) -> Node:
+    """A tensor that may be fed gets a node that no pass looks through."""
+    node = source.node
+    if node.op not in ("Placeholder", "PlaceholderWithDefault"):
+        made = net.add("PlaceholderWithDefault", [source], f"{node.name}/input", shape=shape)
+        net.replace(source, made)
+        node = made.node
+    elif shape is not None and shape != shape_from(
+        node.attrs.get("shape", proto.AttrValue()).shape
+    ):
+        node.set_attrs(shape=shape)
+    net.arguments.append(node)
+    return node
+
+
+def _keep_table_contents(net: Net, loaded: SavedModelBundle) -> None:
+    """What the checkpoint put in mutable tables is put there by the init op instead."""
+    from tensorbind.core._dispatch import execute
+
+    for table in [node for node in net.nodes if node.op in _MUTABLE_TABLES]:
+        types = {"Tkeys": table.attr("key_dtype"), "Tvalues": table.attr("value_dtype")}
+        exported = execute("LookupTableExportV2", [loaded.graph.tensor(table.name)], types)
+        pairs = zip(loaded.session.run(exported).values(), exported, strict=True)
+        contents = [net.constant(value, tensor._code) for value, tensor in pairs]
+        net.effects.append(net.add("LookupTableImportV2", [Ref(table), *contents]).node)
+
+
+def _values(loaded: SavedModelBundle, names: list[str]) -> dict[str, Array]:
+    try:
+        return dict(loaded.session.run(names)) if names else {}
+    except (
+        FailedPreconditionError,
+        InvalidTypeError,
+    ):  # one has no value, or none that is an array
+        if len(names) == 1:
+            return {}
+    half = len(names) // 2
+    return _values(loaded, names[:half]) | _values(loaded, names[half:])
+
+
+def _copy(message: proto.SignatureDef | proto.AssetFileDef) -> Any:
+    return type(message).FromString(message.SerializeToString())

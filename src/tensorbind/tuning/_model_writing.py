@@ -1,0 +1,129 @@
+"""Writing a rewritten model as a SavedModel of one flat graph, the form that every loader reads."""
+
+import shutil
+from pathlib import Path
+
+import tensorbind.proto as proto
+from tensorbind._native import dtypes
+from tensorbind._native.dtypes import Array
+from tensorbind.core._making import as_tensor
+from tensorbind.core._registry import runtime_version
+from tensorbind.export._bundle_files import write_tensors
+from tensorbind.saved_model._nodes import VARIABLE_OPS
+from tensorbind.saved_model._restore import checkpoint_prefix
+from tensorbind.tuning._model import Model
+from tensorbind.tuning._net import Net, Node, Ref
+from tensorbind.tuning._net_writing import to_graph_def
+
+# The runtime copies a graph about ten times while loading it, and a checkpoint once. Constants
+# past this many bytes in all go to variables, largest first, which also keeps to protobuf's 2 GB.
+CONSTANT_BYTES = 2 << 20
+
+
+def write_model(model: Model, folder: Path, constant_bytes: int = CONSTANT_BYTES) -> None:
+    """Fill an existing, empty folder. The model is left as it is."""
+    net, values = model.net.copy(), dict(model.values)
+    _move_large_constants(net, values, constant_bytes)
+    saved = proto.SavedModel(saved_model_schema_version=1)
+    meta_graph = saved.meta_graphs.add(signature_def=model.signatures, asset_file_def=model.assets)
+    meta_graph.meta_info_def.tags.extend(model.info.tags)
+    meta_graph.meta_info_def.tensorflow_version = runtime_version()
+    for asset in model.assets:  # TensorFlow 1's loaders look here
+        meta_graph.collection_def["saved_model_assets"].any_list.value.add().Pack(asset)
+    if net.effects:
+        init = net.add("NoOp", name="init").node
+        net.connect(init, after=net.effects)
+        net.effects = [init]
+        meta_graph.collection_def["saved_model_main_op"].node_list.value.append(init.name)
+    variables = [n for n in net.in_order() if n.op in VARIABLE_OPS and _is_saved(n, net, values)]
+    if variables:
+        _add_saver(net, variables, meta_graph)
+        tensors = {n.name: as_tensor(values[n.name], n.attrs["dtype"].type) for n in variables}
+        write_tensors(checkpoint_prefix(folder), tensors)
+    meta_graph.graph_def.CopyFrom(to_graph_def(net, model.versions))
+    (folder / "saved_model.pb").write_bytes(saved.SerializeToString(deterministic=True))
+    for name in ("assets", "assets.extra"):
+        if (model.folder / name).is_dir():
+            shutil.copytree(model.folder / name, folder / name, copy_function=shutil.copyfile)
+            for path in [folder / name, *(folder / name).rglob("*/")]:
+                path.chmod(0o755)  # the original may be read-only
+
+
+def _move_large_constants(net: Net, values: dict[str, Array], limit: int) -> None:
+    constants = [
+        (node.value, node)
+        for node in net.in_order()
+        if node.value is not None
+        and node.value.dtype != object
+        and not node.after
+        and not net.is_kept(node)
+    ]
+    total = sum(value.nbytes for value, _ in constants)
+    for value, node in sorted(constants, key=lambda pair: -pair[0].nbytes):
+        if total <= limit or value.nbytes < 4096:
+            break
+        total -= value.nbytes
+        dtype = Ref(node).dtype
+        handle = net.add("VarHandleOp", (), f"{node.name}/weights", dtype=dtype, shape=value.shape)
+        handle.node.set_attrs(shared_name=handle.node.name)
+        values[handle.node.name] = value
+        net.replace(Ref(node), net.add("ReadVariableOp", [handle], node.name, dtype=dtype))
+
+
+def _is_saved(variable: Node, net: Net, values: dict[str, Array]) -> bool:
+    """A variable that the init op gives an asset's path is not: the path is this machine's."""
+    holds_path = variable.attrs["dtype"].type == dtypes.STRING and any(
+        user.op.startswith("Assign")
+        and user.inputs[-1].node in net.arguments
+        and _is_init(user, net)
+        for user in variable.users
+    )
+    return variable.name in values and not holds_path
+
+
+def _is_init(node: Node, net: Net) -> bool:
+    only_init = Net()
+    only_init.effects = net.effects
+    return node in only_init.in_order()
+
+
+def _add_saver(net: Net, variables: list[Node], meta_graph: proto.MetaGraphDef) -> None:
+    def strings(items: object, name: str) -> Ref:
+        return net.constant(items, dtypes.STRING, f"save/{name}")
+
+    prefix = net.add(
+        "PlaceholderWithDefault", [strings(b"model", "default")], "save/prefix", shape=()
+    )
+    keys = strings([node.name.encode() for node in variables], "keys")
+    parts = strings([b""] * len(variables), "parts")
+    types = [node.attrs["dtype"].type for node in variables]
+    restored = net.add("RestoreV2", [prefix, keys, parts], "save/RestoreV2", dtypes=types).node
+    assignments, reads = [], []
+    for position, (node, dtype) in enumerate(zip(variables, types, strict=True)):
+        operands, is_resource = [Ref(node), Ref(restored, position)], node.op == "VarHandleOp"
+        if is_resource:
+            assignments.append(net.add("AssignVariableOp", operands, "save/Assign").node)
+            reads.append(net.add("ReadVariableOp", [Ref(node)], f"{node.name}/Read", dtype=dtype))
+        else:
+            assignments.append(
+                net.add("Assign", operands, "save/Assign", validate_shape=False).node
+            )
+            reads.append(net.add("Identity", [Ref(node)], f"{node.name}/read"))
+        described = proto.VariableDef(
+            variable_name=f"{node.name}:0",
+            initializer_name=assignments[-1].name,
+            snapshot_name=f"{reads[-1].node.name}:0",
+            is_resource=is_resource,
+        )
+        meta_graph.collection_def["variables"].bytes_list.value.append(
+            described.SerializeToString()
+        )
+    restore = net.add("NoOp", name="save/restore_all").node
+    net.connect(restore, after=assignments)
+    save = net.add("SaveV2", [prefix, keys, parts, *reads], "save/SaveV2", dtypes=types).node
+    done = net.add("Identity", [prefix], "save/control_dependency").node
+    net.connect(done, after=[save])
+    net.effects += [restore, done]
+    saver = meta_graph.saver_def
+    saver.filename_tensor_name, saver.save_tensor_name = f"{prefix.node.name}:0", f"{done.name}:0"
+    saver.restore_op_name, saver.version = restore.name, proto.SaverDef.V2

@@ -1,0 +1,55 @@
+"""Replace each call with the ops of its function, so that other passes see across it."""
+
+from tensorbind.saved_model._nodes import CALL_OPS
+from tensorbind.tuning._net import Net, Node, Ref
+from tensorbind.tuning._net_reading import from_function
+
+_MAX_NODES = 1_000_000  # a small file can describe calls that multiply without end
+
+
+def run(net: Net) -> int:
+    count = 0
+    pending = [node for node in net.nodes if node.op in CALL_OPS]
+    size = len(net.nodes)
+    while pending and size < _MAX_NODES:
+        call = pending.pop()
+        if _may_inline(net, call):
+            added = _inline(net, call)
+            pending += [node for node in added if node.op in CALL_OPS]
+            size += len(added)
+            count += 1
+    return count
+
+
+def _may_inline(net: Net, call: Node) -> bool:
+    """A function that XLA compiles stays whole. In TF1's control flow, constants need anchors."""
+    function = net.library[call.attrs["f"].func.name]
+    marks = [call.attrs.get("_XlaMustCompile"), function.attr.get("_XlaMustCompile")]
+    return not any(mark and mark.b for mark in marks) and not any(
+        each.node.op in ("Switch", "Enter") for each in call.inputs
+    )
+
+
+def _inline(net: Net, call: Node) -> list[Node]:
+    body = from_function(call.attrs["f"].func.name, net.library)
+    twins = net.absorb(body)
+    for twin in twins.values():
+        if call.after and twin.is_stateful:
+            net.connect(twin, after=[*twin.after, *call.after])
+    for argument, given in zip(body.arguments, call.inputs, strict=True):
+        twin = twins[argument]
+        twin.op, twin.attrs = "Identity", {"T": twin.attrs["dtype"]}
+        net.connect(twin, [given])
+    done = net.add("NoOp", name=call.name).node
+    net.connect(done, after=[*(twins[each] for each in body.effects), *call.after])
+    results = [twins[each] for each in body.results]
+    for result in results:
+        net.connect(result, after=[done])
+    for user in list(call.users):
+        inputs = [
+            Ref(results[each.position]) if each.node is call else each for each in user.inputs
+        ]
+        net.connect(user, inputs, [done if each is call else each for each in user.after])
+    net.effects = [done if each is call else each for each in net.effects]
+    net.remove(call)
+    return list(twins.values())

@@ -1,0 +1,84 @@
+"""The passes, and the order in which they run."""
+
+from collections.abc import Collection
+from typing import Protocol
+
+from tensorbind.tuning._model import Model
+from tensorbind.tuning._net import Net
+from tensorbind.tuning._net_writing import infer_shapes
+from tensorbind.tuning._passes import (
+    fold_batch_norm,
+    fold_constants,
+    fold_padding,
+    fold_shapes,
+    freeze,
+    fuse_bias_and_activation,
+    fuse_gelu,
+    fuse_layer_norm,
+    fuse_lstm,
+    hoist_from_loops,
+    inline,
+    plain_matmuls,
+    prune,
+)
+
+_MAX_ROUNDS = 8
+
+
+class Pass(Protocol):
+    """A module of `_passes`. `run` is given the model's net, and then each body in it.
+
+    A module that sets `TRIAL = True` wins on some models and machines and loses on others, so it
+    is kept only if the model is measured to be faster with it.
+    """
+
+    __name__: str
+
+    def run(self, net: Net) -> int: ...
+
+
+def name_of(each: Pass) -> str:
+    return each.__name__.rpartition(".")[2].replace("_", " ")
+
+
+_FOLDING: list[Pass] = [fold_constants, fold_shapes]
+
+# The passes of a stage take turns until none changes anything.
+STAGES: list[list[Pass]] = [
+    _FOLDING,
+    [fuse_lstm, fuse_layer_norm, fuse_gelu],
+    [hoist_from_loops, *_FOLDING],
+    [plain_matmuls, fold_batch_norm, fold_padding, *_FOLDING],
+    [fuse_bias_and_activation],
+]
+_PASSES = {name_of(each): each for stage in STAGES for each in stage}
+NAMES = ["inline", "freeze", *_PASSES]
+TRIALS = [name for name, each in _PASSES.items() if getattr(each, "TRIAL", False)]
+
+
+def rewrite(model: Model, skipped: Collection[str] = ()) -> dict[str, int]:
+    """Run the passes on a model, in place, and return how many rewrites each made."""
+    net, counts = model.net, dict.fromkeys(NAMES, 0)
+    if "inline" not in skipped:
+        counts["inline"] = sum(inline.run(each) for each in net.with_bodies())
+    prune.run(net)
+    if "freeze" not in skipped:
+        counts["freeze"] = freeze.run(net, model.values)
+    _tidy(model)
+    for stage in STAGES:
+        for _ in range(_MAX_ROUNDS):
+            before = sum(counts.values())
+            for each in stage:
+                name = name_of(each)
+                if name not in skipped and (count := sum(map(each.run, net.with_bodies()))):
+                    counts[name] += count
+                    _tidy(model)
+            if sum(counts.values()) == before:
+                break
+    return counts
+
+
+def _tidy(model: Model) -> None:
+    while prune.run(model.net):
+        pass
+    infer_shapes(model.net, model.versions)

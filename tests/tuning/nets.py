@@ -1,0 +1,43 @@
+"""Rewriting small traced functions, and comparing the result with the original."""
+
+import collections
+
+import numpy as np
+
+import tensorbind as tb
+from tensorbind.tuning import _pipeline
+from tensorbind.tuning._model import model_from
+from tensorbind.tuning._model_writing import write_model
+
+
+class Rewritten:
+    """The model at `source`, after the passes that are not `skipped`."""
+
+    def __init__(self, source, skipped=(), **write_options):
+        self.source, self.path = source, source.with_name(f"{source.name}-rewritten")
+        with tb.load(source) as loaded:
+            self.model = model_from(loaded)
+        self.counts = _pipeline.rewrite(self.model, skipped)
+        self.path.mkdir()
+        write_model(self.model, self.path, **write_options)
+        nets = self.model.net.with_bodies()
+        self.ops = collections.Counter(node.op for net in nets for node in net.nodes)
+
+    def assert_equal(self, *calls, tolerance=1e-4):
+        """Each call is a dict of inputs, or one bare array."""
+        with tb.load(self.source) as before, tb.load(self.path) as after:
+            for inputs in calls:
+                expected, found = before(inputs), after(inputs)
+                assert list(found) == list(expected)
+                for key, value in expected.items():
+                    assert (found[key].dtype, found[key].shape) == (value.dtype, value.shape)
+                    if value.dtype.kind == "f":
+                        scale = np.abs(value[np.isfinite(value)]).max(initial=1e-6)
+                        np.testing.assert_allclose(found[key], value, 0, tolerance * scale)
+                    else:
+                        np.testing.assert_array_equal(found[key], value)
+
+
+def rewritten(folder, function, *specs, skipped=(), **write_options):
+    tb.save(folder / "model", tb.function(function).trace(*specs))
+    return Rewritten(folder / "model", skipped, **write_options)
