@@ -71,7 +71,9 @@ def added(**options):
         call(model)
         return threads() - before
 def config(intra, inter):
-    return tb.proto.ConfigProto(intra_op_parallelism_threads=intra, inter_op_parallelism_threads=inter)
+    return tb.proto.ConfigProto(
+        intra_op_parallelism_threads=intra, inter_op_parallelism_threads=inter
+    )
 counts = added(threads=1), added(threads=5), added(config=config(7, 4).SerializeToString())
 assert counts == (2, 10, 11), counts
 """)

@@ -17,7 +17,8 @@ answers = {}
 for name in sys.argv[3:]:
     model = tf.saved_model.load(f"{sys.argv[1]}/{name}")
     x = tf.constant(np.load(f"{sys.argv[2]}/{name}.npz")["x"])
-    answers[name] = {k: v.numpy().tolist() for k, v in model.signatures["serving_default"](x).items()}
+    outputs = model.signatures["serving_default"](x)
+    answers[name] = {k: v.numpy().tolist() for k, v in outputs.items()}
 print(json.dumps(answers))
 """
 

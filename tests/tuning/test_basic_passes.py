@@ -109,7 +109,8 @@ def test_signatures_of_one_computation_share_it(tmp_path):
 OFFICIAL = """
 import json, sys, tensorflow as tf
 serve = (model := tf.saved_model.load(sys.argv[1])).signatures["serving_default"]
-print(json.dumps([{k: v.numpy().tolist() for k, v in serve(x=tf.constant(["b", "z"])).items()} for _ in range(2)]))
+calls = [serve(x=tf.constant(["b", "z"])) for _ in range(2)]
+print(json.dumps([{k: v.numpy().tolist() for k, v in call.items()} for call in calls]))
 """
 
 
