@@ -1,0 +1,252 @@
+"""Inputs made up from a signature, and the same inputs at another batch size."""
+
+import base64
+import io
+import math
+import wave
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+import tensorbind.proto as proto
+from tensorbind._native.dtypes import Array
+from tensorbind.core._values import Ragged, Sparse
+from tensorbind.core._wording import quoted, shape_text
+from tensorbind.errors import InvalidArgumentError
+from tensorbind.saved_model._dataflow import Dataflow, Scope
+from tensorbind.saved_model._examples import encode_examples
+from tensorbind.saved_model._nodes import full_name, node_name
+from tensorbind.saved_model._specs import TensorInfo
+from tensorbind.saved_model._string_inputs import Feature, StringInput, describe_string_input
+
+# A multiple of 32, so that networks which halve an image five times can join their branches.
+_IMAGE_SIDE = 224
+_LENGTH = 16
+_WORDS = (b"the", b"quick", b"brown", b"fox", b"reads", b"a", b"good", b"book")
+_WAV_RATE = 16_000
+MAX_ELEMENTS = 2**28
+
+
+class Described(Protocol):
+    """A loaded signature, or the description of one."""
+
+    @property
+    def inputs(self) -> Mapping[str, TensorInfo]: ...
+    @property
+    def outputs(self) -> Mapping[str, TensorInfo]: ...
+
+
+def sample_inputs(
+    signature: Described, graph_def: proto.GraphDef, batch: int = 1, seed: int = 0
+) -> dict[str, Any]:
+    """Values that the signature is likely to accept. Raises if some cannot be made up."""
+    random = np.random.default_rng(seed)
+    flow = Dataflow(graph_def)
+    fetches = [tensor for info in signature.outputs.values() for tensor in info.tensors]
+    made: dict[tuple[str, ...], Any] = {}
+    inputs = {}
+    for name, info in _to_feed(signature.inputs, Scope(graph_def.node)):
+        tensors = tuple(map(full_name, info.tensors))
+        if tensors not in made:
+            is_text = info.dtype == "string" and info.kind == "dense"
+            takes = describe_string_input(flow, tensors[0], fetches) if is_text else None
+            try:
+                made[tensors] = _value(info, takes, batch, random)
+            except InvalidArgumentError as error:
+                raise InvalidArgumentError(
+                    f"cannot make up a value for input {quoted(name)} ({info!s:.80}): {error}; "
+                    "give sample inputs"
+                ) from None
+        inputs[name] = made[tensors]
+    return inputs
+
+
+def with_batch(inputs: Mapping[str, Any], signature: Described, size: int) -> dict[str, Any] | None:
+    """The inputs with their rows repeated or cut to `size`, or None if none has a free batch."""
+    batched = _batched(inputs, signature)
+    if not batched:
+        return None
+    return {**inputs, **{name: _resized(value, size) for name, value in batched.items()}}
+
+
+def batch_size(inputs: Mapping[str, Any], signature: Described) -> int | None:
+    """How many rows the inputs have, or None if none has a free batch."""
+    return max(map(_row_count, _batched(inputs, signature).values()), default=None)
+
+
+def _to_feed(inputs: Mapping[str, TensorInfo], graph: Scope) -> Iterator[tuple[str, TensorInfo]]:
+    """Leave out what the graph computes from other inputs, and switches that have a default."""
+    listed = {node_name(tensor) for info in inputs.values() for tensor in info.tensors}
+    for name, info in inputs.items():
+        nodes = [node for tensor in info.tensors if (node := graph.producer(tensor)) is not None]
+        ops = {node.op for node in nodes}
+        if ops == {"PlaceholderWithDefault"} and info.shape == () and len(listed) > 1:
+            continue
+        above = graph.ancestors(source for node in nodes for source in node.input)
+        above -= {node.name for node in nodes}
+        holes = {each for each in above if graph.nodes[each].op in ("Placeholder", "PlaceholderV2")}
+        if not (above & listed and holes <= listed):
+            yield name, info
+
+
+def _value(
+    info: TensorInfo, takes: StringInput | None, batch: int, random: np.random.Generator
+) -> Any:
+    if info.kind == "composite":
+        raise InvalidArgumentError("only dense, sparse and ragged values can be made")
+    shape = _shape(info, batch)
+    if takes is not None:
+        records = [_encoded(takes, random) for _ in range(math.prod(shape))]
+        return np.array(records, object).reshape(shape)
+    values = _array(info.dtype, shape, random)
+    if info.kind == "sparse":
+        return Sparse(np.argwhere(np.ones(shape, bool)), values.ravel(), shape)
+    if info.kind == "ragged":
+        levels = len(info.tensors) - 1
+        ragged: Any = values.reshape(math.prod(shape[: levels + 1]), *shape[levels + 1 :])
+        for level in range(levels, 0, -1):
+            ragged = Ragged(ragged, np.arange(math.prod(shape[:level]) + 1) * shape[level])
+        return ragged
+    return values
+
+
+def _shape(info: TensorInfo, batch: int) -> tuple[int, ...]:
+    declared = info.shape
+    if declared is None:
+        rank = {"sparse": 2, "ragged": len(info.tensors)}.get(info.kind, 1)
+        declared = (None,) * rank
+    # Code that takes sparse features mostly densifies them to one value a row.
+    free = [batch, *[1 if info.kind == "sparse" else _LENGTH] * len(declared)]
+    if info.kind == "dense" and info.dtype.startswith(("float", "bfloat", "uint8")):
+        if len(declared) == 3 and declared[:2] == (None, None) and declared[2] == 3:
+            free = [_IMAGE_SIDE, _IMAGE_SIDE, 3]  # one image, with no batch
+        elif len(declared) == 4:
+            free = [batch, _IMAGE_SIDE, _IMAGE_SIDE, _IMAGE_SIDE if declared[1] in (1, 3) else 3]
+            if (declared[3] or 0) > 4:  # a map of features, which is smaller than its image
+                free[1:3] = 32, 32
+    shape = tuple(free[axis] if size is None else size for axis, size in enumerate(declared))
+    _check_size(shape)
+    return shape
+
+
+def _check_size(shape: tuple[int, ...]) -> None:
+    if math.prod(size or 1 for size in shape) > MAX_ELEMENTS or len(shape) > 32:
+        raise InvalidArgumentError(
+            f"expected an input of at most {MAX_ELEMENTS:,} values in 32 dimensions, "
+            f"but its shape would be {shape_text(shape):.80}"
+        )
+
+
+def _array(dtype: str, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+    if dtype == "string":
+        return np.asarray(np.array(_WORDS, object)[random.integers(0, len(_WORDS), shape)], object)
+    if dtype == "bool":
+        # A lone flag is most often "training", and an array a mask, whose rows must not be empty.
+        return np.full(shape, bool(shape))
+    if dtype in ("resource", "variant"):
+        raise InvalidArgumentError("it is a handle, not data")
+    if dtype == "uint8" and len(shape) >= 3:
+        return random.integers(0, 256, shape, np.uint8)
+    if "int" in dtype:
+        # Only 0 and 1 are valid as ids, segment ids, labels and masks alike. The first of each row
+        # is 1, so that no row is all padding and no count is zero.
+        ids = np.asarray(random.integers(0, 2, shape))
+        ids[(..., slice(1)) if shape else ...] = 1
+        return ids.astype(dtype.removeprefix("q"))
+    import ml_dtypes
+
+    # Positive, so that logarithms and roots stay finite.
+    return np.asarray(random.uniform(0.05, 1, shape)).astype(getattr(ml_dtypes, dtype, dtype))
+
+
+def _encoded(takes: StringInput, random: np.random.Generator) -> bytes:
+    match takes.kind:
+        case "example":
+            record = {name: _feature(each, random) for name, each in takes.features.items()}
+            return encode_examples([record], takes.features)[0]
+        case "sequence_example":
+            return b""  # a record with no features
+        case "json_example":
+            return b"{}"
+        case "image":
+            return _jpeg(random)
+        case "base64_image":
+            return base64.urlsafe_b64encode(_jpeg(random))
+        case "base64":
+            return base64.urlsafe_b64encode(b" ".join(_array("string", (4,), random)))
+        case "wav":
+            return _wav(random)
+    raise InvalidArgumentError(f"it takes {takes}")
+
+
+def _feature(feature: Feature, random: np.random.Generator) -> Array:
+    shape = tuple(1 if size is None else size for size in feature.shape)
+    _check_size(shape)
+    return _array(feature.dtype, shape, random)
+
+
+def _jpeg(random: np.random.Generator) -> bytes:
+    """The kernels that decode PNG and GIF read JPEG too, while some JPEG ops read nothing else."""
+    from tensorbind.core._dispatch import execute
+
+    blocks = random.integers(0, 256, (_IMAGE_SIDE // 16, _IMAGE_SIDE // 16, 3), np.uint8)
+    (encoded,) = execute("EncodeJpeg", [blocks.repeat(16, 0).repeat(16, 1)], {})
+    return bytes(np.asarray(encoded).item())
+
+
+def _wav(random: np.random.Generator) -> bytes:
+    """One second of quiet noise."""
+    file = io.BytesIO()
+    with wave.open(file, "wb") as sound:
+        sound.setparams((1, 2, _WAV_RATE, 0, "NONE", ""))
+        sound.writeframes(random.integers(-3000, 3000, _WAV_RATE, np.int16).tobytes())
+    return file.getvalue()
+
+
+def _batched(inputs: Mapping[str, Any], signature: Described) -> dict[str, Any]:
+    """The values that have rows, and whose inputs take any number of them."""
+    found = {}
+    for name, value in inputs.items():
+        info = signature.inputs.get(name)
+        if info is None or info.kind == "composite":
+            continue
+        if info.shape is not None and info.shape[:1] != (None,):
+            continue
+        if isinstance(value, Mapping):  # one tf.Example
+            value = [value]
+        elif not isinstance(value, list | tuple | Sparse | Ragged):
+            value = np.asarray(value)
+        if _row_count(value):
+            found[name] = value
+    return found
+
+
+def _row_count(value: Any) -> int:
+    if isinstance(value, list | tuple):
+        return len(value)
+    return int(value.shape[0]) if value.shape else 0
+
+
+def _resized(value: Any, size: int) -> Any:
+    _check_size((size,))
+    return _rows(value, np.arange(size) % _row_count(value))
+
+
+def _rows(value: Any, rows: Array) -> Any:
+    if isinstance(value, list | tuple):
+        return [value[row] for row in rows]
+    if isinstance(value, Sparse):
+        order = np.argsort(value.indices[:, 0], kind="stable")
+        splits = np.searchsorted(value.indices[order, 0], np.arange(value.shape[0] + 1))
+        entries = _rows(Ragged(order, splits), rows)
+        indices = value.indices[entries.values]
+        indices[:, 0] = np.repeat(np.arange(len(rows)), np.diff(entries.row_splits))
+        return Sparse(indices, value.values[entries.values], (len(rows), *value.shape[1:]))
+    if isinstance(value, Ragged):
+        starts, lengths = value.row_splits[rows], np.diff(value.row_splits)[rows]
+        splits = np.concatenate([[0], np.cumsum(lengths)]).astype(value.row_splits.dtype)
+        items = np.repeat(starts - splits[:-1], lengths) + np.arange(splits[-1])
+        return Ragged(_rows(value.values, items), splits)
+    _check_size((len(rows), *value.shape[1:]))
+    return value[rows]
