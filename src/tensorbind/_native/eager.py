@@ -18,6 +18,7 @@ from tensorbind.errors import TensorbindError
 # A name and a serialized AttrValue.
 Attr = tuple[bytes, bytes]
 _HANDLES = ffi.typeof("TFE_TensorHandle*[]")
+_OPAQUE = (dtypes.RESOURCE, dtypes.VARIANT)
 
 
 class NativeContext:
@@ -55,6 +56,7 @@ class NativeContext:
 
         self._spare, self._release = spare, release
         self._asynchronous = asynchronous
+        self.is_permanent = False
         weakref.finalize(self, handle.close).atexit = False
 
     def execute(
@@ -95,11 +97,19 @@ class NativeContext:
             self._spare.append(scratch)
             outputs = []
             for tensor in results:
-                users.append(None)
-                outputs.append(
-                    (lib.TFE_TensorHandleDataType(tensor), ffi.gc(tensor, self._release))
-                )
+                dtype = lib.TFE_TensorHandleDataType(tensor)
+                if self.is_permanent and dtype not in _OPAQUE:
+                    # Quicker, and a Ctrl-C that arrives in a Python destructor would be lost.
+                    outputs.append((dtype, ffi.gc(tensor, lib.TFE_DeleteTensorHandle)))
+                else:
+                    users.append(None)
+                    outputs.append((dtype, ffi.gc(tensor, self._release)))
             return outputs
+
+    def make_permanent(self) -> None:
+        """Never free it, so that its tensors need not be counted."""
+        self.handle.users.append(None)
+        self.is_permanent = True
 
     def wait(self) -> None:
         with self.handle as context:

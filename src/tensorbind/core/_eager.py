@@ -106,7 +106,10 @@ class _Default:
 def default_context() -> EagerContext:
     if _Default.context is None:
         with _Default.lock:
-            _Default.context = _Default.context or EagerContext()
+            if _Default.context is None:
+                made = EagerContext()
+                made._native.make_permanent()
+                _Default.context = made
     return _Default.context
 
 
