@@ -1,6 +1,7 @@
 """Inputs made up from a signature, and the same inputs at another batch size."""
 
 import base64
+import dataclasses
 import io
 import math
 import wave
@@ -14,9 +15,9 @@ from tensorbind._native.dtypes import Array
 from tensorbind.core._values import Ragged, Sparse
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError
-from tensorbind.saved_model._dataflow import Dataflow, Scope
+from tensorbind.saved_model._dataflow import Dataflow, Reader, Scope
 from tensorbind.saved_model._examples import encode_examples
-from tensorbind.saved_model._nodes import full_name, node_name
+from tensorbind.saved_model._nodes import attr, full_name, node_name
 from tensorbind.saved_model._specs import TensorInfo
 from tensorbind.saved_model._string_inputs import Feature, StringInput, describe_string_input
 
@@ -25,7 +26,7 @@ _IMAGE_SIDE = 224
 _LENGTH = 16
 _WORDS = (b"the", b"quick", b"brown", b"fox", b"reads", b"a", b"good", b"book")
 _WAV_RATE = 16_000
-MAX_ELEMENTS = 2**28
+_MAX_ELEMENTS = 2**28
 
 
 class Described(Protocol):
@@ -46,13 +47,20 @@ def sample_inputs(
     fetches = [tensor for info in signature.outputs.values() for tensor in info.tensors]
     made: dict[tuple[str, ...], Any] = {}
     inputs = {}
+    all_scalars = all(info.shape == () for info in signature.outputs.values())
     for name, info in _to_feed(signature.inputs, Scope(graph_def.node)):
         tensors = tuple(map(full_name, info.tensors))
+        if all_scalars and info.shape is None and info.kind == "dense" and info.dtype != "string":
+            info = dataclasses.replace(info, shape=())  # the one hint at a free rank
         if tensors not in made:
             is_text = info.dtype == "string" and info.kind == "dense"
             takes = describe_string_input(flow, tensors[0], fetches) if is_text else None
             try:
-                made[tensors] = _value(info, takes, batch, random)
+                if takes is not None and takes.kind == "csv":
+                    line = _csv_line(flow.readers(tensors[0], fetches))
+                    made[tensors] = np.full(_shape(info, batch), line, object)
+                else:
+                    made[tensors] = _value(info, takes, batch, random)
             except InvalidArgumentError as error:
                 raise InvalidArgumentError(
                     f"cannot make up a value for input {quoted(name)} ({info!s:.80}): {error}; "
@@ -118,22 +126,30 @@ def _shape(info: TensorInfo, batch: int) -> tuple[int, ...]:
         declared = (None,) * rank
     # Code that takes sparse features mostly densifies them to one value a row.
     free = [batch, *[1 if info.kind == "sparse" else _LENGTH] * len(declared)]
-    if info.kind == "dense" and info.dtype.startswith(("float", "bfloat", "uint8")):
-        if len(declared) == 3 and declared[:2] == (None, None) and declared[2] == 3:
-            free = [_IMAGE_SIDE, _IMAGE_SIDE, 3]  # one image, with no batch
-        elif len(declared) == 4:
-            free = [batch, _IMAGE_SIDE, _IMAGE_SIDE, _IMAGE_SIDE if declared[1] in (1, 3) else 3]
-            if (declared[3] or 0) > 4:  # a map of features, which is smaller than its image
-                free[1:3] = 32, 32
+    if _is_lone_image(info):
+        free = [_IMAGE_SIDE, _IMAGE_SIDE, 3]
+    elif _could_be_pixels(info) and len(declared) == 4:
+        free = [batch, _IMAGE_SIDE, _IMAGE_SIDE, _IMAGE_SIDE if declared[1] in (1, 3) else 3]
+        if (declared[3] or 0) > 4:  # a map of features, which is smaller than its image
+            free[1:3] = 32, 32
     shape = tuple(free[axis] if size is None else size for axis, size in enumerate(declared))
     _check_size(shape)
     return shape
 
 
+def _could_be_pixels(info: TensorInfo) -> bool:
+    return info.kind == "dense" and info.dtype.startswith(("float", "bfloat", "uint8"))
+
+
+def _is_lone_image(info: TensorInfo) -> bool:
+    """Its first dimension is a height, not a batch."""
+    return _could_be_pixels(info) and info.shape == (None, None, 3)
+
+
 def _check_size(shape: tuple[int, ...]) -> None:
-    if math.prod(size or 1 for size in shape) > MAX_ELEMENTS or len(shape) > 32:
+    if math.prod(size or 1 for size in shape) > _MAX_ELEMENTS or len(shape) > 32:
         raise InvalidArgumentError(
-            f"expected an input of at most {MAX_ELEMENTS:,} values in 32 dimensions, "
+            f"expected an input of at most {_MAX_ELEMENTS:,} values in 32 dimensions, "
             f"but its shape would be {shape_text(shape):.80}"
         )
 
@@ -186,6 +202,15 @@ def _feature(feature: Feature, random: np.random.Generator) -> Array:
     return _array(feature.dtype, shape, random)
 
 
+def _csv_line(readers: list[Reader]) -> bytes:
+    """A 1 in each column, which reads as a value of any type."""
+    parser = next(each.node for each in readers if each.node.op == "DecodeCSV")
+    last = max(attr(parser, "select_cols").list.i, default=0)
+    columns = max(len(attr(parser, "OUT_TYPE").list.type), last + 1)
+    _check_size((columns,))
+    return (attr(parser, "field_delim").s or b",").join([b"1"] * columns)
+
+
 def _jpeg(random: np.random.Generator) -> bytes:
     """The kernels that decode PNG and GIF read JPEG too, while some JPEG ops read nothing else."""
     from tensorbind.core._dispatch import execute
@@ -209,7 +234,7 @@ def _batched(inputs: Mapping[str, Any], signature: Described) -> dict[str, Any]:
     found = {}
     for name, value in inputs.items():
         info = signature.inputs.get(name)
-        if info is None or info.kind == "composite":
+        if info is None or info.kind == "composite" or _is_lone_image(info):
             continue
         if info.shape is not None and info.shape[:1] != (None,):
             continue

@@ -1,0 +1,247 @@
+"""Measuring where a model's time goes: in its load, in each op and at each batch size."""
+
+import dataclasses
+import numbers
+import statistics
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tensorbind.proto as proto
+from tensorbind.core._files import PathLike, as_path
+from tensorbind.core._values import Ragged, Sparse
+from tensorbind.core._wording import listing, quoted, shape_text
+from tensorbind.errors import (
+    InvalidArgumentError,
+    InvalidTypeError,
+    PathNotFoundError,
+    TensorbindError,
+)
+from tensorbind.saved_model._bundle import SavedModelBundle
+from tensorbind.saved_model._load import load
+from tensorbind.saved_model._phases import recording
+from tensorbind.saved_model._signature import Signature
+from tensorbind.saved_model._specs import TensorInfo
+from tensorbind.tuning._profile_report import Latency, NodeTime, OpTime, Profile
+from tensorbind.tuning._samples import batch_size, sample_inputs, with_batch
+from tensorbind.tuning._timeline import Event, read_events, waiting_ops, write_chrome_trace
+
+BATCH_SIZES = (1, 8, 32)
+SECONDS = 3.0
+_MAX_BATCH = 2**20
+_MAX_SECONDS = 3600
+_MIN_CALLS = 3
+_MAX_TRACED_CALLS = 25
+
+
+def profile(
+    path: PathLike,
+    *,
+    inputs: Any = None,
+    signature: str | None = None,
+    tags: str | Iterable[str] | None = None,
+    threads: int | None = None,
+    op_libraries: PathLike | Iterable[PathLike] = (),
+    batch_sizes: Iterable[int] | None = None,
+    seconds: float = SECONDS,
+    trace: PathLike | None = None,
+) -> Profile:
+    """Load a SavedModel, call one of its signatures many times, and say where the time went.
+
+    inputs: values by name, or the only input's value. By default they are made up.
+    batch_sizes: the inputs' rows are repeated or cut to each. By default 1, 8, 32 and their own.
+    seconds: about how long to spend on calls. Each figure gets three, however slow they are.
+    trace: a file to write one call's timeline to, for Perfetto.
+    The other arguments are those of `load`.
+    """
+    plan = Plan.checked(batch_sizes, seconds, trace)
+    model, phases = timed_load(path, tags, threads, op_libraries)
+    with model:
+        return measure(model, model.signature(signature), inputs, phases, plan)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """What to measure. It is checked before the load, so that a mistake costs no waiting."""
+
+    batch_sizes: tuple[int, ...] | None
+    seconds: float
+    trace: Path | None
+
+    @classmethod
+    def checked(
+        cls, batch_sizes: Iterable[int] | None, seconds: float, trace: PathLike | None
+    ) -> "Plan":
+        if not isinstance(seconds, numbers.Real) or not 0 < seconds <= _MAX_SECONDS:
+            raise InvalidArgumentError(
+                f"expected seconds above 0 and up to {_MAX_SECONDS}, but got {seconds!r:.40}"
+            )
+        sizes = None
+        if batch_sizes is not None:
+            sizes = tuple(batch_sizes) if isinstance(batch_sizes, Iterable) else ()
+            if not sizes or not all(
+                isinstance(size, int | np.integer) and 1 <= size <= _MAX_BATCH for size in sizes
+            ):
+                raise InvalidArgumentError(
+                    f"expected a list of batch sizes from 1 to {_MAX_BATCH:,}, "
+                    f"but got {batch_sizes!r:.80}"
+                )
+            sizes = tuple(sorted(set(map(int, sizes))))
+        file = None if trace is None else as_path(trace)
+        if file is not None and not file.parent.is_dir():
+            raise PathNotFoundError(f"cannot write the trace: there is no folder {file.parent}")
+        if file is not None and file.exists() and not file.is_file():
+            raise InvalidArgumentError(f"expected a file for the trace, but {file} is not one")
+        return cls(sizes, float(seconds), file)
+
+
+def timed_load(
+    path: PathLike,
+    tags: str | Iterable[str] | None,
+    threads: int | None,
+    op_libraries: PathLike | Iterable[PathLike],
+) -> tuple[SavedModelBundle, dict[str, float]]:
+    with recording(rest="other") as phases:
+        model = load(path, tags, threads=threads, op_libraries=op_libraries)
+    return model, phases
+
+
+def measure(
+    model: SavedModelBundle,
+    signature: Signature,
+    inputs: Any,
+    phases: Mapping[str, float],
+    plan: Plan,
+) -> Profile:
+    """Profile a signature that has not been called yet."""
+    graph_def = model.meta_graph_def.graph_def
+    made_up = inputs is None
+    values = sample_inputs(signature, graph_def) if made_up else _by_name(inputs, signature)
+    try:
+        first_call = _seconds_of_call(signature, values)
+    except TensorbindError as error:
+        if not (made_up and values):
+            raise
+        raise type(error)(
+            f"the model failed on made-up inputs ({error!s:.600}); give sample inputs"
+        ) from None
+
+    own = batch_size(values, signature)
+    sizes = [None] if own is None else plan.batch_sizes or sorted({*BATCH_SIZES, own})
+    turn = plan.seconds / (len(sizes) + 1)
+    latencies, failures = [], {}
+    for size in sizes:
+        try:
+            batch = values if size is None or size == own else with_batch(values, signature, size)
+            latencies.append(_latency(signature, batch or values, size, turn))
+        except TensorbindError as error:
+            if size is None or size == own:
+                raise
+            failures[size] = str(error)  # a batch can be declared free and yet be fixed inside
+
+    calls, nodes, timeline = _traced(signature, values, waiting_ops(graph_def), turn)
+    if plan.trace is not None:
+        write_chrome_trace(timeline, plan.trace)
+    return Profile(
+        path=str(model.path),
+        signature=signature.key,
+        inputs={name: _described(value, signature.inputs[name]) for name, value in values.items()},
+        made_up_inputs=made_up,
+        phases={**phases, "first call": first_call},
+        latencies=tuple(latencies),
+        failed_batches=failures,
+        traced_calls=calls,
+        ops=_by_op(nodes),
+        nodes=nodes,
+    )
+
+
+def _by_name(inputs: Any, signature: Signature) -> dict[str, Any]:
+    if isinstance(inputs, Mapping):
+        return dict(inputs)
+    if len({info.tensors for info in signature.inputs.values()}) != 1:
+        raise InvalidTypeError(
+            f"expected a dict of the inputs of signature {quoted(signature.key)} "
+            f"({listing(signature.inputs)}), but got {type(inputs).__name__}"
+        )
+    return {next(iter(signature.inputs)): inputs}
+
+
+def _described(value: Any, info: TensorInfo) -> str:
+    if isinstance(value, Sparse | Ragged):
+        return f"{info.kind} {info.dtype}{shape_text(value.shape)}"
+    return f"{info.dtype}{shape_text(np.shape(value))}" if info.kind == "dense" else str(info)
+
+
+def _seconds_of_call(signature: Signature, values: Mapping[str, Any]) -> float:
+    start = time.perf_counter()
+    signature(values)
+    return time.perf_counter() - start
+
+
+def _latency(
+    signature: Signature, values: Mapping[str, Any], batch: int | None, seconds: float
+) -> Latency:
+    end = time.perf_counter() + seconds
+    signature(values)  # kernels prepare themselves anew for each shape
+    times: list[float] = []
+    while len(times) < _MIN_CALLS or time.perf_counter() < end:
+        times.append(_seconds_of_call(signature, values))
+    p50, p90, p99 = np.percentile(times, [50, 90, 99]).tolist()
+    mean = statistics.fmean(times)
+    return Latency(batch, len(times), min(times), p50, p90, p99, mean, (batch or 1) / mean)
+
+
+def _traced(
+    signature: Signature, values: Mapping[str, Any], waiting: set[str], seconds: float
+) -> tuple[int, tuple[NodeTime, ...], list[Event]]:
+    """How many calls were traced, each node's median, and the events of the shortest call."""
+    options = proto.RunOptions(trace_level=proto.RunOptions.FULL_TRACE)
+    traced = signature.with_options(run_options=options)
+    end = time.perf_counter() + seconds
+    traced(values)
+    runs: list[tuple[Counter[tuple[str, str]], Counter[tuple[str, str]]]] = []
+    shortest: list[Event] = []
+    while len(runs) < _MIN_CALLS or (len(runs) < _MAX_TRACED_CALLS and time.perf_counter() < end):
+        events = read_events(traced(values).metadata or proto.RunMetadata(), waiting)
+        nanoseconds: Counter[tuple[str, str]] = Counter()
+        for event in events:
+            nanoseconds[event.node, event.op] += event.own
+        runs.append((nanoseconds, Counter((event.node, event.op) for event in events)))
+        if not shortest or _span(events) < _span(shortest):
+            shortest = events
+
+    keys = sorted({key for _, counts in runs for key in counts})
+    times = {key: statistics.median(run[key] for run, _ in runs) / 1e9 for key in keys}
+    total = sum(times.values()) or 1
+    nodes = [
+        NodeTime(*key, count, times[key], times[key] / total)
+        for key in keys
+        if (count := statistics.median_high(counts[key] for _, counts in runs))
+    ]
+    return len(runs), tuple(sorted(nodes, key=lambda node: -node.seconds)), shortest
+
+
+def _span(events: Sequence[Event]) -> int:
+    return max((event.end - events[0].start for event in events), default=0)
+
+
+def _by_op(nodes: Iterable[NodeTime]) -> tuple[OpTime, ...]:
+    groups: dict[str, list[NodeTime]] = defaultdict(list)
+    for node in nodes:
+        groups[node.op].append(node)
+    ops = [
+        OpTime(
+            op,
+            len(group),
+            sum(node.count for node in group),
+            sum(node.seconds for node in group),
+            sum(node.share for node in group),
+        )
+        for op, group in groups.items()
+    ]
+    return tuple(sorted(ops, key=lambda each: -each.seconds))
