@@ -13,6 +13,8 @@ from tensorbind.errors import TensorbindError
 _COMMANDS = {
     "show": "Describe a model without running it.",
     "run": "Run a signature or saved function.",
+    "profile": "Measure where a model's time goes.",
+    "optimize": "Write a faster SavedModel with the same signatures.",
     "doctor": "Check the runtime, devices and op packages.",
 }
 

@@ -12,7 +12,7 @@ from tensorbind.core._options import ConfigLike, RunOptionsLike, as_message, wit
 from tensorbind.core._registry import kernel_defs
 from tensorbind.core._session import Session
 from tensorbind.errors import NotFoundError, TensorbindWarning
-from tensorbind.saved_model import _initialize
+from tensorbind.saved_model import _initialize, _tuned
 from tensorbind.saved_model._bundle import SavedModelBundle
 from tensorbind.saved_model._locate import ModelFolder, choose_meta_graph, locate, read_saved_model
 from tensorbind.saved_model._model_graph import ModelGraph
@@ -31,6 +31,7 @@ def load(
     run_options: RunOptionsLike | None = None,
     threads: int | None = None,
     op_libraries: PathLike | Iterable[PathLike] = (),
+    tuned: bool = True,
 ) -> SavedModelBundle:
     """Load a SavedModel, restore its variables and initialise its tables.
 
@@ -40,8 +41,10 @@ def load(
     run_options: RunOptions for restoring and initialising. For calls see `Signature.with_options`.
     threads: how many threads one op may use. By default, one for each core.
     op_libraries: libraries of custom ops to load first. Installed packages are found without it.
+    tuned: whether to use the run settings that `optimize` stored. `config` and `threads` win.
     """
-    settings = _session_config(config)
+    settings = as_message(b"" if config is None else config, proto.ConfigProto, "config")
+    settings.allow_soft_placement = True  # the model may be pinned to a device that is not here
     options = with_timeout(run_options, None)
     if options.trace_level or options.output_partition_graphs:
         warnings.warn(
@@ -55,6 +58,11 @@ def load(
     try:
         saved_model = read_saved_model(folder.path)
         meta_graph = choose_meta_graph(saved_model, tags)
+        stored = _tuned.Settings()
+        if tuned:
+            stored = _tuned.stored_settings(folder.path, meta_graph.meta_info_def.tags)
+        threads = _tuned.configure(settings, stored, threads)
+        _tuned.choose_onednn(stored, folder.path)
         _load_libraries(op_libraries)
         model = _make_resident(folder, saved_model, meta_graph, settings, threads)
         specs = signature_specs(meta_graph)
@@ -65,23 +73,16 @@ def load(
         raise
 
 
-def _session_config(config: ConfigLike | None) -> proto.ConfigProto:
-    settings = as_message(b"" if config is None else config, proto.ConfigProto, "config")
-    settings.allow_soft_placement = True  # the model may be pinned to a device that is not here
-    if not settings.HasField("graph_options"):
-        # A second round of grappler, and the older optimizer that runs after it, take a third of
-        # the first call and leave later ones no faster.
-        settings.graph_options.rewrite_options.meta_optimizer_iterations = proto.RewriterConfig.ONE
-        settings.graph_options.optimizer_options.opt_level = proto.OptimizerOptions.L0
-    return settings
+def library_paths(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike)
+    return list(paths if several else [paths] if paths is not None else [])  # type: ignore[arg-type,list-item]
 
 
 def _load_libraries(paths: PathLike | Iterable[PathLike]) -> None:
     from tensorbind.core._libraries import load_library
 
-    several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike)
-    for path in paths if several else [paths] if paths is not None else []:  # type: ignore[union-attr]
-        load_library(path)  # type: ignore[arg-type]
+    for path in library_paths(paths):
+        load_library(path)
 
 
 def _make_resident(

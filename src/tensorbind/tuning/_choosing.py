@@ -1,0 +1,135 @@
+"""Choosing what `optimize` writes: the best verified candidate, if it beats the original."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Sequence
+
+from tensorbind.saved_model._tuned import Settings
+from tensorbind.tuning._child import Failure, OutOfTime
+from tensorbind.tuning._optimize_report import Trial
+from tensorbind.tuning._racing import Race, start_ratio
+from tensorbind.tuning._search import START_WEIGHT, Search
+from tensorbind.tuning._sound_passes import verified_rewrite
+from tensorbind.tuning._workshop import Candidate, Variant, Workshop
+
+_NO_TIME = "the time limit ran out before a result was verified and timed; allow more time"
+_CUT_SHORT = "Not every setting was tried within the time limit."
+# Two processes that run the very same model differ by about this much.
+_TIE = 1.02
+
+
+@dataclasses.dataclass
+class Choice:
+    """With no `winner` the output is a plain copy. `reason` says why it is not rewritten."""
+
+    original: Candidate | None = None
+    winner: Candidate | None = None
+    reason: str | None = None
+    dropped: dict[str, str] = dataclasses.field(default_factory=dict)
+    trials: list[Trial] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+
+def choose(shop: Workshop, source: Variant) -> Choice:
+    """Raises if the original does not load, or refuses the user's inputs."""
+    choice = Choice()
+    shop.progress("Running the original")
+    try:
+        recorded = shop.ask("record")
+    except Failure as failure:
+        if failure.error is not None:
+            raise failure.error from None
+        return Choice(reason=_explained("it could not be run", failure, shop))
+    if "unverifiable" in recorded:
+        return Choice(reason=recorded["unverifiable"])
+    choice.notes += recorded["notes"]
+    try:
+        original = choice.original = shop.launch(source, None)
+        original.call = original.child.ask("time_calls", shop.deadline, seconds=0.05, batch=None)
+        _try_rewriting(shop, choice, original)
+        if choice.winner is None:
+            _try_settings_alone(shop, choice, original)
+    except Failure as failure:
+        choice.reason = choice.reason or _explained("it could not be timed", failure, shop)
+    if choice.original is not None and choice.winner is not None:
+        _time_starts_again(shop, [choice.original, choice.winner])
+    return choice
+
+
+def _explained(what: str, failure: Failure, shop: Workshop) -> str:
+    return _NO_TIME if isinstance(failure, OutOfTime) and shop.left() <= 0 else f"{what}: {failure}"
+
+
+def _try_rewriting(shop: Workshop, choice: Choice, original: Candidate) -> None:
+    shop.progress("Rewriting and verifying")
+    try:
+        passes = shop.ask("passes")
+        best = verified_rewrite(shop, passes["all"], passes["trials"], choice.dropped)
+    except Failure as failure:
+        choice.reason = _explained("it cannot be rewritten", failure, shop)
+        return
+    best.call = original.call
+    # If the quickest start costs too much in each call, look again for the quickest call alone.
+    for start_weight in (START_WEIGHT, 0.0):
+        trials = [name for name in passes["trials"] if name not in choice.dropped]
+        best = _searched(shop, choice, original, best, trials, start_weight)
+        call = _final_ratio(shop, original, best)
+        if call <= _TIE:
+            break
+    if call > _TIE or call * start_ratio(original, best) ** START_WEIGHT > _TIE:
+        choice.reason = "the rewritten model was slower"
+        best.child.close()
+    else:
+        choice.winner = best
+
+
+def _try_settings_alone(shop: Workshop, choice: Choice, original: Candidate) -> None:
+    if shop.left() < 3 * original.start + _reserve(original):
+        return
+    plain = shop.launch(original.variant, Settings())
+    plain.call = original.call
+    best = _searched(shop, choice, original, plain, [], START_WEIGHT)
+    if best is not plain:
+        call = _final_ratio(shop, original, best)
+        if call <= _TIE and call * start_ratio(original, best) ** START_WEIGHT < 1 / _TIE:
+            choice.winner = best
+
+
+def _reserve(original: Candidate) -> float:
+    """Seconds to keep for the last race."""
+    return 1.0 + 14 * original.call
+
+
+def _searched(
+    shop: Workshop,
+    choice: Choice,
+    original: Candidate,
+    first: Candidate,
+    trials: Sequence[str],
+    start_weight: float,
+) -> Candidate:
+    search = Search(shop, first, shop.deadline - _reserve(original), choice.trials, start_weight)
+    search.run(trials)
+    choice.dropped |= search.dropped
+    if search.was_cut_short and _CUT_SHORT not in choice.notes:
+        choice.notes.append(_CUT_SHORT)
+    return search.best
+
+
+def _final_ratio(shop: Workshop, original: Candidate, best: Candidate) -> float:
+    shop.progress("Timing against the original")
+    race = Race(shop, original, best).run(8, shop.deadline)
+    if max(race.ratios()) > 0.95 and shop.left() > _reserve(original):  # too close to call yet
+        race.run(16, min(shop.deadline, time.monotonic() + 8))
+    return race.ratios()[0]
+
+
+def _time_starts_again(shop: Workshop, candidates: Sequence[Candidate]) -> None:
+    """The first starts were far apart in time, and the very first may have read a cold disk."""
+    if shop.left() > 2 * sum(each.start for each in candidates):
+        with contextlib.suppress(Failure):
+            for each in candidates:
+                again = shop.launch(each.variant, each.settings)
+                again.child.close()
+                each.start = min(each.start, again.start)

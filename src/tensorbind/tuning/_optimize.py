@@ -1,0 +1,174 @@
+"""`optimize`: from a SavedModel to a faster one that gives the same answers."""
+
+import contextlib
+import math
+import numbers
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import tensorbind.proto as proto
+from tensorbind.core._files import PathLike, as_path, atomic_folder, scratch_folder
+from tensorbind.core._wording import listing, unknown_name
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+from tensorbind.saved_model import _tuned
+from tensorbind.saved_model._load import library_paths
+from tensorbind.saved_model._locate import choose_meta_graph, locate, read_saved_model
+from tensorbind.saved_model._specs import default_key, signature_specs
+from tensorbind.tuning._choosing import Choice, choose
+from tensorbind.tuning._exchange import write_values
+from tensorbind.tuning._optimize_report import Figures, OptimizeReport, folder_bytes
+from tensorbind.tuning._workshop import Candidate, Variant, Workshop
+
+TIME_LIMIT = 240.0
+TOLERANCE = 1e-4
+_BYTES_WRITTEN_A_SECOND = 50e6
+
+
+def optimize(
+    path: PathLike,
+    output: PathLike,
+    *,
+    inputs: Any = None,
+    signatures: str | Iterable[str] | None = None,
+    tags: str | Iterable[str] | None = None,
+    op_libraries: PathLike | Iterable[PathLike] = (),
+    time_limit: float = TIME_LIMIT,
+    tolerance: float = TOLERANCE,
+    overwrite: bool = False,
+    progress: Callable[[str], object] | None = None,
+) -> OptimizeReport:
+    """Write a faster SavedModel to `output`, or else a copy, with the reason in the report.
+
+    inputs: samples for the default signature, as it is called. By default they are made up.
+    signatures: keep only these. By default all are kept.
+    tags, op_libraries: as for `load`.
+    time_limit: seconds for everything. With too few, less is tuned.
+    tolerance: how far an output may differ, as a share of its largest magnitude.
+    overwrite: replace a model that is at `output` already.
+    progress: called with a line of text as each step begins.
+    """
+    began = time.monotonic()
+    _check_arguments(time_limit, tolerance, progress)
+    target, report_step = as_path(output), progress or (lambda text: None)
+    with locate(path) as located:
+        source = located.path
+        _check_apart(target, [source, as_path(path)])
+        saved = read_saved_model(source)
+        meta_graph = choose_meta_graph(saved, tags)
+        keys = kept_signatures(meta_graph, signatures)
+        job = {
+            "source": str(source),
+            "tags": list(meta_graph.meta_info_def.tags),
+            "op_libraries": [str(as_path(each)) for each in library_paths(op_libraries)],
+            "signatures": keys,
+            "tolerance": float(tolerance),
+        }
+        with atomic_folder(target, overwrite) as folder, scratch_folder(folder) as scratch:
+            size = folder_bytes(source)
+            deadline = began + time_limit - 0.3 - size / _BYTES_WRITTEN_A_SECOND
+            write_values(scratch / "given.npz", inputs)
+            with contextlib.closing(Workshop(scratch, job, deadline, report_step)) as shop:
+                choice = choose(shop, Variant(source))
+            report_step("Writing the model")
+            winner = choice.winner
+            _copy(winner.variant.folder if winner else source, folder)
+            if winner and winner.settings:
+                _tuned.write_settings(folder, winner.settings, meta_graph.meta_info_def.tags)
+            before = _figures(choice.original, size, meta_graph)
+            written = meta_graph if choice.reason else read_saved_model(folder).meta_graphs[0]
+            after = _figures(winner or choice.original, folder_bytes(folder), written)
+    counts = winner.variant.counts if winner else None
+    return OptimizeReport(
+        output=target,
+        reason=choice.reason,
+        before=before,
+        after=after,
+        largest_difference=winner.difference if winner else None,
+        tolerance=float(tolerance),
+        signatures=tuple(sorted(signature_specs(written))),
+        passes={name: count for name, count in (counts or {}).items() if count},
+        dropped=choice.dropped,
+        settings=winner.settings._asdict() if winner and winner.settings else None,
+        trials=tuple(choice.trials),
+        notes=(*choice.notes, *_left_out(saved, meta_graph, keys, choice)),
+        seconds=time.monotonic() - began,
+    )
+
+
+def kept_signatures(meta_graph: proto.MetaGraphDef, keys: str | Iterable[str] | None) -> list[str]:
+    """The one that takes the user's inputs, and is timed, comes first."""
+    specs = signature_specs(meta_graph)
+    if keys is None:
+        keys = sorted(specs)
+    elif not isinstance(keys, Iterable):
+        raise InvalidTypeError(f"expected keys as signatures, but got {type(keys).__name__}")
+    elif not (keys := [keys] if isinstance(keys, str) else list(keys)):
+        raise InvalidArgumentError(f"expected one or more signatures of {listing(specs)}")
+    for key in keys:
+        if not isinstance(key, str) or key not in specs:
+            raise unknown_name("signature", key, specs)
+    main = default_key(keys)
+    return sorted(dict.fromkeys(keys), key=lambda key: key != main)
+
+
+def _check_arguments(time_limit: object, tolerance: object, progress: object) -> None:
+    if not isinstance(time_limit, numbers.Real) or not 0 < float(time_limit) < math.inf:
+        raise InvalidArgumentError(
+            f"expected a positive number of seconds as the time limit, but got {time_limit!r:.40}"
+        )
+    if not isinstance(tolerance, numbers.Real) or not 0 <= float(tolerance) < 1:
+        raise InvalidArgumentError(
+            f"expected a tolerance from 0 to below 1, but got {tolerance!r:.40}"
+        )
+    if progress is not None and not callable(progress):
+        raise InvalidTypeError(f"expected a function as progress, but got {progress!r:.40}")
+
+
+def _check_apart(target: Path, originals: Iterable[Path]) -> None:
+    output = Path(os.path.realpath(target))
+    for original in (Path(os.path.realpath(each)) for each in originals):
+        if output.is_relative_to(original) or original.is_relative_to(output):
+            raise InvalidArgumentError(
+                f"expected an output apart from the original, but {str(target)[-300:]} is, holds "
+                "or lies inside it; choose another folder"
+            )
+
+
+def _copy(source: Path, folder: Path) -> None:
+    """Contents only: the original may be read-only, or be links into a cache."""
+    for entry in source.iterdir():
+        if entry.is_file():
+            shutil.copyfile(entry, folder / entry.name)
+        elif entry.is_dir() and entry.name != ".git":
+            (folder / entry.name).mkdir()
+            _copy(entry, folder / entry.name)
+
+
+def _figures(timed: Candidate | None, size: int, meta_graph: proto.MetaGraphDef) -> Figures:
+    graph = meta_graph.graph_def
+    nodes = len(graph.node) + sum(len(each.node_def) for each in graph.library.function)
+    return Figures(
+        timed.start if timed else None, (timed.call or None) if timed else None, size, nodes
+    )
+
+
+def _left_out(
+    saved: proto.SavedModel, meta_graph: proto.MetaGraphDef, keys: list[str], choice: Choice
+) -> Iterable[str]:
+    others = sorted(signature_specs(meta_graph).keys() - set(keys))
+    if choice.reason is not None:
+        if others:
+            yield f"The copy still has the other signatures: {listing(others)}."
+        return
+    if others:
+        yield f"Signatures left out: {listing(others)}."
+    if meta_graph.object_graph_def.nodes:
+        yield "Only signatures are carried over; keep the original for saved functions or training."
+    if len(saved.meta_graphs) > 1:
+        tags = [list(m.meta_info_def.tags) for m in saved.meta_graphs]
+        tags.remove(list(meta_graph.meta_info_def.tags))
+        yield f"Other MetaGraphs are not carried over: {listing(map(','.join, tags))}."

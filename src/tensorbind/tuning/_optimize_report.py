@@ -1,0 +1,104 @@
+"""What `optimize` did, as data and as text."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tensorbind.saved_model._text import printable
+
+
+@dataclasses.dataclass(frozen=True)
+class Figures:
+    """`start` is from a process's start to its first result. Times are None if not measured."""
+
+    start_seconds: float | None
+    call_seconds: float | None
+    size_bytes: int
+    nodes: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """One change that was tried, with its times over those of the best candidate until then."""
+
+    change: str
+    call_ratio: float | None
+    start_ratio: float | None
+    outcome: str
+
+
+@dataclasses.dataclass(frozen=True)
+class OptimizeReport:
+    """What `optimize` returns. Print it for a table.
+
+    reason: why the graph was left as it was, or None if it was rewritten.
+    largest_difference: from the original's outputs, as a share of an output's largest magnitude.
+    passes: how many rewrites each pass made. dropped: the fault of each pass that was left out.
+    settings: the run settings that were stored, or None.
+    """
+
+    output: Path
+    reason: str | None
+    before: Figures
+    after: Figures
+    largest_difference: float | None
+    tolerance: float
+    signatures: tuple[str, ...]
+    passes: dict[str, int]
+    dropped: dict[str, str]
+    settings: dict[str, Any] | None
+    trials: tuple[Trial, ...]
+    notes: tuple[str, ...]
+    seconds: float
+
+    @property
+    def rewritten(self) -> bool:
+        return self.reason is None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same in JSON's types."""
+        fields = dataclasses.asdict(self) | {"output": str(self.output)}
+        plain = {key: list(v) if isinstance(v, tuple) else v for key, v in fields.items()}
+        return {"rewritten": self.rewritten, **plain}
+
+    def __str__(self) -> str:
+        lines = [f"Wrote {self.output} in {self.seconds:.0f} s."]
+        if self.reason is not None:
+            lines.append(f"The model was left as it was: {self.reason.rstrip('.')}.")
+        if self.passes:
+            lines.append("Passes: " + ", ".join(f"{k} ({n})" for k, n in self.passes.items()))
+        lines += [f"Dropped the pass {name!r}: {fault}" for name, fault in self.dropped.items()]
+        if self.settings is not None:
+            chosen = (f"{key}={v}" for key, v in self.settings.items() if v is not None)
+            lines.append("Run settings: " + ", ".join(chosen))
+        lines += [*self.notes, "", f"{'':20}{'before':>10}{'after':>12}"]
+        rows: list[tuple[str, str, Callable[[float], str]]] = [
+            ("start", "start_seconds", _duration),
+            ("call", "call_seconds", _duration),
+            ("size", "size_bytes", _size),
+            ("nodes", "nodes", "{:,}".format),
+        ]
+        for label, field, text in rows:
+            old, new = getattr(self.before, field), getattr(self.after, field)
+            cells = ["-" if value is None else text(value) for value in (old, new)]
+            is_gain = field.endswith("seconds") and old and new and old != new
+            gain = f"   {old / new:.2f}x" if is_gain else ""
+            lines.append(f"{label:20}{cells[0]:>10}{cells[1]:>12}{gain}")
+        difference = "-" if self.largest_difference is None else f"{self.largest_difference:.2g}"
+        lines.append(f"{'largest difference':30}{difference:>12}   tolerance {self.tolerance:g}")
+        return "\n".join(map(printable, lines))
+
+
+def folder_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 0.001:
+        return f"{seconds * 1e6:.0f} us"
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.5 else f"{seconds:.2f} s"
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e3:.1f} kB" if count < 1e6 else f"{count / 1e6:.1f} MB"

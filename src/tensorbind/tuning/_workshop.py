@@ -1,0 +1,116 @@
+"""Where `optimize` makes and runs its candidates: a scratch folder, children and a deadline."""
+
+import dataclasses
+import itertools
+import json
+import time
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from tensorbind.saved_model import _tuned
+from tensorbind.saved_model._tuned import Settings
+from tensorbind.tuning._child import Child, Failure, OutOfTime
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    """A model's files. `counts` has each pass's rewrites, and is None for the original."""
+
+    folder: Path
+    counts: Mapping[str, int] | None = None
+    skipped: frozenset[str] = frozenset()
+    constants: int | None = None  # how many bytes of weights may stay in the graph
+
+
+@dataclasses.dataclass
+class Candidate:
+    """A variant that is loaded in a child of its own. With no `settings`, it is as it came."""
+
+    variant: Variant
+    settings: Settings | None
+    folder: Path
+    child: Child
+    start: float  # seconds from the process's start to its first result
+    start_work: float  # the same in processor time, which a busy machine changes far less
+    call: float = 0.0
+    difference: float = 0.0
+
+
+class Workshop:
+    def __init__(
+        self, scratch: Path, job: dict[str, Any], deadline: float, progress: Callable[[str], object]
+    ) -> None:
+        self.deadline, self.progress = deadline, progress
+        self._scratch, self._tags = scratch, job["tags"]
+        self._children: list[Child] = []
+        self._builder: Child | None = None
+        self._numbers = itertools.count()
+        self._variants: dict[object, Variant] = {}
+        (scratch / "job.json").write_text(json.dumps(job))
+
+    def left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def until(self, seconds: float | None) -> float:
+        return self.deadline if seconds is None else min(self.deadline, time.monotonic() + seconds)
+
+    def ask(self, task: str, seconds: float | None = None, **arguments: object) -> Any:
+        """Run a task in the child that holds the original, which is replaced if it has died."""
+        if self._builder is None or not self._builder.is_alive:
+            self._builder = self._new_child()
+        return self._builder.ask(task, self.until(seconds), **arguments)
+
+    def build(
+        self, skipped: Collection[str], constants: int | None = None, seconds: float | None = None
+    ) -> Variant:
+        key = (frozenset(skipped), constants)
+        if key not in self._variants:
+            folder = self._new_folder()
+            counts = self.ask(
+                "build", seconds, folder=str(folder), skipped=list(skipped), constants=constants
+            )
+            self._variants[key] = Variant(folder, counts, *key)
+        return self._variants[key]
+
+    def launch(
+        self, variant: Variant, settings: Settings | None, seconds: float | None = None
+    ) -> Candidate:
+        """Start it just as a user's process would, settings file and all."""
+        folder = variant.folder
+        if settings is not None:
+            folder = self._new_folder()
+            folder.mkdir()
+            for entry in variant.folder.iterdir():
+                if entry.name != _tuned.FILE.parent.name:
+                    (folder / entry.name).symlink_to(entry)
+            _tuned.write_settings(folder, settings, self._tags)
+        began, child = time.monotonic(), self._new_child()
+        try:
+            work = child.ask("start", self.until(seconds), folder=str(folder))
+        except Failure:
+            child.close()
+            raise
+        return Candidate(variant, settings, folder, child, time.monotonic() - began, work)
+
+    def verify(self, candidate: Candidate, seconds: float | None = None) -> None:
+        """Raises a Failure, and ends the candidate, unless it answers as the original does."""
+        try:
+            folder = str(candidate.folder)
+            candidate.difference = candidate.child.ask("verify", self.until(seconds), folder=folder)
+        except Failure:
+            candidate.child.close()
+            raise
+
+    def close(self) -> None:
+        for child in self._children:
+            child.close()
+
+    def _new_child(self) -> Child:
+        if self.left() <= 0:
+            raise OutOfTime
+        self._children.append(Child(self._scratch))
+        return self._children[-1]
+
+    def _new_folder(self) -> Path:
+        return self._scratch / f"model-{next(self._numbers)}"
