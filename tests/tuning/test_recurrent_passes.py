@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import tensorbind as tb
+import tensorbind.proto as proto
 from tensorbind.errors import DeadlineExceededError
 from tensorbind.nn._common import run
 from tests.support import made_by_official, run_official
@@ -161,8 +162,20 @@ def test_what_may_fail_stays_in_a_loop_that_may_not_run(tmp_path):
     result.assert_equal(*({"x": normal(n), "steps": np.int32(n - 1)} for n in (1, 4)))
 
 
-@pytest.mark.parametrize("threads", [None, 1])
-def test_nested_loops_finish_and_a_timeout_stops_them(threads, tmp_path):
+def test_large_weights_leave_the_body_to_become_variables(tmp_path):
+    def model(h, steps):
+        def step(at, h):
+            return at + 1, run("Tanh", run("MatMul", h, normal(800, 800) / 20))
+
+        return tb.while_loop(lambda at, _: at < steps, step, (tb.Int32(0), h))[1]
+
+    result = rewritten(tmp_path, model, spec(None, 800), tb.Spec(tb.Int32, ()))
+    assert (result.path / "saved_model.pb").stat().st_size < 100_000
+    result.assert_equal({"h": normal(2, 800), "steps": np.int32(3)})
+
+
+@pytest.mark.parametrize("pool", [0, 1, -1])
+def test_nested_loops_finish_and_a_timeout_stops_them(pool, tmp_path):
     def model(outer, inner):
         def repeat(times, work, start):
             state = tb.Int32(0), start
@@ -172,7 +185,8 @@ def test_nested_loops_finish_and_a_timeout_stops_them(threads, tmp_path):
 
     result = rewritten(tmp_path, model, *[tb.Spec(tb.Int32, ())] * 2)
     assert ["cond" in loop.attrs for loop in loops(result)] == [False, True]
-    with tb.load(result.path, threads=threads) as loaded:
+    config = proto.ConfigProto(inter_op_parallelism_threads=pool, use_per_session_threads=pool == 1)
+    with tb.load(result.path, config=config) as loaded:
         signature = loaded.signatures["serving_default"]
         assert list(signature(outer=2, inner=50_000).values()) == [100_000]
         with pytest.raises(DeadlineExceededError):
