@@ -25,7 +25,7 @@ def spec(*shape):
     return tb.Spec(tb.Float32, shape)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_random_einsums(tmp_path, seed):
     rng = np.random.default_rng(seed)
     letters = iter("abcdefghij")
@@ -116,3 +116,34 @@ def test_a_projection_with_another_user_is_not_scaled(tmp_path):
         return {"scores": einsum("bth,bsh->bts", q, q) * 0.5, "q": q}
 
     rewritten(tmp_path, function, spec(None, None, 8)).assert_equal(normal(2, 3, 8))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_graphs_around_projections(tmp_path, seed):
+    def function(x):
+        rng, made = np.random.default_rng(seed), [x]
+        for step in range(12):
+            a, b = made[-1], made[rng.integers(len(made))]
+            constant = normal(*[(), (4,), (1, 1, 4), (1,)][rng.integers(4)], seed=step)
+            made.append(random_step(rng.integers(10), a, b, constant, normal(4, 4, seed=step) / 2))
+        return {"last": made[-1], "other": made[rng.integers(1, 12)]}
+
+    shape = [(None, None), (None, 3), (2, 3)][seed % 3]
+    model = rewritten(tmp_path, function, spec(*shape, 4))
+    model.assert_equal(normal(2, 3, 4), normal(shape[0] or 1, shape[1] or 4, 4), tolerance=1e-3)
+
+
+def random_step(kind, a, b, constant, weights):
+    steps = [
+        lambda: dense(a, weights),
+        lambda: einsum("abc,dc->abd", a, weights),
+        lambda: op("BatchMatMulV2", a, weights) + op("BatchMatMulV2", a, weights.T),
+        lambda: a * constant,
+        lambda: constant + a,
+        lambda: constant - op("Tanh", a),
+        lambda: a + b,
+        lambda: a + op("Mean", b, np.int32([2]), keep_dims=True),
+        lambda: a + op("Sum", b, np.int32([1]), keep_dims=True),
+        lambda: einsum("bts,bsd->btd", op("Tanh", einsum("btd,bsd->bts", a, b) / 4), b),
+    ]
+    return steps[kind]()

@@ -20,8 +20,12 @@ def run(net: Net) -> int:
     if not any(node.op in ("Einsum", "MatMul", *BATCH_MATMULS) for node in net.nodes):
         return 0
     count = 0
+    # In a TF1 branch, a shape that is read from an earlier tensor would escape the condition.
+    has_branches = any(node.op.endswith("Switch") for node in net.nodes)
     with sizes_of(net) as sizes:
         for node in rewritable(net):
+            if has_branches and node.op == "Shape":
+                continue
             for each in node.inputs:  # in this order, no question reaches far back
                 if each.op != "Const":
                     sizes.of(each)
