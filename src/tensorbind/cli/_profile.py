@@ -11,7 +11,10 @@ from tensorbind.tuning._profile import SECONDS, Plan, measure, timed_load
 def _split_sizes(ctx: click.Context, param: click.Parameter, text: str | None) -> list[int] | None:
     if text is None:
         return None
-    return [click.INT.convert(each, param, ctx) for each in text.split(",") if each.strip()]
+    try:
+        return [int(each) for each in text.split(",") if each.strip()]
+    except ValueError:
+        raise click.BadParameter(f"expected numbers such as 1,8,32, got {text[:40]!r}") from None
 
 
 @click.command("profile", epilog=_inputs.HELP)
