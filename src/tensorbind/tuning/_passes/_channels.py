@@ -28,8 +28,22 @@ def spatial_axes(node: Node) -> range:
     return range(2, rank) if is_channels_first(node) else range(1, rank - 1)
 
 
+def may_be_grouped(node: Node) -> bool:
+    """Whether it is a Conv2D whose filters may each see only some of the channels."""
+    if node.op != "Conv2D":
+        return False
+    image, weights = (each.shape for each in node.inputs)
+    channels = image[1 if is_channels_first(node) else -1] if image else None
+    return not (channels and weights and channels == weights[2])
+
+
+def takes_bias_add(ref: Ref) -> bool:
+    """Grappler fuses a BiasAdd even into a grouped convolution, for which there is no kernel."""
+    return not may_be_grouped((ref.node.inputs[0] if ref.op == "Squeeze" else ref).node)
+
+
 class Affine(NamedTuple):
-    """`source * scale + shift`. The vectors lie along `axis`, counted from the end; None if scalar."""
+    """`source * scale + shift`. Vectors lie along `axis`, which is negative; None for scalars."""
 
     source: Ref
     scale: Array
@@ -63,7 +77,8 @@ class Affine(NamedTuple):
         if self.shifts:
             # BiasAdd is quicker than a broadcast.
             is_bias = axis == -1 and self.shift.size > 1 and len(self.source.shape or ()) > 1
-            ref = net.add("BiasAdd" if is_bias else "AddV2", [ref, operand(self.shift)], name)
+            op = "BiasAdd" if is_bias and takes_bias_add(ref) else "AddV2"
+            ref = net.add(op, [ref, operand(self.shift)], name)
         return ref
 
 
@@ -168,8 +183,10 @@ class Linear(NamedTuple):
         net.discard(old.node)
 
     def add_bias(self, net: Net, bias: Array) -> Ref:
-        """A BiasAdd on its result, which nothing reads yet."""
+        """Its result plus a bias, which nothing reads yet."""
         result, name = Ref(self.node), f"{self.node.name}/bias"
+        if not takes_bias_add(result):
+            return Affine(result, np.ones(1), bias, self.axis).build(net, name)
         vector = net.constant(np.broadcast_to(bias, self.width).copy(), result.dtype, name)
         layout = "NHWC" if self.axis == -1 else "NCHW"
         added = net.add("BiasAdd", [result, vector], name, data_format=layout)

@@ -6,14 +6,16 @@ Where a residual network halves its resolution, this spares three quarters of th
 from tensorbind.core._tensor_types import Float32
 from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._passes._channels import ADDS, is_channels_first
-from tensorbind.tuning._passes._windows import same_padding, set_padding, window_of
+from tensorbind.tuning._passes._windows import POOLS, same_padding, set_padding, window_of
 
 _POINTWISE = ("Relu", "Relu6", "Elu", "LeakyRelu", "Sigmoid", "Tanh", "BiasAdd")
 _UNIT = [1, 1, 1, 1]
 
 
 def run(net: Net) -> int:
-    count = 0
+    count = sum(_pool_first(net, node) for node in net.find("AvgPool"))
+    if count:
+        return count
     # Readers come first, so that one sweep carries a stride as far as it can go.
     for node in reversed(net.in_order()):
         readers = list(node.users)
@@ -26,14 +28,40 @@ def run(net: Net) -> int:
         node.shapes = ()
         for reader in readers:
             reader.set_attrs(strides=_UNIT)
-            if reader.op == "MaxPool":
+            if reader.op in POOLS:
                 net.replace(Ref(reader), Ref(node))
     return count
 
 
+def _pool_first(net: Net, pool: Node) -> bool:
+    """Averaging commutes with a 1x1 convolution and its bias, which then have less to do."""
+    last = pool.inputs[0]
+    source = (
+        last.node.inputs[0] if last.op == "BiasAdd" and not is_channels_first(last.node) else last
+    )
+    if pool.after or is_channels_first(pool) or max(pool.attr("strides")) == 1:
+        return False
+    node = source.node
+    if not (last.only_user and source.only_user and _can_stride(node)):
+        return False
+    if window_of(node) != [1, 1] or node.attrs["padding"].s == b"EXPLICIT":
+        return False
+    pooled = net.add("AvgPool", node.inputs[:1], pool.name)
+    pooled.node.attrs = dict(pool.attrs)
+    net.connect(node, [pooled, node.inputs[1]])
+    net.replace(Ref(pool), last)
+    return True
+
+
+def sampled(net: Net, image: Ref, strides: list[int]) -> Ref:
+    """Every so many positions of an image. MaxPool would lose NaNs."""
+    name = f"{image.node.name}/sample"
+    return net.add("AvgPool", [image], name, ksize=_UNIT, strides=strides, padding="VALID")
+
+
 def _sampling(reader: Node, source: Node) -> list[int] | None:
     """The strides of a node that looks at single positions of `source`, and skips some."""
-    if reader.op not in ("Conv2D", "MaxPool") or is_channels_first(reader):
+    if reader.op not in ("Conv2D", *POOLS) or is_channels_first(reader):
         return None
     if reader.inputs[0] != Ref(source) or Ref(source) in reader.inputs[1:] or reader.after:
         return None
@@ -58,13 +86,8 @@ def _take_stride(net: Net, node: Node, strides: list[int]) -> bool:
     if not _leads_to_convolution(node):
         return False
     images = _images(node)
-    sampled = [
-        net.add(
-            "MaxPool", [each], f"{node.name}/sample", ksize=_UNIT, strides=strides, padding="VALID"
-        )
-        for each in images
-    ]
-    net.connect(node, [*sampled, *node.inputs[len(images) :]])
+    fewer = [sampled(net, each, strides) for each in images]
+    net.connect(node, [*fewer, *node.inputs[len(images) :]])
     return True
 
 

@@ -3,13 +3,14 @@
 from tensorbind.tuning._net import Node
 from tensorbind.tuning._passes._channels import spatial_axes
 
+POOLS = ("MaxPool", "AvgPool")
 Pairs = list[tuple[int, int]]
 
 
 def window_of(node: Node) -> list[int] | None:
     """How far the window reaches along each spatial axis, if that is known."""
     axes = spatial_axes(node)
-    if node.op == "MaxPool":
+    if node.op in POOLS:
         sizes = node.attr("ksize")
         window = [sizes[at] for at in axes]
         return window if sum(sizes) == sum(window) + 2 else None

@@ -9,6 +9,7 @@ from tensorbind.tuning._passes._channels import (
     affine_of,
     fits,
     linear_of,
+    takes_bias_add,
     zero_padding,
 )
 
@@ -77,8 +78,9 @@ def _fold_backward(net: Net, affine: Affine, chain: list[Node]) -> bool:
         if not (linear.can_be_reweighted and fits(source.dtype, weights)):
             return False
         linear.set_weights(net, weights)
-    elif not views and [node.op for node in chain] == ["BiasAdd"] and affine.shifts:
-        return False
+    elif not views and len(chain) == 1 and affine.shifts:
+        if chain[0].op == "BiasAdd" or not takes_bias_add(source):
+            return False
     result = linear.add_bias(net, affine.shift) if affine.shifts else source
     if views:
         _read(net, views[-1], result)
@@ -121,6 +123,11 @@ def _next_linear(ref: Ref, affine: Affine) -> tuple[Linear, list[Node]] | None:
     between: list[Node] = []
     if affine.axis not in (None, -1):
         return None
+    gated = ref.only_user
+    is_gate = affine.source.op == "Relu6" and affine.axis is None and not affine.shifts
+    if is_gate and gated and gated.op == "Mul":  # the sixth in hard swish and hard sigmoid
+        between.append(gated)
+        ref = Ref(gated)
     while (user := ref.only_user) and user.inputs[0] == ref and not user.after:
         if linear := linear_of(user):
             is_transposed = user.op == "MatMul" and user.attr("transpose_a")
@@ -152,6 +159,7 @@ def _has_slow_add(affine: Affine, chain: list[Node]) -> bool:
         is_image
         and chain[-1].op in ("Add", "AddV2", "Sub")
         and step
+        and takes_bias_add(step.source)
         and not step.scales
         and step.axis == -1
     )

@@ -31,7 +31,7 @@ def _fold(net: Net, node: Node) -> bool:
         return False
     if _is_same(node, source, pairs, window):
         node.set_attrs(padding="SAME")
-    elif node.op == "Conv2D":  # with oneDNN, the others lose their fast kernels or their fusions
+    elif node.op in ("Conv2D", "MaxPool"):  # Conv3D and the fused depthwise op have no EXPLICIT
         set_padding(node, pairs)
     else:
         return False

@@ -5,7 +5,8 @@ Only forms that the plain CPU kernels have are written, so that the model runs w
 
 from tensorbind.core._tensor_types import Float32
 from tensorbind.tuning._net import Net, Node, Ref
-from tensorbind.tuning._passes._channels import is_channels_first
+from tensorbind.tuning._passes._channels import is_channels_first, may_be_grouped
+from tensorbind.tuning._passes._pointwise import as_product
 
 _ACTIVATIONS = ("Relu", "Relu6", "Elu", "LeakyRelu")
 _KEPT_ATTRS = {
@@ -15,35 +16,40 @@ _KEPT_ATTRS = {
 
 
 def run(net: Net) -> int:
-    return sum(_fuse(net, node) for node in net.find("Conv2D", "MatMul"))
+    count = 0
+    for node in net.find("Conv2D"):
+        count += Ref(node).dtype == Float32._code and as_product(net, node, _followers(node))
+    return count + sum(_fuse(net, node) for node in net.find("Conv2D", "MatMul"))
+
+
+def _followers(node: Node) -> list[Node]:
+    """The BiasAdd that alone reads a node, if any, and the activation that alone reads that."""
+    add = Ref(node).only_user
+    if not add or add.op != "BiasAdd" or add.after or is_channels_first(add):
+        return []
+    user = Ref(add).only_user
+    return [add, user] if user and user.op in _ACTIVATIONS and not user.after else [add]
 
 
 def _fuse(net: Net, node: Node) -> bool:
-    add = Ref(node).only_user
-    if not add or add.op != "BiasAdd" or add.inputs[0] != Ref(node) or not _has_kernel(node, add):
+    followers = _followers(node)
+    if not followers or not _has_kernel(node):
         return False
-    last, steps = add, ["BiasAdd"]
     attrs = {name: node.attr(name) for name in _KEPT_ATTRS[node.op]}
-    if (user := Ref(add).only_user) and user.op in _ACTIVATIONS and not user.after:
-        last = user
-        steps.append(user.op)
-        if user.op == "LeakyRelu":
-            attrs["leakyrelu_alpha"] = user.attr("alpha")
+    attrs |= {"fused_ops": [each.op for each in followers], "num_args": 1}
+    if followers[-1].op == "LeakyRelu":
+        attrs["leakyrelu_alpha"] = followers[-1].attr("alpha")
     if node.op == "Conv2D":
-        attrs |= {"TArgs": [Float32._code], "num_host_args": 0}
-    inputs = [*node.inputs, add.inputs[1]]
-    fused = net.add(f"_Fused{node.op}", inputs, node.name, fused_ops=steps, num_args=1, **attrs)
-    net.replace(Ref(last), fused)
+        attrs |= {"TArgs": [Float32], "num_host_args": 0}
+    inputs = [*node.inputs, followers[0].inputs[1]]
+    net.replace(Ref(followers[-1]), net.add(f"_Fused{node.op}", inputs, node.name, **attrs))
     return True
 
 
-def _has_kernel(node: Node, add: Node) -> bool:
-    if Ref(node).dtype != Float32._code or is_channels_first(add) or add.after:
-        return False
-    image, weights = (each.shape for each in node.inputs)
-    if not weights or not all(weights):
+def _has_kernel(node: Node) -> bool:
+    weights = node.inputs[1].shape
+    if Ref(node).dtype != Float32._code or not weights or not all(weights):
         return False
     if node.op == "MatMul":
         return not node.attr("transpose_a")
-    is_grouped = not image or len(image) != 4 or image[3] != weights[2]
-    return not (is_grouped or is_channels_first(node))
+    return not (may_be_grouped(node) or is_channels_first(node))
