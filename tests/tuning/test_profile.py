@@ -36,6 +36,7 @@ def test_nodes_in_functions_and_loops_are_counted(tmp_path):
     assert (ops["Tanh"].nodes, ops["Tanh"].count) == (1, 5)
     assert sum(node.count for node in report.nodes if node.name.endswith("product")) == 1
     assert sum(each.share for each in report.ops) == pytest.approx(1)
+    assert sum(each.seconds for op, each in ops.items() if op.endswith("PartitionedCall")) == 0
     assert list(report.nodes) == sorted(report.nodes, key=lambda node: -node.seconds)
     assert list(report.phases)[-1] == "first call"
     assert json.loads(json.dumps(report.to_dict())) == report.to_dict()
@@ -57,6 +58,12 @@ def test_a_caller_keeps_only_its_own_time(tmp_path):
     write_chrome_trace(events, tmp_path / "trace.json")
     written = json.loads((tmp_path / "trace.json").read_text())["traceEvents"][1:]
     assert [event["tid"] for event in written] == [1, 1, 1, 2, 1]
+
+
+def test_a_call_is_charged_only_if_its_body_is_not_traced():
+    trace = metadata(("PartitionedCall", 0, 50), ("NoOp", 10, 11), ("PartitionedCall", 60, 90))
+    trace.step_stats.dev_stats[0].node_stats[1].node_name = "_SOURCE"
+    assert [event.own for event in read_events(trace, {"PartitionedCall"})] == [0, 30]
 
 
 def test_batch_sizes():

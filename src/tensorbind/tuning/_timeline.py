@@ -10,6 +10,9 @@ import tensorbind.proto as proto
 from tensorbind.core._files import atomic_write
 from tensorbind.saved_model._nodes import CALL_OPS
 
+# The node with which the runtime begins the graph, and the body of each function that it traces.
+_START = "_SOURCE"
+
 
 @dataclasses.dataclass(frozen=True)
 class Event:
@@ -52,7 +55,6 @@ def read_events(metadata: proto.RunMetadata, waiting: Container[str]) -> list[Ev
         # An accelerator's streams are listed as devices too, and repeat its nodes.
         if device.device.startswith("/job:") and "/stream:" not in device.device
         for stats in device.node_stats
-        if stats.node_name != "_SOURCE"
     ]
     events.sort(key=lambda each: (each.start, -each.end))
     starts = [each.start for each in events]
@@ -60,8 +62,11 @@ def read_events(metadata: proto.RunMetadata, waiting: Container[str]) -> list[Ev
         if event.op in waiting:
             later = events[index + 1 : bisect.bisect_left(starts, event.end)]
             own = max(event.own - _covered(later, event.end), 0)
+            if event.op in CALL_OPS and any(each.node == _START for each in later):
+                # Its body was traced, so what is left is scheduling, and mostly the tracing's.
+                own = 0
             events[index] = dataclasses.replace(event, own=own)
-    return events
+    return [event for event in events if event.node != _START]
 
 
 def _op(stats: proto.NodeExecStats) -> str:
