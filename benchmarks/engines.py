@@ -10,9 +10,11 @@ from pathlib import Path
 
 from benchmarks import harness, models
 
+OPTIMIZED = "optimized"
 LABELS = {
     "official": "TensorFlow",
     "tensorbind": "tensorbind",
+    OPTIMIZED: "tensorbind, optimized",
     "onnxruntime": "ONNX Runtime",
     "openvino": "OpenVINO",
 }
@@ -29,16 +31,36 @@ def version(engine: str) -> str | None:
 
 
 def installed() -> list[str]:
-    return [engine for engine in LABELS if engine not in _CONVERTED_FILE or version(engine)]
+    """The engines that can run here, on a model as it is or converted."""
+    return ["official", "tensorbind", *filter(version, _CONVERTED_FILE)]
 
 
 def workload(engine: str, model: str, batch: int) -> harness.Workload:
     """One call of a model in an engine. Raises ChildFailed if the model cannot be converted."""
     target = f"benchmarks._workloads:{engine}"
     arguments = {"path": models.saved_model(model), "sample": models.sample(model), "batch": batch}
+    if engine == OPTIMIZED:
+        arguments["path"] = optimized(model)
+        return harness.Workload("benchmarks._workloads:tensorbind", arguments)
     if engine not in _CONVERTED_FILE:
         return harness.Workload(target, arguments)
     return harness.Workload(target, {**arguments, "path": _converted(engine, model)}, _PYTHON)
+
+
+def optimized_folder(model: str) -> Path:
+    return models.FOLDER / f"{model}.optimized"
+
+
+def optimized(model: str) -> Path:
+    """The folder that `tensorbind optimize` writes for a model, on first use."""
+    folder = optimized_folder(model)
+    if not folder.exists():
+        harness.progress(f"Optimizing {model} (once)")
+        arguments = [models.saved_model(model), "-o", folder]
+        arguments += ["--inputs", f"x={models.sample(model)}"]
+        command = [sys.executable, "-m", "tensorbind", "optimize", *arguments]
+        harness.progress(f"  took {harness.duration(harness.run(command, _CONVERSION_SECONDS))}")
+    return folder
 
 
 def _converted(engine: str, model: str) -> Path:

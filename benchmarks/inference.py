@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import engines, harness, models
-from benchmarks.engines import LABELS
+from benchmarks.engines import LABELS, OPTIMIZED
 from benchmarks.harness import ChildFailed, Measurement, duration, print_table, verdict
 
 # Multiples of official TensorFlow's speed, at batch 1.
@@ -43,12 +43,14 @@ def measure(model: str, options) -> dict[str, Measurement]:
     return harness.compare(workloads, starts=starts, rounds=rounds) | unconverted
 
 
-def speed_table(title: str, results: Results, figure: str, targets, names) -> None:
-    """Each engine's time and its multiple of official speed; tensorbind's against its target."""
+def speed_table(
+    title: str, results: Results, figure: str, targets, names, judged="tensorbind"
+) -> None:
+    """Each engine's time and its multiple of official speed; one engine's against its target."""
     rows = []
     for row, by_engine in results.items():
         times = {engine: getattr(by_engine[engine], figure) for engine in names}
-        official, ours = times.get("official"), times.get("tensorbind")
+        official, ours = times.get("official"), times.get(judged)
         cells = []
         for engine, seconds in times.items():
             cell = duration(seconds) if seconds else "failed"
@@ -56,10 +58,12 @@ def speed_table(title: str, results: Results, figure: str, targets, names) -> No
                 cell += f" ({official / seconds:.2f}x)"
             cells.append(cell + (", **WRONG OUTPUT**" if differs(by_engine, engine) else ""))
         if official and ours and (target := targets.get(row)):
-            met = official / ours >= target and not differs(by_engine, "tensorbind")
+            met = official / ours >= target and not differs(by_engine, judged)
             cells.append(verdict(f"{target}x", met))
         rows.append([row, *cells])
-    print_table(title, ["", *(LABELS[engine] for engine in names), "tensorbind's target"], rows)
+    print_table(
+        title, ["", *(LABELS[engine] for engine in names), f"target for {LABELS[judged]}"], rows
+    )
 
 
 def memory_table(results: Results, names) -> None:
@@ -108,7 +112,7 @@ def agreement_table(results: Results, names) -> bool:
     return not any(
         by_engine[engine].failure or differs(by_engine, engine)
         for by_engine in results.values()
-        for engine in set(PAIR) & set(by_engine)
+        for engine in {*PAIR, OPTIMIZED} & set(by_engine)
     )
 
 
@@ -188,9 +192,14 @@ def positive(text: str) -> int:
 def parse_options():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.inference", description=__doc__)
     add = parser.add_argument
-    add("--models", nargs="+", choices=models.BUILDERS, default=list(models.BUILDERS))
+    add("--models", nargs="+", choices=models.BUILDERS, default=list(SPEED_TARGETS))
     add("--parts", nargs="+", choices=PARTS, default=PARTS)
-    add("--engines", nargs="+", choices=LABELS, default=engines.installed())
+    add(
+        "--engines",
+        nargs="+",
+        choices=[e for e in LABELS if e != OPTIMIZED],
+        default=engines.installed(),
+    )
     add("--batch", type=positive, default=1, help="speed targets apply to 1, the default")
     add("--repeats", type=positive, default=3, help="fresh processes for each figure (3)")
     add("--rounds", type=positive, default=9, help="turns that each engine takes at calling (9)")
@@ -201,11 +210,15 @@ def parse_options():
     return options
 
 
-def main() -> int:
-    options = parse_options()
-    others = [f"{LABELS[e]} {engines.version(e)}" for e in options.engines if e not in PAIR]
+def print_heading(names) -> None:
+    others = [f"{LABELS[e]} {engines.version(e)}" for e in names if e not in (*PAIR, OPTIMIZED)]
     print(", ".join([harness.machine(), *others]) + ".")
     print("A figure in brackets is a multiple of official TensorFlow's speed.", flush=True)
+
+
+def main() -> int:
+    options = parse_options()
+    print_heading(options.engines)
     models.build(options.models)
 
     results, sound = {}, True

@@ -52,6 +52,19 @@ def _resnet50(keras):
     return keras.applications.ResNet50(weights=None, input_tensor=image)
 
 
+def _inception_v3(keras):
+    image = keras.Input((299, 299, 3), name="x")
+    return keras.applications.InceptionV3(weights=None, input_tensor=image)
+
+
+def _efficientnet_v2_b0(keras):
+    image = keras.Input((224, 224, 3), name="x")
+    # The built-in scaling expects pixels up to 255, and would flatten the sample to a constant.
+    return keras.applications.EfficientNetV2B0(
+        weights=None, input_tensor=image, include_preprocessing=False
+    )
+
+
 # A builder takes the keras module and returns a model with one float input, named x.
 BUILDERS = {
     "mlp": _mlp,
@@ -59,6 +72,8 @@ BUILDERS = {
     "encoder": _encoder,
     "mobilenet_v2": _mobilenet_v2,
     "resnet50": _resnet50,
+    "inception_v3": _inception_v3,
+    "efficientnet_v2_b0": _efficientnet_v2_b0,
 }
 
 
