@@ -1,0 +1,13 @@
+"""Scoring tables and files. It needs the `batch` extra."""
+
+import importlib.util as _util
+
+from tensorbind.errors import UnavailableError as _UnavailableError
+
+if _util.find_spec("pyarrow") is None:
+    raise _UnavailableError("scoring files needs pyarrow; install tensorbind's `batch` extra")
+
+from tensorbind.batch._predictor import Predictor, Scored
+from tensorbind.batch._row_errors import Reject, RowError
+
+__all__ = ["Predictor", "Reject", "RowError", "Scored"]

@@ -1,0 +1,174 @@
+"""The cells of a column as the dtype that the model wants."""
+
+import contextlib
+import json
+from decimal import Decimal, InvalidOperation
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tensorbind._native import dtypes
+from tensorbind._native.dtypes import Array
+from tensorbind.batch._row_errors import BadCells
+from tensorbind.core._convert import as_array
+from tensorbind.core._wording import quoted
+from tensorbind.errors import InvalidTypeError, TensorbindError
+
+_TRUTH = {"true": 1, "false": 0}
+
+
+class Cells(NamedTuple):
+    """Row `i` has `values[offsets[i]:offsets[i + 1]]`: a NumPy array, or Arrow's large_binary."""
+
+    values: Any
+    offsets: Array
+
+    @property
+    def counts(self) -> Array:
+        return np.diff(self.offsets)
+
+
+def read_cells(column: Any, dtype: str, decimal: str = ".", lists_in_text: bool = False) -> Cells:
+    """A blank cell has no values, a list has its items however it is nested, and others have one.
+
+    `lists_in_text` reads text such as "[1, 2]" as a list, which is how a CSV file holds one.
+    """
+    values = _plain(column)
+    if lists_in_text and is_text(values.type) and pc.any(pc.starts_with(values, "[")).as_py():
+        values = _lists_from_text(values)
+    offsets = np.arange(len(values) + 1)
+    is_nested = is_list(values.type)
+    while is_list(values.type):
+        lengths = pc.list_value_length(values).fill_null(0).to_numpy()
+        offsets, values = np.append(0, np.cumsum(lengths))[offsets], _plain(values.flatten())
+    if dtype != "string" and is_text(values.type):
+        values = pc.utf8_trim_whitespace(values)
+        values = pc.if_else(pc.equal(values, ""), None, values)
+    try:
+        if values.null_count:
+            present = values.is_valid().to_numpy(zero_copy_only=False)
+            if is_nested:
+                raise BadCells(
+                    dict.fromkeys(np.flatnonzero(~present), "its list has an empty item")
+                )
+            offsets, values = np.append(0, np.cumsum(present)), values.drop_null()
+        return Cells(
+            _strings(values) if dtype == "string" else _numbers(values, dtype, decimal), offsets
+        )
+    except BadCells as bad:
+        rows = np.searchsorted(offsets, list(bad.reasons), "right") - 1
+        raise BadCells(dict(zip(rows.tolist(), bad.reasons.values(), strict=True))) from None
+
+
+def is_text(kind: Any) -> bool:
+    return bool(
+        pa.types.is_string(kind) or pa.types.is_large_string(kind) or kind == pa.string_view()
+    )
+
+
+def is_bytes(kind: Any) -> bool:
+    return bool(
+        pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or kind == pa.binary_view()
+    )
+
+
+def is_list(kind: Any) -> bool:
+    return bool(
+        pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    )
+
+
+def _plain(values: Any) -> Any:
+    values = values.storage if isinstance(values, pa.ExtensionArray) else values
+    values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+    return values.cast(pa.large_string()) if values.type == pa.string_view() else values
+
+
+def _lists_from_text(values: Any) -> Any:
+    rows, reasons = [], {}
+    for row, text in enumerate(values.to_pylist()):
+        try:
+            parsed = (
+                json.loads(text, parse_int=str, parse_float=str)
+                if text and text[0] == "["
+                else text
+            )
+            rows.append(None if not text else [str(x) for x in np.array(parsed, str).ravel()])
+        except (ValueError, RecursionError):
+            reasons[row] = f"expected a list such as [1, 2], but got {quoted(text)}"
+    if reasons:
+        raise BadCells(reasons)
+    return pa.array(rows, pa.list_(pa.string()))
+
+
+def _strings(values: Any) -> Any:
+    try:
+        text = values if is_bytes(values.type) else values.cast(pa.large_string())
+        return text.cast(pa.large_binary())
+    except pa.ArrowException:
+        raise InvalidTypeError(f"expected text, but the column holds {values.type}") from None
+
+
+def _numbers(values: Any, dtype: str, decimal: str) -> Array:
+    code = dtypes.CODES[dtype]
+    if pa.types.is_decimal(values.type) or is_bytes(values.type) or pa.types.is_null(values.type):
+        values, decimal = _strings(values).view(pa.large_string()), "."
+    elif not is_text(values.type) and not any(
+        test(values.type)
+        for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
+    ):
+        raise InvalidTypeError(f"expected {dtype} numbers, but the column holds {values.type}")
+    with contextlib.suppress(pa.ArrowInvalid, TensorbindError):
+        return as_array(_all_at_once(values, dtype, decimal), code, "the column")
+    # Something is unusual, so go cell by cell to accept what can be, and name the rest.
+    result, reasons = np.zeros(len(values), dtypes.to_numpy(code)), {}
+    items = (
+        values.cast(pa.large_binary()).to_pylist() if is_text(values.type) else values.to_pylist()
+    )
+    for at, item in enumerate(items):
+        cell = item.decode(errors="replace") if isinstance(item, bytes) else item
+        try:
+            result[at] = as_array(
+                _number(cell, decimal) if isinstance(cell, str) else cell, code, ""
+            )
+        except (InvalidOperation, TensorbindError):
+            reasons[at] = f"expected {dtype}, but got {quoted(cell, 60)}{_hint(cell, decimal)}"
+    if reasons:
+        raise BadCells(reasons)
+    return result
+
+
+def _all_at_once(values: Any, dtype: str, decimal: str) -> Array:
+    if is_text(values.type):
+        if decimal == ",":
+            # A point then groups thousands, or is a mistake. Either way it must not parse.
+            values = pc.replace_substring(pc.replace_substring(values, ".", "?"), ",", ".")
+        is_whole = (
+            "int" in dtype and not pc.any(pc.match_substring(values, "x", ignore_case=True)).as_py()
+        )
+        if dtype == "bool" or ("int" in dtype and not is_whole):
+            raise pa.ArrowInvalid
+        values = values.cast(pa.int64() if is_whole else pa.float64())
+    array: Array = values.to_numpy(zero_copy_only=False)
+    return array
+
+
+def _number(text: str, decimal: str) -> int | float:
+    """Through Decimal, so that "12.0" and "1e3" are exact whole numbers."""
+    if text.lower() in _TRUTH:
+        return _TRUTH[text.lower()]
+    if "_" in text or (decimal == "," and "." in text) or len(text) > 400:
+        raise InvalidOperation
+    number = Decimal(text.replace(decimal, ".").replace("\N{MINUS SIGN}", "-"))
+    if number.is_snan() or (number.is_finite() and abs(number.adjusted()) > 400):
+        raise InvalidOperation
+    return int(number) if number.is_finite() and number == int(number) else float(number)
+
+
+def _hint(cell: object, decimal: str) -> str:
+    other = "," if decimal == "." else "."
+    if isinstance(cell, str) and other in cell and any(map(str.isdigit, cell)):
+        return f"; the decimal mark is taken to be {decimal!r} (see --decimal), with no grouping"
+    return ""

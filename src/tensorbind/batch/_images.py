@@ -1,0 +1,100 @@
+"""Image files as the pixels that a model takes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorbind._native import dtypes
+from tensorbind._native.dtypes import Array
+from tensorbind.batch._row_errors import BadCells
+from tensorbind.core._dispatch import execute
+from tensorbind.core._wording import listing, quoted, unknown_name
+from tensorbind.errors import InvalidArgumentError, TensorbindError
+from tensorbind.saved_model._specs import TensorInfo
+
+# What is subtracted from each of red, green and blue, and what the rest is divided by.
+SCALES: dict[str, tuple[Any, Any]] = {
+    "0..255": (0, 1),
+    "0..1": (0, 255),
+    "-1..1": (127.5, 127.5),
+    "imagenet": ([123.675, 116.28, 103.53], [58.395, 57.12, 57.375]),
+    "caffe": ([123.68, 116.779, 103.939], 1),  # and then the channels are reversed
+}
+_CHANNELS = (1, 3, 4)
+_MAX_SIDE = 16384
+
+
+class Pixels:
+    """Decodes, resizes (bilinear, as `tf.image.resize` does) and scales."""
+
+    def __init__(
+        self, name: str, info: TensorInfo, size: Sequence[int] | None, scale: str | None
+    ) -> None:
+        shape = list(info.shape or (None,) * 4)[1:]
+        self._has_channels = len(shape) == 3
+        self._channels_first = (
+            self._has_channels and shape[0] in _CHANNELS and shape[2] not in (*_CHANNELS,)
+        )
+        if self._channels_first:
+            shape = [*shape[1:], shape[0]]
+        self._channels = (shape[2] or 3) if self._has_channels else 1
+        if len(shape) not in (2, 3) or self._channels not in _CHANNELS:
+            raise InvalidArgumentError(
+                f"input {quoted(name)} is {info}, which is not an image's shape"
+            )
+        self._size: Any = list(size or shape[:2])
+        if len(self._size) != 2 or not all(side and 0 < side <= _MAX_SIDE for side in self._size):
+            raise InvalidArgumentError(
+                f"input {quoted(name)} is {info}, so state the height and width that images "
+                f"should have, up to {_MAX_SIDE}, with --image-size (image_size=)"
+            )
+        self._dtype = dtypes.to_numpy(dtypes.CODES[info.dtype])
+        if scale is None and "float" in info.dtype:
+            raise InvalidArgumentError(
+                f"input {quoted(name)} is {info}, and the model does not say how pixels were "
+                f"scaled in training; state it with --image-scale (image_scale=): {listing(SCALES)}"
+            )
+        self._scale = scale or "0..255"
+        if self._scale not in SCALES:
+            raise unknown_name("image scale", scale, SCALES)
+        is_per_channel = isinstance(SCALES[self._scale][0], list)
+        if (is_per_channel and self._channels != 3) or (
+            "float" not in info.dtype and self._scale != "0..255"
+        ):
+            raise InvalidArgumentError(
+                f"the scale {scale!r} does not suit input {quoted(name)}, {info}"
+            )
+
+    def __call__(self, files: Sequence[bytes | None]) -> Array:
+        pixels = np.empty((len(files), *self._size, self._channels), np.float32)
+        reasons = {}
+        for row, data in enumerate(files):
+            try:
+                pixels[row] = self._decoded(data or b"")
+            except TensorbindError as error:
+                reasons[row] = f"not a whole JPEG, PNG, GIF, BMP or WebP image ({error!s:.160})"
+        if reasons:
+            raise BadCells(reasons)
+        shift, divisor = SCALES[self._scale]
+        pixels -= np.float32(shift)
+        pixels /= np.float32(divisor)
+        result = pixels[..., ::-1] if self._scale == "caffe" else pixels
+        result = result.transpose(0, 3, 1, 2) if self._channels_first else result
+        result = result if self._has_channels else result[..., 0]
+        return (result if "float" in self._dtype.name else result.round()).astype(self._dtype)
+
+    def _decoded(self, data: bytes) -> Array:
+        # Only PNG's decoder makes every count of channels, so the others give RGB.
+        channels = self._channels if data.startswith(b"\x89PNG") else 3
+        image = execute("DecodeImage", [data], {"channels": channels, "expand_animations": False})[
+            0
+        ]
+        resized: Array = execute(
+            "ResizeBilinear", [image[None], self._size], {"half_pixel_centers": True}
+        )[0].numpy()[0]
+        if channels == self._channels:
+            return resized
+        if self._channels == 1:
+            return resized @ np.array([[0.299], [0.587], [0.114]], np.float32)
+        return np.pad(resized, [(0, 0), (0, 0), (0, 1)], constant_values=255)

@@ -1,0 +1,41 @@
+"""Which columns feed which inputs."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from tensorbind.core._wording import listing, quoted, unknown_name
+from tensorbind.errors import InvalidArgumentError
+
+
+def find(name: str, choices: Collection[str], what: str = "column") -> str | None:
+    """The choice of that name, or else the one that differs only in case and outer spaces."""
+    found = [each for each in choices if each == name] or [
+        each for each in choices if _plain(each) == _plain(name)
+    ]
+    if len(found) > 1:
+        raise InvalidArgumentError(
+            f"{quoted(name)} could be any {what} of {listing(found)}; rename all but one"
+        )
+    return found[0] if found else None
+
+
+def require(name: str, choices: Collection[str], what: str = "column") -> str:
+    found = find(name, choices, what)
+    if found is None:
+        raise unknown_name(what, name, choices)
+    return found
+
+
+def numbered(name: str, columns: Iterable[str]) -> list[str]:
+    """The columns name_0, name_1 and so on, which is how a vector is written to a CSV file."""
+    pattern = re.compile(rf"{re.escape(_plain(name))}_(\d{{1,6}})")
+    found = {int(m[1]): each for each in columns if (m := pattern.fullmatch(_plain(each)))}
+    return [found[at] for at in range(len(found))] if set(found) == set(range(len(found))) else []
+
+
+def as_names(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _plain(name: str) -> str:
+    return name.strip().casefold()

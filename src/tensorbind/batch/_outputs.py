@@ -1,0 +1,67 @@
+"""A model's outputs as Arrow columns, with one cell for each row."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tensorbind._native.dtypes import Array
+from tensorbind.core._values import Ragged, Sparse
+from tensorbind.core._wording import quoted, shape_text
+from tensorbind.errors import UnimplementedError
+
+
+def as_column(name: str, value: Any, rows: int) -> Any:
+    """A vector becomes a list, and a matrix a list of lists. A sparse row lists its values."""
+    shape = getattr(value, "shape", ())
+    if not shape or shape[0] != rows:
+        raise no_row_error(name, f"has shape {shape_text(shape)} for {rows} row(s)")
+    if isinstance(value, Sparse):
+        order = np.argsort(value.indices[:, 0], kind="stable")
+        value = Ragged(
+            value.values[order], np.searchsorted(value.indices[order, 0], np.arange(rows + 1))
+        )
+    return _nested(name, value)
+
+
+def no_row_error(name: str, fact: str) -> UnimplementedError:
+    return UnimplementedError(
+        f"output {quoted(name)} {fact}, so it has no row for each input; choose the other "
+        "outputs with --select (select=)"
+    )
+
+
+def are_close(first: Any, second: Any) -> bool:
+    """For the cells of one row. Rounding differs with the size of a batch, which is no concern."""
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(are_close, first, second))
+    if isinstance(first, float) and isinstance(second, float):
+        both_nan = math.isnan(first) and math.isnan(second)
+        return both_nan or math.isclose(first, second, rel_tol=1e-3, abs_tol=1e-4)
+    return bool(first == second)
+
+
+def _nested(name: str, value: Array | Ragged) -> Any:
+    if isinstance(value, Ragged):
+        return pa.ListArray.from_arrays(
+            value.row_splits.astype(np.int32), _nested(name, value.values)
+        )
+    column = _flat(name, value.ravel())
+    for axis in reversed(range(1, value.ndim)):
+        offsets = np.arange(math.prod(value.shape[:axis]) + 1, dtype=np.int32) * value.shape[axis]
+        column = pa.ListArray.from_arrays(offsets, column)
+    return column
+
+
+def _flat(name: str, values: Array) -> Any:
+    if values.dtype == object:
+        try:
+            return pa.array(values, pa.binary()).cast(pa.string())
+        except pa.ArrowInvalid:
+            return pa.array(values, pa.binary())
+    if values.dtype.kind == "c":
+        raise UnimplementedError(f"output {quoted(name)} is complex, which a table cannot hold")
+    if values.dtype.isbuiltin == 2 or values.dtype == np.float16:
+        values = values.astype(np.float32 if "float" in values.dtype.name else np.int8)
+    return pa.array(values)

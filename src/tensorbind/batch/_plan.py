@@ -1,0 +1,208 @@
+"""Deciding, once for each set of columns, what feeds each of the model's inputs."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tensorbind.batch._cells import is_bytes, read_cells
+from tensorbind.batch._feeding import ExampleFeed, ImageFeed, Source, TensorFeed
+from tensorbind.batch._images import Pixels
+from tensorbind.batch._matching import as_names, find, numbered, require
+from tensorbind.batch._row_errors import BadCells
+from tensorbind.core._wording import listing, quoted
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from tensorbind.saved_model._signature import Signature
+from tensorbind.saved_model._specs import TensorInfo
+from tensorbind.saved_model._string_inputs import Feature, StringInput
+
+
+@dataclasses.dataclass(frozen=True)
+class Wishes:
+    keep: Sequence[str]
+    map: Mapping[str, str | Sequence[str]]
+    set: Mapping[str, Any]
+    image_size: Sequence[int] | None
+    image_scale: str | None
+
+
+class Plan:
+    """`feeds` make inputs from a batch, and `fixed` are inputs that have no row. `notes` say what
+    was decided that a user should know."""
+
+    def __init__(
+        self,
+        signature: Signature,
+        decodings: Mapping[str, StringInput | None],
+        wishes: Wishes,
+        batch: Any,
+    ) -> None:
+        self._columns: list[str] = batch.schema.names
+        self._batch, self._wishes, self._decodings = batch, wishes, decodings
+        self.kept = list(dict.fromkeys(require(name, self._columns) for name in wishes.keep))
+        self.feeds: dict[str, Callable[[Any], Any]] = {}
+        self.fixed: dict[str, Any] = {}
+        self.notes: list[str] = []
+        self._used: set[str] = set()
+        self._missing: list[str] = []
+        features = [name for each in decodings.values() if each for name in each.features]
+        targets = list(dict.fromkeys([*signature.inputs, *features]))
+        self._map = {require(k, targets, "input"): v for k, v in wishes.map.items()}
+        self._set = {require(k, targets, "input"): v for k, v in wishes.set.items()}
+        self._features = set(features)
+        for name, info in signature.inputs.items():
+            self._match(name, info)
+        # Inputs that are inner tensors of the graph, or that the outputs do not use, may be left.
+        unfed = signature._unfed([*self.feeds, *self.fixed], signature._fetches())
+        needed = [name for name in unfed if name in signature.inputs]
+        if len(needed) == 1 and self._guess(needed[0], signature.inputs[needed[0]]):
+            needed = []
+        for name in needed:
+            if (decoding := decodings.get(name)) and decoding.kind == "example":
+                self._examples(name, signature.inputs[name], decoding.features)
+            else:
+                self._missing.append(name)
+        if self._missing or not self.feeds:
+            raise self._missing_error(signature)
+        self.columns_used = [column for column in self._columns if column in self._used]
+        del self._batch
+
+    def _match(self, name: str, info: TensorInfo) -> None:
+        if info.kind == "composite" or (info.kind == "ragged" and len(info.tensors) > 2):
+            return
+        if name in self._set and (not info.shape or info.shape[0] is not None):
+            self.fixed[name] = _literal(self._set[name], info.dtype)
+            return
+        decoding = self._decodings.get(name)
+        source = self._source(name)
+        # A column that is named like a tf.Example input is a feature, unless it holds records.
+        if source and decoding and decoding.kind == "example" and name not in self._map:
+            source = source if self._holds_bytes(source) else None
+        if source:
+            self._feed(name, info, source)
+
+    def _feed(self, name: str, info: TensorInfo, source: Source) -> None:
+        self._used.update(source.columns)
+        if self._holds_bytes(source) and info.dtype != "string" and len(info.shape or "....") > 2:
+            pixels = Pixels(name, info, self._wishes.image_size, self._wishes.image_scale)
+            self.feeds[name] = ImageFeed(source.columns[0], pixels)
+        else:
+            decoding = self._decodings.get(name)
+            self.feeds[name] = TensorFeed(
+                info, source, bool(decoding and "base64" in decoding.kind)
+            )
+
+    def _source(self, name: str) -> Source | None:
+        if name in self._set:
+            return Source(value=self._set[name])
+        if name in self._map:
+            return Source([require(each, self._columns) for each in as_names(self._map[name])])
+        found = find(name, self._columns)
+        columns = numbered(name, self._columns) if found is None else [found]
+        return Source(columns) if columns else None
+
+    def _examples(self, name: str, info: TensorInfo, features: Mapping[str, Feature]) -> None:
+        if not features:
+            raise UnimplementedError(
+                f"the features of input {quoted(name)} are not stated in the graph; score a "
+                "TFRecord file of tf.Examples"
+            )
+        sources = {key: self._source(key) for key in features}
+        absent = [key for key in features if sources[key] is None]
+        self._missing += [
+            key for key in absent if features[key].required or len(absent) == len(features)
+        ]
+        if optional := [key for key in absent if not features[key].required]:
+            self.notes.append(f"no column for the optional features {listing(optional, 2000)}")
+        matched = {key: (features[key], source) for key, source in sources.items() if source}
+        self._used.update(column for _, source in matched.values() for column in source.columns)
+        self.feeds[name] = ExampleFeed(info, matched)
+
+    def _guess(self, name: str, info: TensorInfo) -> bool:
+        """The one input that is left takes the columns that are left, if they fit it exactly."""
+        free = [column for column in self._columns if column not in self._used]
+        unkept = [column for column in free if column not in self.kept]
+        files = [column for column in free if is_bytes(self._batch.schema.field(column).type)]
+        decoding = self._decodings.get(name)
+        if decoding and decoding.kind == "example":
+            choices = [[column for column in files if find(column, self._features) is None]]
+            sizes = [1]
+        else:
+            inner = (info.shape or (None, None))[1:]
+            choices = [files, unkept, free]
+            if info.dtype != "string":
+                choices += [list(filter(self._is_numeric, each)) for each in (unkept, free)]
+            sizes = [1] if None in inner else [1, math.prod(inner)]  # type: ignore[arg-type]
+        for columns in choices:
+            fits = len(columns) == sizes[-1] or (
+                len(columns) == 1 and not self._is_scalar(columns[0])
+            )
+            if fits and (
+                info.dtype == "string" or columns is files or all(map(self._is_numeric, columns))
+            ):
+                self._feed(name, info, Source(columns))
+                if (
+                    len(self._columns) > 1
+                    and columns is not files
+                    and not (decoding and decoding.features)
+                ):
+                    self.notes.append(f"input {quoted(name)} is fed from {listing(columns, 2000)}")
+                return True
+        return False
+
+    def _holds_bytes(self, source: Source) -> bool:
+        return len(source.columns) == 1 and is_bytes(
+            self._batch.schema.field(source.columns[0]).type
+        )
+
+    def _cells(self, column: str) -> Any:
+        return Source([column]).cells(self._batch.slice(0, 100), "float64", True)
+
+    def _is_numeric(self, column: str) -> bool:
+        """Mostly, so that one bad cell does not hide a column."""
+        try:
+            self._cells(column)
+        except BadCells as bad:
+            return 2 * len(bad.reasons) <= min(100, len(self._batch))
+        except InvalidTypeError:
+            return False
+        return True
+
+    def _is_scalar(self, column: str) -> bool:
+        if self._holds_bytes(Source([column])):
+            return False
+        try:
+            return bool(
+                read_cells(self._batch.column(column)[:100], "string", ".", True).counts.max(
+                    initial=0
+                )
+                <= 1
+            )
+        except (BadCells, InvalidTypeError):
+            return True
+
+    def _missing_error(self, signature: Signature) -> InvalidArgumentError:
+        names = self._missing or list(signature.inputs)
+        if not names:
+            return InvalidArgumentError(f"signature {quoted(signature.key)} has no input to score")
+        wanted = ", ".join(
+            f"{quoted(name)} ({signature.inputs[name]})"
+            if name in signature.inputs
+            else quoted(name)
+            for name in names
+        )
+        return InvalidArgumentError(
+            f"no column for {wanted}; the columns are {listing(self._columns)}. Name one or more "
+            "with --map NAME=COLUMN,... (map=), or give a value with --set NAME=VALUE (set=)"
+        )
+
+
+def _literal(value: Any, dtype: str) -> Any:
+    """A value for a whole batch, which the command line gives as text."""
+    if dtype == "string" or not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value.lower())
+    except (ValueError, RecursionError):
+        raise InvalidArgumentError(f"expected {dtype} to set, but got {quoted(value)}") from None

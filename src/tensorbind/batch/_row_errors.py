@@ -1,0 +1,38 @@
+"""Rows that cannot be scored."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tensorbind.core._wording import quoted
+from tensorbind.errors import InvalidArgumentError
+
+
+class Reject(NamedTuple):
+    """`row` counts from 0 within the batch. `column` is None if the model did not say."""
+
+    row: int
+    column: str | None
+    reason: str
+
+    def describe(self, place: str) -> str:
+        column = "" if self.column is None else f", column {quoted(self.column)}"
+        return f"{place}{column}: {self.reason}"
+
+
+class RowError(InvalidArgumentError):
+    """A row cannot be scored. `reject` says which and why."""
+
+    def __init__(self, reject: Reject) -> None:
+        super().__init__(reject)
+        self.reject = reject
+
+    def __str__(self) -> str:
+        return self.reject.describe(f"row {self.reject.row}")
+
+
+class BadCells(Exception):
+    """Carries all the bad rows of one column, so that they are set aside together."""
+
+    def __init__(self, reasons: Mapping[int, str], column: str | None = None) -> None:
+        self.reasons = reasons
+        self.column = column

@@ -1,0 +1,138 @@
+"""Scoring one batch: finding the rows that fail, and noticing answers that depend on others."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tensorbind._native.dtypes import Array
+from tensorbind.batch._outputs import are_close, as_column
+from tensorbind.batch._plan import Plan
+from tensorbind.batch._row_errors import BadCells, Reject, RowError
+from tensorbind.core._wording import quoted
+from tensorbind.errors import (
+    ClosedError,
+    TensorbindError,
+    TensorbindWarning,
+    UnimplementedError,
+)
+from tensorbind.saved_model._signature import Signature
+
+_ROWS_TRIED_ALONE = 8
+# Rows that were scored: their positions in the batch, and a column for each output.
+Part = tuple[Array, dict[str, Any]]
+
+
+class _ModelFailed(Exception):
+    """Some row of a batch is at fault, and the model did not say which."""
+
+
+class Scorer:
+    def __init__(self, signature: Signature, plan: Plan) -> None:
+        self._signature, self._plan = signature, plan
+        shapes = [signature.inputs[name].shape for name in plan.feeds]
+        # A model may take a fixed number of rows, or one row with no dimension for it.
+        self._is_bare = all(shape == () for shape in shapes)
+        self.fixed_rows = 1 if self._is_bare else next((s[0] for s in shapes if s and s[0]), None)
+        self._has_compared = self.has_warned = False
+
+    def score(self, batch: Any, skips: bool, first_row: int) -> tuple[list[Part], list[Reject]]:
+        """Unless it `skips`, the first row that fails is raised as a RowError."""
+        parts: list[Part] = []
+        rejects: list[Reject] = []
+        pending = [np.arange(len(batch))]
+        while pending:
+            rows = pending.pop()
+            if not skips and rejects:  # only an earlier failure is still of interest
+                rows = rows[rows < min(rejects).row]
+            if not len(rows):
+                continue
+            try:
+                parts.append((rows, self._run(_taken(batch, rows))))
+            except BadCells as bad:
+                rejects += [
+                    Reject(int(rows[at]), bad.column, why) for at, why in bad.reasons.items()
+                ]
+                pending.append(np.delete(rows, list(bad.reasons)))
+            except _ModelFailed as failure:
+                if len(rows) > 1:
+                    pending += reversed(np.array_split(rows, 2))
+                else:
+                    rejects.append(Reject(int(rows[0]), self._blamed(), str(failure)))
+        rejects = [each._replace(row=first_row + each.row) for each in rejects]
+        if rejects and not skips:
+            raise RowError(min(rejects))
+        if parts and (not self._has_compared or len(parts) > 1 or rejects) and not self.has_warned:
+            self._compare_alone(batch, max(parts, key=lambda part: len(part[0])))
+        return [(first_row + rows, outputs) for rows, outputs in parts], sorted(rejects)
+
+    def _run(self, batch: Any) -> dict[str, Any]:
+        rows = len(batch)
+        if self.fixed_rows and rows < self.fixed_rows:
+            padding = np.minimum(np.arange(self.fixed_rows), rows - 1)
+            try:
+                return {
+                    name: cells[:rows] for name, cells in self._run(batch.take(padding)).items()
+                }
+            except BadCells as bad:
+                raise BadCells(
+                    {k: v for k, v in bad.reasons.items() if k < rows}, bad.column
+                ) from None
+        try:
+            inputs = {name: feed(batch) for name, feed in self._plan.feeds.items()}
+            if self._is_bare:
+                inputs = {name: value.reshape(()) for name, value in inputs.items()}
+            result = self._signature({**inputs, **self._plan.fixed})
+        except (ClosedError, UnimplementedError):
+            raise
+        except TensorbindError as error:
+            raise _ModelFailed(" ".join(str(error).split())) from None
+        values = {
+            k: v[None] if self._is_bare and v.shape[:1] != (1,) else v for k, v in result.items()
+        }
+        return {name: as_column(name, value, rows) for name, value in values.items()}
+
+    def _blamed(self) -> str | None:
+        """The column, where the model takes only one."""
+        columns = self._plan.columns_used
+        return columns[0] if len(columns) == 1 else None
+
+    def _compare_alone(self, batch: Any, part: Part) -> None:
+        """Score a few rows by themselves, one for each pattern of blank cells."""
+        rows, outputs = part
+        if len(rows) < 2:
+            return
+        self._has_compared = True
+        chosen = _taken(batch, rows)
+        blanks = np.array(
+            [
+                c.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+                for c in chosen.select(self._plan.columns_used).columns
+            ]
+        )
+        firsts = np.unique(blanks, axis=1, return_index=True)[1].tolist() if blanks.any() else []
+        for at in list(dict.fromkeys([*reversed(firsts), 0, len(rows) - 1]))[:_ROWS_TRIED_ALONE]:
+            try:
+                differing = _differing(self._run(chosen.slice(at, 1)), outputs, at)
+            except _ModelFailed:
+                differing = list(outputs)
+            if differing:
+                self.has_warned = True
+                warnings.warn(
+                    f"the model's answers depend on the batch: a row scored alone gives another "
+                    f"{quoted(differing[0])} than it does among others. Fill blank cells, or use "
+                    "--batch-size 1 (batch_size=1) for answers that do not depend on neighbours.",
+                    TensorbindWarning,
+                    stacklevel=2,
+                )
+                return
+
+
+def _differing(alone: Mapping[str, Any], together: Mapping[str, Any], at: int) -> list[str]:
+    return [k for k in alone if not are_close(alone[k][0].as_py(), together[k][at].as_py())]
+
+
+def _taken(batch: Any, rows: Array) -> Any:
+    return batch if len(rows) == len(batch) else batch.take(pa.array(rows))
