@@ -239,6 +239,10 @@ def test_random_nets_keep_their_results(tmp_path, seed):
     checked(tmp_path, random_net(seed), (random_size(seed), random_size(seed), 4), skipped=())
 
 
+def wide(x):
+    return conv(relu(norm(conv(x, outputs=64))), outputs=64)
+
+
 @pytest.fixture(scope="module")
 def portable(tmp_path_factory):
     """A folder with a rewritten model of many branches, an input, and the original's results."""
@@ -247,10 +251,11 @@ def portable(tmp_path_factory):
     def function(x):
         stem = relu(norm(conv(pad(x, 1, 1), stride=2, padding="VALID")))
         results = [pool("MaxPool", pad(stem, 1, 1), 3, 2), halving(x)]
+        results += [wide(x), tb.cond(op("Size", x) > 0, lambda: wide(x), lambda: -wide(x))]
         results += [random_net(seed)(x)["last"] for seed in range(100, 112)]
         return {f"y{at}": each for at, each in enumerate(results)}
 
-    made = rewritten(folder, function, tb.Spec(tb.Float32, [None, 12, 12, 4]))
+    made = rewritten(folder, function, tb.Spec(tb.Float32, [None, 12, 12, 4]), constant_bytes=0)
     np.save(folder / "x.npy", x := normal(2, 12, 12, 4))
     with tb.load(made.source) as model:
         np.savez(folder / "expected.npz", **model(x))
@@ -275,6 +280,20 @@ config.graph_options.rewrite_options.disable_meta_optimizer = {not grappler}
 call = tb.load(folder + "/model-rewritten", config=config)
 """
     run_python(script + COMPARE, env={"TF_ENABLE_ONEDNN_OPTS": "1"})
+
+
+def test_filters_in_variables_stay_out_of_onednns_reference_kernel(tmp_path):
+    made = rewritten(tmp_path, wide, tb.Spec(tb.Float32, [1, 8, 8, 4]), constant_bytes=0)
+    script = f"""
+import numpy as np
+import tensorbind as tb
+tb.load({str(made.path)!r})(np.ones((1, 8, 8, 4), "f"))
+"""
+    log = run_python(script, env={"TF_ENABLE_ONEDNN_OPTS": "1", "ONEDNN_VERBOSE": "1"}).stdout
+    if "onednn_verbose" not in log:
+        pytest.skip("this runtime has no oneDNN")
+    assert ",convolution," in log
+    assert ",convolution,ref" not in log
 
 
 def test_official_tensorflow_runs_the_result(portable):

@@ -1,7 +1,7 @@
 """Write 1x1 convolutions as matrix products.
 
-Given a large 1x1 filter that is not a constant, oneDNN falls back on its reference convolution,
-which is a thousand times slower. Large weights are stored as variables, so they must not meet it.
+They are as quick, and oneDNN has fast products for weights that are stored as variables, whereas
+it runs a convolution with such a filter in its reference kernel, a thousand times slower.
 """
 
 from tensorbind.tuning._net import Net, Node, Ref

@@ -73,14 +73,14 @@ def _fold_backward(net: Net, affine: Affine, chain: list[Node]) -> bool:
     linear = linear_of(source.node)
     if not linear or not source.only_user or affine.axis not in (None, linear.axis):
         return False
+    is_bias = chain[0].op == "BiasAdd" or not takes_bias_add(source)
     if affine.scales:
         weights = linear.with_scaled_outputs(affine.scale)
         if not (linear.can_be_reweighted and fits(source.dtype, weights)):
             return False
         linear.set_weights(net, weights)
-    elif not views and len(chain) == 1 and affine.shifts:
-        if chain[0].op == "BiasAdd" or not takes_bias_add(source):
-            return False
+    elif not views and len(chain) == 1 and affine.shifts and is_bias:
+        return False
     result = linear.add_bias(net, affine.shift) if affine.shifts else source
     if views:
         _read(net, views[-1], result)

@@ -3,12 +3,16 @@
 Only forms that the plain CPU kernels have are written, so that the model runs without oneDNN too.
 """
 
+import numpy as np
+
+import tensorbind.proto as proto
 from tensorbind.core._tensor_types import Float32
 from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._passes._channels import is_channels_first, may_be_grouped
 from tensorbind.tuning._passes._pointwise import as_product
 
 _ACTIVATIONS = ("Relu", "Relu6", "Elu", "LeakyRelu")
+_STORED_BYTES = 4096  # smaller constants always stay in the graph
 _KEPT_ATTRS = {
     "Conv2D": ("strides", "padding", "explicit_paddings", "dilations"),
     "MatMul": ("transpose_a", "transpose_b"),
@@ -32,17 +36,28 @@ def _followers(node: Node) -> list[Node]:
 
 
 def _fuse(net: Net, node: Node) -> bool:
-    followers = _followers(node)
-    if not followers or not _has_kernel(node):
+    followers, weights = _followers(node), node.inputs[1].value
+    # oneDNN runs a filter that is stored as a variable in its reference kernel, a thousand times
+    # slower, unless it is declared constant. It heeds that only on the fused op.
+    is_stored = node.op == "Conv2D" and weights is not None and weights.nbytes >= _STORED_BYTES
+    if not (followers or is_stored) or node.after or not _has_kernel(node):
         return False
     attrs = {name: node.attr(name) for name in _KEPT_ATTRS[node.op]}
-    attrs |= {"fused_ops": [each.op for each in followers], "num_args": 1}
-    if followers[-1].op == "LeakyRelu":
-        attrs["leakyrelu_alpha"] = followers[-1].attr("alpha")
+    attrs |= {"fused_ops": ["BiasAdd", *(each.op for each in followers[1:])], "num_args": 1}
+    last = [node, *followers][-1]
+    if last.op == "LeakyRelu":
+        attrs["leakyrelu_alpha"] = last.attr("alpha")
     if node.op == "Conv2D":
         attrs |= {"TArgs": [Float32], "num_host_args": 0}
-    inputs = [*node.inputs, followers[0].inputs[1]]
-    net.replace(Ref(followers[-1]), net.add(f"_Fused{node.op}", inputs, node.name, **attrs))
+    if followers:
+        bias = followers[0].inputs[1]
+    else:
+        assert weights is not None
+        bias = net.constant(np.zeros(weights.shape[-1], np.float32))
+    fused = net.add(f"_Fused{node.op}", [*node.inputs, bias], node.name, **attrs)
+    if is_stored:  # the op does not define this attribute, and its plain kernel ignores it
+        fused.node.attrs["is_filter_const"] = proto.AttrValue(b=True)
+    net.replace(Ref(last), fused)
     return True
 
 
