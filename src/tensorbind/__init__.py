@@ -8,7 +8,7 @@ import importlib as _importlib
 
 __version__ = "0.1.0"
 
-_SUBMODULES = ["data", "errors", "nn", "ops", "proto", "train"]
+_SUBMODULES = ["batch", "data", "errors", "nn", "ops", "proto", "train"]
 _NAMES = {
     "errors": "TensorbindError TensorbindWarning",
     "autodiff._custom": "custom_gradient",
@@ -57,6 +57,10 @@ _NAMES = {
     "tracing._tables": "LookupTable MutableLookupTable",
     "tracing._traced": "TracedFunction",
     "tracing._variable": "Variable",
+    "tuning._optimize": "optimize",
+    "tuning._optimize_report": "OptimizeReport",
+    "tuning._profile": "profile",
+    "tuning._profile_report": "Profile",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import tensorbind as tb
 from tensorbind import ops
+from tests import graphs
 from tests.support import run_official
 from tests.tuning.nets import Rewritten, rewritten
 
@@ -86,6 +87,24 @@ def test_shape_arithmetic_is_folded(tmp_path):
     made = rewritten(tmp_path, function, ROWS)
     assert made.ops["Shape"] == made.ops["StridedSlice"] == 0
     made.assert_equal(X, X[:1])
+
+
+def test_a_shape_inside_a_tf1_branch_stays_there(tmp_path):
+    nodes = [
+        graphs.placeholder("x", sizes=(2,)),
+        graphs.placeholder("flag", "bool", ()),
+        graphs.node("switch", "Switch", "x", "flag", T="float32"),
+        graphs.node("size", "Size", "switch:0", T="float32"),
+        graphs.node("rank", "Rank", "switch:1", T="float32"),
+        graphs.node("y", "Merge", "size", "rank", T="int32", N=tb.proto.AttrValue(i=2)),
+    ]
+    saved = tb.proto.SavedModel()
+    signature = saved.meta_graphs.add(graph_def=graphs.graph_def(*nodes)).signature_def["only"]
+    signature.inputs["x"].name, signature.inputs["flag"].name = "x:0", "flag:0"
+    signature.outputs["y"].name = "y:0"
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "saved_model.pb").write_bytes(saved.SerializeToString())
+    Rewritten(tmp_path / "model").assert_equal(*({"x": [1, 2], "flag": f} for f in (True, False)))
 
 
 def test_a_huge_constant_is_not_written_out(tmp_path):

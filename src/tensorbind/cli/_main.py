@@ -15,6 +15,7 @@ _COMMANDS = {
     "run": "Run a signature or saved function.",
     "profile": "Measure where a model's time goes.",
     "optimize": "Write a faster SavedModel with the same signatures.",
+    "predict": "Score files of rows or images.",
     "doctor": "Check the runtime, devices and op packages.",
 }
 

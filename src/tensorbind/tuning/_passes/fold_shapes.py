@@ -8,6 +8,7 @@ from tensorbind._native import dtypes
 from tensorbind.tuning._net import Net, Node, Ref
 
 _RESHAPES = ("Reshape", "ExpandDims", "Squeeze")
+_V1_ENTRIES = ("Switch", "RefSwitch", "Enter", "RefEnter")
 _INTEGERS = (dtypes.CODES["int32"], dtypes.CODES["int64"])
 _UNKNOWN = np.iinfo(np.int64).min
 
@@ -17,8 +18,14 @@ def run(net: Net) -> int:
     partly: dict[
         Ref, Any
     ] = {}  # integer tensors, with _UNKNOWN for the elements that are not known
+    guarded: set[Node] = set()
     for node in net.in_order():
-        if node.after or not node.users or net.is_kept(node):
+        # A new constant would be in no branch or iteration of TF1's control flow.
+        if node.op in _V1_ENTRIES or not guarded.isdisjoint(
+            [*(r.node for r in node.inputs), *node.after]
+        ):
+            guarded.add(node)
+        if node in guarded or node.after or not node.users or net.is_kept(node):
             continue
         if node.op in _RESHAPES:
             count += _simplify_reshape(net, node)
