@@ -6,13 +6,13 @@ import warnings
 from collections.abc import Iterable, Mapping
 
 import tensorbind.proto as proto
-from tensorbind._native import dtypes
+from tensorbind._native import dtypes, runtime
 from tensorbind.core._files import PathLike, restorable
 from tensorbind.core._options import ConfigLike, RunOptionsLike, as_message, with_timeout
 from tensorbind.core._registry import kernel_defs
 from tensorbind.core._session import Session
 from tensorbind.errors import NotFoundError, TensorbindWarning
-from tensorbind.saved_model import _initialize, _tuned
+from tensorbind.saved_model import _initialize, _phases, _tuned
 from tensorbind.saved_model._bundle import SavedModelBundle
 from tensorbind.saved_model._locate import ModelFolder, choose_meta_graph, locate, read_saved_model
 from tensorbind.saved_model._model_graph import ModelGraph
@@ -63,6 +63,9 @@ def load(
             stored = _tuned.stored_settings(folder.path, meta_graph.meta_info_def.tags)
         threads = _tuned.configure(settings, stored, threads)
         _tuned.choose_onednn(stored, folder.path)
+        _phases.finished("locate and read")
+        runtime.api()
+        _phases.finished("open the runtime")
         _load_libraries(op_libraries)
         model = _make_resident(folder, saved_model, meta_graph, settings, threads)
         specs = signature_specs(meta_graph)
@@ -94,6 +97,7 @@ def _make_resident(
 ) -> Resident:
     check_attributes(meta_graph)
     unusable = unusable_ops(meta_graph.graph_def)
+    _phases.finished("op libraries")
     assets = {
         node_name(each.tensor_info.name): folder.path / "assets" / each.filename
         for each in _initialize.asset_files(meta_graph)
@@ -139,6 +143,7 @@ def _start(model: Resident, tensors: list[str], options: proto.RunOptions) -> No
         model.restored = restore.assignments
         tensors = [*tensors, restore.target, restore.feed]
     graph.require([*tensors, *targets])
+    _phases.finished("import")
     if restore is not None:
         runner = model.bind([("", restore.feed, "the checkpoint")], [], [restore.target], options)
         try:
@@ -148,8 +153,10 @@ def _start(model: Resident, tensors: list[str], options: proto.RunOptions) -> No
             if "not found in checkpoint" not in str(error):
                 raise
             raise foreign_variables(f"{error!s:.300}") from None
+    _phases.finished("restore")
     if targets:
         model.bind([], [], targets, options)()
+    _phases.finished("initialise")
 
 
 def _as_built(model: Resident, spec: SignatureSpec) -> SignatureSpec:

@@ -141,7 +141,7 @@ class _Probe:
         if not missing:
             return dict(given)
         rows = next((shape[0] for value in given.values() if (shape := _shape(value))), 1)
-        made = next(self._samples(signature, (rows,), seed=0), {})
+        made = next(self._samples(signature, (rows or 1,), seed=0), {})
         return {name: made[name] for name in missing if name in made} | dict(given)
 
     def _samples(
@@ -198,7 +198,7 @@ def _difference(expected: Any, found: Any) -> tuple[float, float]:
             if not np.array_equal(a, b):
                 return math.inf, 0.0
             continue
-        rounding = 4 * float(ml_dtypes.finfo(a.dtype).eps)
+        rounding = 4 * float(ml_dtypes.finfo(a.dtype).eps)  # type: ignore[no-untyped-call]
         wide = np.complex128 if a.dtype.kind == "c" else np.float64
         a, b = a.astype(wide), b.astype(wide)
         finite = np.isfinite(a) & np.isfinite(b)

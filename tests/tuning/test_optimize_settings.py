@@ -1,0 +1,114 @@
+"""What `load` does with stored run settings."""
+
+import json
+
+import pytest
+
+import tensorbind as tb
+from tensorbind.saved_model import _tuned
+from tensorbind.saved_model._tuned import Settings
+from tests.support import run_python
+
+
+def saved(folder, settings=None, **changes):
+    tb.save(folder, tb.function(lambda x: x + 1.0).trace(x=tb.Spec(tb.Float32, [])))
+    if settings is not None:
+        _tuned.write_settings(folder, settings, ["serve"])
+        stored = json.loads((folder / _tuned.FILE).read_text())
+        (folder / _tuned.FILE).write_text(json.dumps(stored | changes))
+    return folder
+
+
+def in_effect(folder, **arguments):
+    """Whether grappler is off, the threads of an op, and whether calls stay in the caller."""
+    with tb.load(folder, **arguments) as model:
+        assert model(1.0)[0] == 2
+        config, in_caller = model.session._settings
+    off = config.graph_options.rewrite_options.disable_meta_optimizer
+    return off, config.intra_op_parallelism_threads, in_caller
+
+
+TUNED, DEFAULTS = Settings("off", threads=1, pool=1), (False, 0, True)
+
+
+def test_settings_apply_and_arguments_win(tmp_path, monkeypatch):
+    folder = saved(tmp_path, TUNED)
+    assert in_effect(folder) == (True, 1, False)
+    assert in_effect(folder, threads=3) == (True, 3, True)
+    config = tb.proto.ConfigProto(intra_op_parallelism_threads=2)
+    config.graph_options.infer_shapes = True
+    assert in_effect(folder, config=config) == (False, 2, True)
+    assert in_effect(folder, tuned=False) == DEFAULTS
+    monkeypatch.setenv("TENSORBIND_TUNED", "0")
+    assert in_effect(folder) == DEFAULTS
+
+
+@pytest.mark.parametrize("key", ["processor", "cores", "runtime_bytes"])
+def test_elsewhere_only_grappler_carries_over(tmp_path, monkeypatch, key):
+    here = _tuned.this_machine() | {"gpu": False}
+    folder = saved(tmp_path, TUNED._replace(onednn=True), machine=here | {key: 999})
+    monkeypatch.setattr(_tuned, "this_machine", lambda: here)
+    assert _tuned.stored_settings(folder, ["serve"]) == Settings("off")
+    assert _tuned.stored_settings(folder, ["train"]) == Settings()
+    here["gpu"] = True
+    assert _tuned.stored_settings(folder, ["serve"]) == Settings()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        b"",
+        b"\xff\xfe{",
+        b"[" * 50_000,
+        b"[]",
+        {"version": 2},
+        {"machine": None},
+        {"settings": {"threads": 10**6}},
+        {"settings": {"pool": -1}},
+        {"settings": {"threads": True}},
+        {"settings": {"grappler": ["off"]}},
+        {"settings": {"onednn": "yes"}},
+    ],
+    ids=lambda damage: str(damage)[:40],
+)
+def test_a_damaged_file_gives_a_warning_and_defaults(tmp_path, damage):
+    folder = saved(tmp_path, TUNED)
+    if isinstance(damage, dict):
+        damage = json.dumps(json.loads((folder / _tuned.FILE).read_text()) | damage).encode()
+    (folder / _tuned.FILE).write_bytes(damage)
+    with pytest.warns(tb.TensorbindWarning, match="ignoring the run settings"):
+        assert in_effect(folder) == DEFAULTS
+
+
+def test_saving_a_loaded_model_keeps_its_settings(tmp_path):
+    with tb.load(saved(tmp_path / "a", TUNED)) as model:
+        tb.save(tmp_path / "b", model)
+    assert in_effect(tmp_path / "b") == (True, 1, False)
+
+
+@pytest.mark.parametrize(
+    ("order", "variable", "setting", "warns"),
+    [
+        ("tuned tuned plain", None, "1", True),
+        ("plain tuned", None, "None", False),
+        ("tuned plain", "0", "0", False),
+    ],
+)
+def test_onednn_is_set_only_by_the_first_use(
+    tmp_path, monkeypatch, order, variable, setting, warns
+):
+    saved(tmp_path / "tuned", Settings(onednn=True))
+    saved(tmp_path / "plain")
+    monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
+    if variable:
+        monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", variable)
+    program = """
+        import sys, tensorbind as tb
+        from tensorbind._native import runtime
+        for folder in sys.argv[1:]:
+            tb.load(folder)(1.0)
+        print(runtime.setting(runtime.ONEDNN))
+    """
+    done = run_python(program, *(tmp_path / name for name in order.split()))
+    assert done.stdout.strip() == setting
+    assert done.stderr.count("oneDNN is on for this process") == warns
