@@ -1,20 +1,23 @@
 """A run whose feeds and fetches are looked up once."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorbind._native import dtypes
-from tensorbind._native.arrays import Data, is_worth_lending
+from tensorbind._native.arrays import Data, is_small, is_worth_lending
 from tensorbind._native.graph import Output, Shape
 from tensorbind._native.runtime import Pointer
 from tensorbind._native.session import BoundRun, NativeSession
+from tensorbind._native.steady import SteadyRun, steady_run
 from tensorbind.core._convert import as_array, as_data
 from tensorbind.core._graph import Graph
 from tensorbind.core._result import Result
 from tensorbind.core._wording import listing, quoted, shape_text, unknown_name
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+
+_STEADY_AFTER = 4  # calls with the same shapes
 
 
 class Feed:
@@ -72,6 +75,9 @@ class Runner:
             session, list(fed), [f.dtype for f in self._feeds], self._fetches, targets, *options
         )
         self._has_run = False
+        self._steady: SteadyRun | None = None
+        self._shapes: list[tuple[int, ...]] = []
+        self._repeats = 0
         self._may_lend: bool | None = None
 
     def __call__(self, *values: Any) -> Result:
@@ -87,7 +93,9 @@ class Runner:
             )
         return self._run(values)
 
-    def _run(self, values: Iterable[Any]) -> Result:
+    def _run(self, values: Collection[Any]) -> Result:
+        if self._steady is not None and (quick := self._steady(values)) is not None:
+            return Result(self._positions, quick)
         data: list[Data] = []
         feeds = self._feeds
         for value in values:
@@ -105,12 +113,28 @@ class Runner:
             may_lend = self._decide_lending(data)
         if self._has_work:
             arrays, metadata = self._bound.run(data, may_lend)
+            if may_lend and metadata is None and not self._echoes:
+                self._notice_steadiness(data, arrays)
         else:
             self._session.handle.check_open()
             arrays, metadata = [], None
         for position, index in self._echoes:
             arrays.insert(position, _copy(data[index], feeds[index]))
         return Result(self._positions, arrays, metadata)
+
+    def _notice_steadiness(self, data: Sequence[Any], arrays: Sequence[Any]) -> None:
+        shapes = [each.shape for each in data]
+        self._repeats = self._repeats + 1 if shapes == self._shapes else 0
+        self._shapes = shapes
+        native = self._graph._native
+        if self._repeats != _STEADY_AFTER or not arrays or native.handle.closed:
+            return
+        known = [native.shape(output) for output in self._fetches]
+        if all(is_small(each) and each.dtype != object for each in (*data, *arrays)) and all(
+            shape is not None and shape.count(None) <= 1 and fits(array.shape, shape)
+            for shape, array in zip(known, arrays, strict=True)
+        ):
+            self._steady = steady_run(self._bound, data, arrays)
 
     def _decide_lending(self, data: Sequence[Data]) -> bool:
         """Finding out takes milliseconds, which a single small run would not earn back."""

@@ -1,7 +1,7 @@
 """Between a signature's values and its tensors: aliases, tf.Examples, sparse and ragged values."""
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tensorbind.saved_model._string_inputs import StringInput
 
 # Takes the values of one choice and order of inputs.
-Call = Callable[[Iterable[Any]], Result]
+Call = Callable[[Collection[Any]], Result]
 
 
 class Inputs:
@@ -33,7 +33,7 @@ class Inputs:
         self._fetches = fetches
         self._decodings: dict[str, StringInput | None] = {}
 
-    def flatten(self, values: Iterable[Any]) -> Iterable[Any]:
+    def flatten(self, values: Collection[Any]) -> Collection[Any]:
         fed: dict[str, tuple[str, Any]] = {}
         for (label, info), value in zip(self._given, values, strict=True):
             if info.dtype == "string" and info.kind == "dense":
@@ -74,11 +74,11 @@ class Inputs:
         return [[record] for record in records] if len(info.shape or ()) == 2 else records
 
 
-def flattened(call: Call, inputs: Inputs, values: Iterable[Any]) -> Result:
+def flattened(call: Call, inputs: Inputs, values: Collection[Any]) -> Result:
     return call(inputs.flatten(values))
 
 
-def assembled(call: Call, outputs: Mapping[str, TensorInfo], values: Iterable[Any]) -> Result:
+def assembled(call: Call, outputs: Mapping[str, TensorInfo], values: Collection[Any]) -> Result:
     flat = call(values)
     arrays = iter(flat._values or ())
     joined = [

@@ -1,7 +1,7 @@
 """Calling a signature of a loaded model."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -72,7 +72,7 @@ class Signature:
         return f"<Signature {self.key}({inputs}) -> {{{outputs}}}>"
 
     def _call(self, inputs: tuple[Any, ...], named: Mapping[str, Any]) -> Result:
-        values: Iterable[Any]
+        values: Collection[Any]
         if not inputs:
             names, values = tuple(named), named.values()
         elif named:

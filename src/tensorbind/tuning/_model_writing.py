@@ -18,6 +18,7 @@ from tensorbind.tuning._net_writing import to_graph_def
 # The runtime copies a graph about ten times while loading it, and a checkpoint once. Constants
 # past this many bytes in all go to variables, largest first, which also keeps to protobuf's 2 GB.
 CONSTANT_BYTES = 2 << 20
+_MAX_CONSTANT_BYTES = 1 << 30
 
 
 def write_model(model: Model, folder: Path, constant_bytes: int = CONSTANT_BYTES) -> None:
@@ -62,6 +63,9 @@ def _move_large_constants(net: Net, values: dict[str, Array], limit: int) -> Non
     for value, node in sorted(constants, key=lambda pair: -pair[0].nbytes):
         if total <= limit or value.nbytes < 4096:
             break
+        # oneDNN convolves about a thousand times slower with a filter that is not a constant.
+        if total <= _MAX_CONSTANT_BYTES and any(u.op in ("Conv2D", "Conv3D") for u in node.users):
+            continue
         total -= value.nbytes
         dtype = Ref(node).dtype
         handle = net.add("VarHandleOp", (), f"{node.name}/weights", dtype=dtype, shape=value.shape)
