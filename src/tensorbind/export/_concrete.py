@@ -82,11 +82,9 @@ def saved_function(
 
 def signature(traced: TracedFunction[Any], key: str) -> Signature:
     what = f"signature {quoted(key)}"
-    inputs = _input_names(dict(zip(traced.inputs, _numbered(traced.inputs.values()), strict=True)))
-    outputs = _output_names(_numbered([traced.outputs])[0])
-    inputs, outputs = (
-        _checked(side, name, what) for side, name in ((inputs, "input"), (outputs, "output"))
-    )
+    numbered = dict(zip(traced.inputs, _numbered(traced.inputs.values()), strict=True))
+    inputs = _checked(_input_names(numbered), "input", what)
+    outputs = _checked(_output_names(_numbered([traced.outputs])[0]), "output", what)
     identifiers = Names()
     parameters = {name: identifiers.take(_identifier(name)) for name in inputs}
     inputs = {name: inputs[name] for name in sorted(inputs, key=parameters.__getitem__)}

@@ -265,7 +265,11 @@ def _check_kernel(op: str, key: type[Tensor], value: type[Tensor]) -> None:
 def _index(field: Field) -> int:
     if isinstance(field, str) and field in _FIELDS:
         return _FIELDS[field]
-    if hasattr(field, "__index__") and 0 <= operator.index(field) < 2**31:
+    if (
+        not isinstance(field, str)
+        and hasattr(field, "__index__")
+        and 0 <= operator.index(field) < 2**31
+    ):
         return operator.index(field)
     raise InvalidArgumentError(
         f"expected 'line', 'line_number' or a column's number, but got {quoted(field)}"

@@ -190,7 +190,7 @@ class Optimizer(abc.ABC):
         changes = []
         for gradient, variable in zip(gradients, variables, strict=True):
             target = self._wide.get(id(variable), variable)
-            done = None if target is variable else _refreshed(target, variable)
+            done: Any = None if target is variable else _refreshed(target, variable)
             if decay and id(variable) not in self._undecayed:
                 with after(done):
                     inputs = target.handle, decay[target.dtype], target
