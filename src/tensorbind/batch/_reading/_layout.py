@@ -1,0 +1,180 @@
+"""How a CSV file is laid out, judged from its first rows."""
+
+import csv
+import dataclasses
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tensorbind.batch._reading._pieces import ReadOptions, check_width
+from tensorbind.batch._reading._text import MAX_ROW_BYTES
+from tensorbind.core._wording import quoted
+from tensorbind.errors import InvalidArgumentError
+
+_SAMPLE_ROWS = 1000
+_DECLARED = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t]*\n', re.IGNORECASE)
+_NUMBER = re.compile(r"[-+\u2212]?(?:\d+|\d*([.,])\d+)(?:[eE][-+]?\d+)?")
+_MAYBE_GROUPED = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    decimal: str
+    names: tuple[str, ...]
+    fields: int  # in most rows; more than the names where rows end in delimiters
+    first_row: int
+    is_spaced: bool
+
+
+class _Row(NamedTuple):
+    number: int
+    cells: list[str]
+    span: int  # up to the last cell that is not blank
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+    @property
+    def has_numbers(self) -> bool:
+        return any(_NUMBER.fullmatch(cell.strip()) for cell in self.cells)
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith(("#", "//")) and self.cells[0] != "#"
+
+
+def find_layout(path: str, sample: str, options: ReadOptions, usual: str) -> Layout:
+    """`usual` is the delimiter that the file's name suggests."""
+    declared = _DECLARED.match(sample)
+    skipped = max(options.skip_rows or 0, 1 if declared else 0)
+    stated = options.delimiter or (declared[1] if declared else None)
+    choices = []
+    for delimiter in stated or dict.fromkeys(usual + "\t;,|"):
+        if rows := _rows(sample, delimiter, skipped, 100):
+            top = _top(rows, options)
+            choices.append((_merit(rows[top:]), delimiter, rows[top].number))
+    if not choices:
+        raise InvalidArgumentError(
+            f"expected a table, but {path} is empty" + (f" after row {skipped}" if skipped else "")
+        )
+    _, delimiter, top = max(choices, key=lambda each: each[0])
+    rows = _rows(sample, delimiter, top - 1, _SAMPLE_ROWS)
+    head, body = rows[0], rows[1:] if options.header else rows
+    check_width(path, len(head.cells))
+    # Unnamed columns at the end are real only if something is in them.
+    width = max([head.span, *(row.span for row in body if row.span <= len(head.cells))])
+    names = [cell.strip() if options.header else "" for cell in head.cells[:width]]
+    if options.header and options.skip_rows is None:
+        _check_names(path, names, head.number)
+        names[0] = names[0].removeprefix("# ") if head.is_comment else names[0]
+    lengths = [len(row.cells) for row in body if row.span <= width <= len(row.cells)]
+    fields = _commonest(lengths or [width])
+    check_width(path, fields)
+    return Layout(
+        delimiter,
+        options.decimal or _decimal(path, body, delimiter),
+        tuple(name or f"column_{at}" for at, name in enumerate(names, 1)),
+        fields,
+        head.number + options.header,
+        _is_spaced(sample, delimiter, top),
+    )
+
+
+def _rows(sample: str, delimiter: str, skipped: int, count: int, trim: bool = True) -> list[_Row]:
+    reader = csv.reader(io.StringIO(sample), delimiter=delimiter, skipinitialspace=trim)
+    rows = (_Row(at, cells, _span(cells)) for at, cells in enumerate(reader, 1) if at > skipped)
+    limit = csv.field_size_limit(4 * MAX_ROW_BYTES)
+    try:
+        return list(itertools.islice((row for row in rows if row.span), count))
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _span(cells: list[str]) -> int:
+    return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
+
+
+def _commonest(sizes: Iterable[int]) -> int:
+    return max((count, size) for size, count in Counter(sizes).items())[1]
+
+
+def _top(rows: list[_Row], options: ReadOptions) -> int:
+    """Where the table starts, below any title and comments."""
+    plain = [at for at, row in enumerate(rows) if not row.is_comment]
+    if options.skip_rows is not None or not plain:
+        return 0
+    if not options.header:  # a row is never dropped on a guess
+        return plain[0] if rows[0].span == 1 else 0
+    lower = [rows[at] for at in plain[len(plain) // 2 :]]
+    width = _commonest(row.span for row in lower)
+    top = next(at for at in plain if rows[at].span >= width)
+    # Where the last columns are mostly blank, a title can be as wide as the rows.
+    for at in range(top + 1, len(rows) - 1):
+        row = rows[at]
+        if rows[at - 1].filled > 1 and not rows[at - 1].is_comment:
+            break
+        if row.filled > 1 and not row.has_numbers and row.filled == len(lower[-1].cells):
+            return at
+    if top and (rows[top].has_numbers or top == len(rows) - 1):
+        # That is data, under names that are too few or marked as a comment.
+        above = rows[top - 1]
+        if not above.has_numbers and (above.filled > 1 or width <= 2):
+            return top - 1
+    return top
+
+
+def _merit(rows: list[_Row]) -> tuple[bool, float, int]:
+    """The right delimiter splits the header, and splits the rows likewise."""
+    head = rows[0]
+    fitting = sum(head.span <= len(row.cells) and row.span <= len(head.cells) for row in rows)
+    return len(head.cells) > 1, round(fitting / len(rows), 1), head.span
+
+
+def _check_names(path: str, names: list[str], row: int) -> None:
+    given = [name for name in names if name]
+    counting = [[str(first + at) for at in range(len(given))] for first in (0, 1)]
+    if all(map(_NUMBER.fullmatch, given)) and given not in counting:
+        raise InvalidArgumentError(
+            f"expected column names, but row {row} of {path} has only numbers; pass --no-header "
+            f"if it is data, or --skip-rows {row - 1} if those are the names"
+        )
+
+
+def _decimal(path: str, rows: list[_Row], delimiter: str) -> str:
+    sure: Counter[str] = Counter()
+    unsure: dict[str, tuple[int, str]] = {}
+    for row in rows:
+        for cell in map(str.strip, row.cells):
+            if (number := _NUMBER.fullmatch(cell)) and number[1]:
+                if _MAYBE_GROUPED.fullmatch(cell):
+                    unsure.setdefault(number[1], (row.number, cell))
+                else:
+                    sure[number[1]] += 1
+    if delimiter == "," and (sure["."] or "." in unsure):
+        return "."
+    if sure:
+        return "," if sure[","] > sure["."] else "."
+    # A comma is refused later, and only in a column that is used. A point would be misread.
+    if delimiter == ";" and "." in unsure:
+        number_of_row, cell = unsure["."]
+        raise InvalidArgumentError(
+            f"{quoted(cell)} in row {number_of_row} of {path} could have decimals or grouped "
+            "thousands; state the decimal mark with --decimal"
+        )
+    return "."
+
+
+def _is_spaced(sample: str, delimiter: str, top: int) -> bool:
+    """Whether a space follows each delimiter as a matter of style, and is not part of the cell."""
+    rows = _rows(sample, delimiter, top - 1, 20, trim=False)
+    if delimiter == " " or not rows:
+        return False
+    spaced = [[cell[0] == " " for cell in row.cells[1:] if cell] for row in rows]
+    body = [each for row in spaced[1:] for each in row]
+    # Untrimmed, a quoted cell may be split at its own delimiters, so not all need agree.
+    return any(marks and sum(marks) > 0.75 * len(marks) for marks in (spaced[0], body[2:]))

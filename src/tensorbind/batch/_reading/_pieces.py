@@ -1,0 +1,140 @@
+"""What every format's reader takes and gives."""
+
+import contextlib
+import dataclasses
+import gzip
+import hashlib
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tensorbind.core._files import file_errors
+from tensorbind.core._wording import quoted
+from tensorbind.errors import DataLossError, InvalidArgumentError, ResourceExhaustedError
+
+CHUNK_ROWS = 8192
+CHUNK_BYTES = 4 << 20
+MAX_COLUMNS = 100_000
+
+Unreadable = tuple[str, int | None, str]
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadOptions:
+    """`raw_examples` leaves a TFRecord's records whole, beside the features named in `wanted`."""
+
+    format: str | None = None
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    decimal: str | None = None
+    skip_rows: int | None = None
+    header: bool = True
+    raw_examples: bool = False
+    wanted: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        try:
+            "a".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise InvalidArgumentError(
+                f"expected an encoding such as cp1252 or utf-16, but got {quoted(self.encoding)}"
+            ) from None
+        if self.delimiter in ("tab", "\\t"):
+            object.__setattr__(self, "delimiter", "\t")
+        if self.delimiter is not None and (
+            len(self.delimiter.encode(errors="ignore")) != 1 or self.delimiter in '"\r\n\0'
+        ):
+            raise InvalidArgumentError(
+                "expected one ASCII character or 'tab' as the delimiter, but got "
+                + quoted(self.delimiter)
+            )
+        if self.decimal not in (None, ".", ","):
+            raise InvalidArgumentError(
+                f"expected '.' or ',' as the decimal mark, but got {quoted(self.decimal)}"
+            )
+        if self.skip_rows is not None and self.skip_rows < 0:
+            raise InvalidArgumentError(f"expected 0 or more rows to skip, but got {self.skip_rows}")
+
+
+@dataclasses.dataclass
+class Chunk:
+    """`bytes_read` is this chunk's share of its partition's size, not a running total."""
+
+    batch: Any
+    bytes_read: int
+    file: str | Sequence[str]  # several where each row is a file
+    rows: Any = None
+    unreadable: list[Unreadable] = dataclasses.field(default_factory=list)
+
+    def place(self, row: int) -> tuple[str, int | None]:
+        if isinstance(self.file, str):
+            return self.file, int(self.rows[row])
+        return self.file[row], None
+
+
+@dataclasses.dataclass(frozen=True)
+class Partition:
+    path: str
+    size: int
+    fingerprint: str
+    reader: Callable[[], Iterator[Chunk]] = dataclasses.field(repr=False, compare=False)
+
+    def read(self) -> Iterator[Chunk]:
+        return self.reader()
+
+
+def fingerprint(paths: Iterable[str], *piece: object) -> str:
+    digest = hashlib.sha256(repr(piece).encode())
+    for path in paths:
+        try:
+            status = os.stat(path)
+            digest.update(repr((path, status.st_size, status.st_mtime_ns)).encode())
+        except OSError:  # reported when it is read
+            digest.update(repr(path).encode())
+    return digest.hexdigest()[:32]
+
+
+def chunks(
+    batch: Any, path: str, rows: Any, size: int, unreadable: Sequence[Unreadable] = ()
+) -> Iterator[Chunk]:
+    """A batch in slices of at most CHUNK_ROWS, each with the unreadable rows that lie in it."""
+    count = max(1, -(-batch.num_rows // CHUNK_ROWS))
+    bad: list[list[Unreadable]] = [[] for _ in range(count)]
+    starts = np.asarray(rows[CHUNK_ROWS::CHUNK_ROWS])
+    for each in sorted(unreadable, key=lambda each: each[1] or 0):
+        bad[np.searchsorted(starts, each[1] or 0)].append(each)
+    for at in range(count):
+        part = slice(at * CHUNK_ROWS, (at + 1) * CHUNK_ROWS)
+        share = size * (at + 1) // count - size * at // count
+        yield Chunk(batch.slice(part.start, CHUNK_ROWS), share, path, rows[part], bad[at])
+
+
+def check_width(path: str, count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise ResourceExhaustedError(
+            f"expected at most {MAX_COLUMNS:,} columns, but {path} has {count:,}; store a long "
+            "vector as one list column"
+        )
+
+
+def damaged(path: str, cause: object) -> DataLossError:
+    return DataLossError(f"{path} is damaged or cut short: {str(cause)[:200]}")
+
+
+def is_gzip(path: str) -> bool:
+    with opened(path, False) as (file, _):
+        return bool(file.read(3) == b"\x1f\x8b\x08")
+
+
+@contextlib.contextmanager
+def opened(path: str, compressed: bool) -> Iterator[tuple[Any, Any]]:
+    """The contents, and the file on disk, whose position tells the progress."""
+    with file_errors("read", Path(path)), open(path, "rb") as file:
+        try:
+            yield (gzip.GzipFile(fileobj=file) if compressed else file), file
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise damaged(path, error) from None
