@@ -154,7 +154,7 @@ def test_a_faulty_pass_is_found_and_dropped(model, tmp_path, monkeypatch, untime
 def test_a_slower_result_is_not_written(model, tmp_path, monkeypatch, untimed):
     monkeypatch.setattr(_choosing, "_final_ratio", lambda *_: 1.3)
     report = optimize(model, tmp_path / "out")
-    assert "slower" in report.reason
+    assert "no faster" in report.reason
     assert contents(report.output) == contents(model)
 
 

@@ -73,6 +73,8 @@ def test_what_counts_as_different(expected, found):
 class ScriptedShop:
     """Candidates whose times are looked up: (call, start, call at a larger batch)."""
 
+    was_busy = False
+
     def __init__(self, times):
         self.times, self.deadline, self.progress = times, time.monotonic() + 1000, str
 
@@ -117,3 +119,13 @@ def test_which_change_is_kept(tmp_path, monkeypatch, settings, times, wins):
     search = _search.Search(shop, first, shop.deadline, [], _search.START_WEIGHT)
     search.run([])
     assert search.best.settings == (settings if wins else OFF)
+
+
+@pytest.mark.parametrize(("busy", "threads"), [(False, 1), (True, None)])
+def test_fewer_threads_win_only_on_a_quiet_machine(tmp_path, monkeypatch, busy, threads):
+    monkeypatch.setattr(_search, "cores", lambda: 2)
+    shop = ScriptedShop({OFF._replace(threads=1): (0.7, 1, 0.7)})
+    shop.was_busy = busy
+    search = _search.Search(shop, shop.launch(Variant(tmp_path, {}), OFF), shop.deadline, [], 0.5)
+    search.run([])
+    assert search.best.settings.threads == threads

@@ -53,7 +53,7 @@ def choose(shop: Workshop, source: Variant) -> Choice:
     except Failure as failure:
         choice.reason = choice.reason or _explained("it could not be timed", failure, shop)
     if choice.original is not None and choice.winner is not None:
-        _time_starts_again(shop, [choice.original, choice.winner])
+        _time_starts_again(shop, choice.original, choice.winner)
     return choice
 
 
@@ -78,7 +78,7 @@ def _try_rewriting(shop: Workshop, choice: Choice, original: Candidate) -> None:
         if call <= _TIE:
             break
     if call > _TIE or call * start_ratio(original, best) ** START_WEIGHT > _TIE:
-        choice.reason = "the rewritten model was slower"
+        choice.reason = "the rewritten model was no faster"
         best.child.close()
     else:
         choice.winner = best
@@ -125,11 +125,14 @@ def _final_ratio(shop: Workshop, original: Candidate, best: Candidate) -> float:
     return race.ratios()[0]
 
 
-def _time_starts_again(shop: Workshop, candidates: Sequence[Candidate]) -> None:
+def _time_starts_again(shop: Workshop, original: Candidate, winner: Candidate) -> None:
     """The first starts were far apart in time, and the very first may have read a cold disk."""
-    if shop.left() > 2 * sum(each.start for each in candidates):
-        with contextlib.suppress(Failure):
-            for each in candidates:
+    with contextlib.suppress(Failure):
+        for number in range(3):
+            is_clear = number > 0 and winner.start < original.start
+            if is_clear or shop.left() < 2 * (original.start + winner.start):
+                return
+            for each in (original, winner):
                 again = shop.launch(each.variant, each.settings)
                 again.child.close()
                 each.start = min(each.start, again.start)

@@ -15,6 +15,7 @@ from tensorbind.tuning._workshop import Candidate, Variant, Workshop
 START_WEIGHT = 0.5
 _CLEAR_WIN = 0.96
 _WORSE_AT_LARGER_BATCH = 1.2
+_SHORT_CALL = 0.0002  # seconds; threads have little to share in one
 # More weights than this in the graph always add too much to the start.
 _MAX_CONSTANT_BYTES = 32 << 20
 
@@ -44,8 +45,7 @@ class Search:
                 self._try_pass(name)
         if cores() > 1:
             self._try_settings("a pool of threads", self._settings._replace(pool=min(cores(), 4)))
-            for count in sorted({cores() // 2, cores() // 4 or 1, 1}, reverse=True):
-                self._try_settings(f"threads={count}", self._settings._replace(threads=count))
+            self._try_fewer_threads()
         for grappler in ("remapper", "default"):
             self._try_settings(f"grappler {grappler}", self._settings._replace(grappler=grappler))
         if rewritten:
@@ -68,6 +68,14 @@ class Search:
         return not is_off and self._try_settings(
             "oneDNN off", self._settings._replace(onednn=False)
         )
+
+    def _try_fewer_threads(self) -> None:
+        if self._shop.was_busy and self.best.call > _SHORT_CALL:
+            # They would win only because other programs hold the cores, and lose ever after.
+            self._log.append(Trial("fewer threads", None, None, "not tried: the machine is busy"))
+            return
+        for count in sorted({cores() // 2, cores() // 4 or 1, 1}, reverse=True):
+            self._try_settings(f"threads={count}", self._settings._replace(threads=count))
 
     def _try_pass(self, name: str) -> bool:
         """Switch a trial pass. Returns whether it applies to this model at all."""

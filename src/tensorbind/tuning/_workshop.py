@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import json
+import os
 import time
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
@@ -42,6 +43,7 @@ class Workshop:
         self, scratch: Path, job: dict[str, Any], deadline: float, progress: Callable[[str], object]
     ) -> None:
         self.deadline, self.progress = deadline, progress
+        self.was_busy = os.getloadavg()[0] > 0.75 * _tuned.cores()  # before any work of ours
         self._scratch, self._tags = scratch, job["tags"]
         self._children: list[Child] = []
         self._builder: Child | None = None
