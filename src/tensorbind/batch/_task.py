@@ -1,0 +1,157 @@
+"""Scoring one partition into its part, in this process or on a worker."""
+
+import contextlib
+import dataclasses
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from tensorbind.batch._cell_text import csv_lines
+from tensorbind.batch._matching import find
+from tensorbind.batch._predictor import Predictor
+from tensorbind.batch._reading import Chunk, Partition
+from tensorbind.batch._row_errors import Reject, RowError
+from tensorbind.batch._threads import ahead, noting
+from tensorbind.batch._work_folder import REJECTS, ROWS, Record
+from tensorbind.batch._writing import Writer
+from tensorbind.core._files import file_errors, sync
+from tensorbind.errors import FailedPreconditionError
+
+REJECT_COLUMNS = ("file", "row", "column", "reason")
+
+
+class _Failure(NamedTuple):
+    """`row` is None for a file that is one row, and `position` for a row that is in no batch."""
+
+    file: str
+    row: int | None
+    column: str | None
+    reason: str
+    position: int | None = None
+
+    def __str__(self) -> str:
+        place = self.file if self.row is None else f"{self.file}, row {self.row}"
+        return Reject(0, self.column, self.reason).describe(place)
+
+
+class FileRowError(RowError):
+    """Here `reject.row` is the number of the row in `file`, or 0 if the whole file is one row."""
+
+    def __init__(self, failure: _Failure) -> None:
+        super().__init__(Reject(failure.row or 0, failure.column, failure.reason))
+        self.args = (failure,)  # what pickle makes it from
+        self.file = failure.file
+
+    def __str__(self) -> str:
+        return (
+            f"{str(self.args[0]).rstrip('.')}. To set bad rows aside and score the rest, use "
+            '--on-error skip (on_error="skip")'
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """It may run twice, even at the same time: the first whole part to be renamed stays."""
+
+    predictor: Predictor
+    partition: Partition
+    part: Path
+    writer: Writer
+    skips: bool
+
+    def __call__(self, on_chunk: Callable[[int, int], None] | None = None) -> Record:
+        """`on_chunk` is told the rows and the input's bytes of each chunk that is written."""
+        if record := Record.load(self.part):
+            return record
+        if not self.part.parent.is_dir():
+            raise FailedPreconditionError(
+                f"the work folder {self.part.parent.parent} is gone, or a worker cannot see it; "
+                "on a cluster, write the output to storage that all share under one path"
+            )
+        attempt = self.part.with_name(f".{self.part.name}-{os.urandom(6).hex()}")
+        try:
+            with file_errors("write", self.part):
+                attempt.mkdir()
+                record = self._fill(attempt, on_chunk)
+                record.save(attempt)
+                for file in attempt.iterdir():
+                    sync(file)
+                try:
+                    attempt.rename(self.part)
+                except OSError:
+                    if not (record := Record.load(self.part)):
+                        raise
+        finally:
+            shutil.rmtree(attempt, ignore_errors=True)
+        return record
+
+    def _fill(self, attempt: Path, on_chunk: Callable[[int, int], None] | None) -> Record:
+        record = Record()
+        predictor = _unused_copy(self.predictor)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(noting(record.notes))
+            rows, rejects = (stack.enter_context((attempt / n).open("wb")) for n in (ROWS, REJECTS))
+            chunks = ahead(self.partition.read(), record.notes)
+            stack.callback(chunks.close)
+            results = ahead(((c, *self._score(predictor, c)) for c in chunks), record.notes)
+            stack.callback(results.close)
+            for chunk, batch, failures in results:
+                if len(batch):
+                    layout = self.writer.layout(batch)
+                    record.layout = self.writer.merged(record.layout, layout)
+                    rows.write(self.writer.encode(batch, layout))
+                    record.rows += len(batch)
+                if failures:
+                    rejects.write(self._reject_lines(chunk, failures))
+                    record.rejected += len(failures)
+                    record.first_reject = record.first_reject or str(failures[0])
+                if on_chunk:
+                    on_chunk(len(batch), chunk.bytes_read)
+        return record
+
+    def _score(self, predictor: Predictor, chunk: Chunk) -> tuple[Any, list[_Failure]]:
+        batch, rejects = chunk.batch, []
+        try:
+            if len(batch):
+                batch, rejects = predictor.score(batch) if self.skips else (predictor(batch), [])
+        except RowError as error:
+            rejects = [error.reject]
+        failures: list[_Failure] = [
+            _Failure(file, row, None, reason) for file, row, reason in chunk.unreadable
+        ]
+        for reject in rejects:
+            place = chunk.place(reject.row)
+            failures.append(_Failure(*place, reject.column, reject.reason, reject.row))
+        failures.sort(key=lambda failure: failure.row or 0)
+        if failures and not self.skips:
+            raise FileRowError(failures[0])
+        return batch, failures
+
+    def _reject_lines(self, chunk: Chunk, failures: Sequence[_Failure]) -> Any:
+        files, rows, blamed, reasons, positions = zip(*failures, strict=True)
+        columns = [_texts(files), pa.array(rows), _texts(blamed), _texts(reasons)]
+        for wish in kept_names(self.predictor):
+            name = find(wish, chunk.batch.schema.names)
+            taken = pa.array(positions, pa.int64())
+            columns.append(pa.nulls(len(rows)) if name is None else chunk.batch[name].take(taken))
+        return csv_lines(columns, ",", self.writer.escapes)
+
+
+def kept_names(predictor: Predictor) -> list[str]:
+    return list(dict.fromkeys(predictor._wishes.keep))
+
+
+def _unused_copy(predictor: Predictor) -> Predictor:
+    """It shares the model but has seen no batch, so a part does not depend on which came before."""
+    copy = object.__new__(type(predictor))
+    vars(copy).update(vars(predictor), _scorers={})
+    return copy
+
+
+def _texts(cells: Sequence[str | None]) -> Any:
+    """A file's name need not be valid text."""
+    return pa.array([c and c.encode(errors="backslashreplace") for c in cells], pa.string())

@@ -1,0 +1,218 @@
+"""The output's formats: what goes in a part, and how parts become one file."""
+
+import dataclasses
+import gzip
+import itertools
+import math
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tensorbind.batch._cell_text import as_bytes, csv_header, csv_lines, json_key, json_objects
+from tensorbind.batch._cells import is_bytes, is_list
+from tensorbind.core._wording import listing, quoted
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+
+# The sizes of a cell: () for one value, or None where they vary.
+Shape = tuple[int, ...] | None
+
+_KINDS = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_ROW_GROUP_BYTES = 8 << 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """The columns of some scored rows, and the shape of the cells in each."""
+
+    schema: Any
+    shapes: tuple[Shape, ...]
+
+    def merged(self, other: "Layout", typed: bool) -> "Layout":
+        """Columns go by position, since files may spell a kept name in different ways."""
+        pairs = zip(self.schema, other.schema, strict=True)
+        schema = pa.schema([_common(*pair) for pair in pairs]) if typed else self.schema
+        shapes = zip(self.shapes, other.shapes, strict=True)
+        return Layout(schema, tuple(a if a == b else None for a, b in shapes))
+
+
+@dataclasses.dataclass(frozen=True)
+class Writer:
+    """A part holds finished text, so that assembly only copies. It holds Arrow streams instead for
+    Parquet, and for CSV whose columns are not known until every row is: where the model does not
+    declare the size of an output.
+
+    dense: for each output, whether it may spread over several columns.
+    """
+
+    kind: str
+    gzipped: bool
+    escapes: bool
+    dense: tuple[bool, ...]
+    is_declared: bool
+
+    @property
+    def holds_text(self) -> bool:
+        return self.kind == "jsonl" or (self.kind != "parquet" and self.is_declared)
+
+    def layout(self, batch: Any) -> Layout:
+        dense = (False,) * (batch.num_columns - len(self.dense)) + self.dense
+        shapes = [_shape(c) if d else None for c, d in zip(batch.columns, dense, strict=True)]
+        return Layout(batch.schema.remove_metadata(), tuple(shapes))
+
+    def merged(self, first: Layout | None, second: Layout | None) -> Layout | None:
+        if first is None or second is None:
+            return first or second
+        return first.merged(second, self.kind == "parquet")
+
+    def encode(self, batch: Any, layout: Layout) -> Any:
+        if self.holds_text:
+            return self._text(batch, layout)
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, batch.schema) as stream:
+            stream.write_batch(batch)
+        return sink.getvalue()
+
+    def assemble(self, parts: Sequence[tuple[Path, Layout]], whole: Layout, sink: BinaryIO) -> None:
+        if self.kind == "parquet":
+            _write_parquet((b for path, _ in parts for b in _batches(path)), whole.schema, sink)
+            return
+        if self.kind != "jsonl":
+            sink.write(self._packed(csv_header(_names(whole), self._delimiter, self.escapes)))
+        elif not parts:
+            sink.write(self._packed(b""))
+        for path, layout in parts:
+            if not self.holds_text:
+                for batch in _batches(path):
+                    sink.write(self._text(batch, whole))
+            elif self.kind == "jsonl" and layout.schema.names != whole.schema.names:
+                self._copy_renamed(path, layout, whole, sink)
+            else:
+                with path.open("rb") as part:
+                    shutil.copyfileobj(part, sink, 1 << 20)
+
+    @property
+    def _delimiter(self) -> str:
+        return "\t" if self.kind == "tsv" else ","
+
+    def _text(self, batch: Any, layout: Layout) -> Any:
+        if self.kind == "jsonl":
+            return self._packed(as_bytes(json_objects(layout.schema.names, batch.columns, "\n")))
+        columns = [
+            each
+            for column, shape in zip(batch.columns, layout.shapes, strict=True)
+            for each in _spread(column, shape)
+        ]
+        return self._packed(csv_lines(columns, self._delimiter, self.escapes))
+
+    def _packed(self, data: Any) -> Any:
+        """Gzip members that follow one another are one file."""
+        return gzip.compress(data, 4, mtime=0) if self.gzipped else data
+
+    def _copy_renamed(self, path: Path, layout: Layout, whole: Layout, sink: BinaryIO) -> None:
+        pairs = zip(layout.schema.names, whole.schema.names, strict=True)
+        keys = [(json_key(old).encode(), json_key(new).encode()) for old, new in pairs]
+        with gzip.open(path) if self.gzipped else path.open("rb") as part:
+            while lines := part.readlines(1 << 20):
+                for old, new in keys:
+                    lines = [line.replace(old, new, 1) for line in lines]
+                sink.write(self._packed(b"".join(lines)))
+
+
+def output_format(name: str) -> tuple[str, bool]:
+    """The kind of file that a name asks for, and whether it is compressed."""
+    plain = name.lower().removesuffix(".gz")
+    if name.lower().endswith(".parquet"):
+        return "parquet", False
+    if Path(plain).suffix not in _KINDS:
+        raise InvalidArgumentError(
+            "expected an output that ends in .csv, .tsv or .jsonl, with or without .gz, or in "
+            f".parquet, but got {quoted(name)}"
+        )
+    return _KINDS[Path(plain).suffix], plain != name.lower()
+
+
+def _shape(column: Any) -> Shape:
+    sizes = []
+    while is_list(column.type):
+        ends = pc.min_max(pc.list_value_length(column)).as_py()
+        if not ends["min"] or ends["min"] != ends["max"]:
+            return None
+        sizes.append(ends["min"])
+        column = column.flatten()
+    return tuple(sizes)
+
+
+def _spread(column: Any, shape: Shape) -> list[Any]:
+    if not shape:
+        return [column]
+    for _ in shape:
+        column = column.flatten()
+    width = math.prod(shape)
+    rows = pa.FixedSizeListArray.from_arrays(column, width)
+    return [pc.list_element(rows, at) for at in range(width)]
+
+
+def _names(layout: Layout) -> list[str]:
+    names: list[str] = []
+    taken: set[str] = set()
+    for name, shape in zip(layout.schema.names, layout.shapes, strict=True):
+        ends = ["".join(f"_{i}" for i in at) for at in itertools.product(*map(range, shape or ()))]
+        while any(name + end in taken for end in ends):
+            name += "_predicted"
+        names += [name + end for end in ends]
+        taken.update(names)
+    return names
+
+
+def _common(first: Any, second: Any) -> Any:
+    kinds = [
+        f.type.value_type if pa.types.is_dictionary(f.type) else f.type for f in (first, second)
+    ]
+    if first.type == second.type:
+        return first.with_nullable(True)
+    try:
+        schemas = [pa.schema([(first.name, kind)]) for kind in kinds]
+        return pa.unify_schemas(schemas, promote_options="permissive")[0]
+    except pa.ArrowException:
+        if not any(pa.types.is_nested(kind) or is_bytes(kind) for kind in kinds):
+            return pa.field(first.name, pa.string())
+    raise InvalidTypeError(
+        f"column {quoted(first.name)} holds {listing(map(str, kinds))} in different rows, which "
+        "one Parquet column cannot; write JSON Lines or CSV"
+    )
+
+
+def _batches(path: Path) -> Iterator[Any]:
+    with pa.OSFile(bytes(path)) as file:
+        while file.tell() < file.size():
+            yield from pa.ipc.open_stream(file)
+
+
+def _write_parquet(batches: Iterable[Any], schema: Any, sink: BinaryIO) -> None:
+    import pyarrow.parquet as pq
+
+    with pq.ParquetWriter(sink, schema) as writer:
+        group, size = [], 0
+        for batch in batches:
+            columns = [_cast(*pair) for pair in zip(batch.columns, schema, strict=True)]
+            group.append(pa.RecordBatch.from_arrays(columns, schema=schema))
+            size += batch.nbytes
+            if size >= _ROW_GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(group))
+                group, size = [], 0
+        if group:
+            writer.write_table(pa.Table.from_batches(group))
+
+
+def _cast(column: Any, field: Any) -> Any:
+    try:
+        return column.cast(field.type)
+    except pa.ArrowException as error:
+        raise InvalidTypeError(
+            f"column {quoted(field.name)} differs in type between rows, and they do not all fit "
+            f"{field.type} ({error!s:.100}); write JSON Lines or CSV"
+        ) from None
