@@ -75,14 +75,14 @@ def _row_ends(text: bytes, layout: Layout) -> tuple[Any, int | None]:
         # Some quotes are plain text, as in 5" nail, so counting them is not enough.
         marks, unclosed = [], None
         for cell in _quoted_cells(layout.delimiter, layout.is_spaced).finditer(text):
-            marks += cell.span()
+            marks += [cell.start(), cell.end() - bool(cell[1])]
             if not cell[1]:
                 unclosed = len(text)
             elif data[cell.end()] not in (*edges, ord(" ")) and count_lines(cell[0]):
                 # The quote that seems to close it opens a cell in some later row.
                 unclosed = cell.start() + 1
                 break
-        quotes = np.array(marks) - np.arange(len(marks)) % 2
+        quotes = np.array(marks)
     return breaks[np.searchsorted(quotes, breaks, "right") % 2 == 0] + 1, unclosed
 
 

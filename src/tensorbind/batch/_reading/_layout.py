@@ -112,6 +112,13 @@ def _top(rows: list[_Row], options: ReadOptions) -> int:
         return plain[0] if rows[0].span == 1 else 0
     lower = [rows[at] for at in plain[len(plain) // 2 :]]
     width = _commonest(row.span for row in lower)
+    first = plain[0]
+    if len(rows[first].cells) == 1 and not any(row.has_numbers for row in lower):
+        # One column of text may have delimiters in it, but not equally many in every row.
+        below = list(itertools.dropwhile(lambda row: row.span < width, rows[first:]))
+        alike = sum(len(row.cells) == len(lower[-1].cells) for row in below)
+        if alike < 0.8 * len(below):
+            return first
     top = next(at for at in plain if rows[at].span >= width)
     # Where the last columns are mostly blank, a title can be as wide as the rows.
     for at in range(top + 1, len(rows) - 1):

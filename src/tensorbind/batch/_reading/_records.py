@@ -1,0 +1,188 @@
+"""TFRecord files. The runtime reads the records, since it checks their checksums quickly."""
+
+import dataclasses
+import functools
+import itertools
+import os
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from google.protobuf.message import DecodeError
+
+import tensorbind.proto as proto
+from tensorbind.batch._matching import find
+from tensorbind.batch._reading._pieces import (
+    CHUNK_BYTES,
+    CHUNK_ROWS,
+    Chunk,
+    Partition,
+    ReadOptions,
+    Unreadable,
+    check_width,
+    damaged,
+    fingerprint,
+    opened,
+)
+from tensorbind.core._spec import Spec
+from tensorbind.core._tensor_types import Int64, String
+from tensorbind.core._wording import quoted
+from tensorbind.data._dataset import Dataset
+from tensorbind.data._files import record_compression
+from tensorbind.data._stage import Stage
+from tensorbind.errors import DataLossError
+
+MAX_RECORD_BYTES = 1 << 30
+_HEADER = struct.Struct("<Q4x")
+_TYPES = {"float_list": pa.float32(), "int64_list": pa.int64(), "bytes_list": pa.binary()}
+
+
+@dataclasses.dataclass
+class _Column:
+    kind: str | None = None
+    is_list: bool = False
+    is_text: bool = True
+
+    @property
+    def type(self) -> Any:
+        is_text = self.kind == "bytes_list" and self.is_text
+        item = pa.string() if is_text else _TYPES.get(self.kind or "", pa.null())
+        return pa.list_(item) if self.is_list else item
+
+
+@dataclasses.dataclass
+class _Run:
+    offset: int  # in the contents
+    start: int  # on disk
+    row: int
+    count: int = 0
+    weight: int = 0
+
+
+def split(path: str, options: ReadOptions, target_bytes: int) -> list[Partition]:
+    compression = record_compression(Path(path))
+    is_raw = options.raw_examples
+    columns: dict[str, _Column] = {}
+    runs = [_Run(0, 0, 1)]
+    is_wanted = functools.cache(
+        lambda name: (
+            not is_raw or (name != "record" and any(find(x, [name]) for x in options.wanted))
+        )
+    )
+    for record in _walk(path, bool(compression)):
+        run = runs[-1]
+        if run.weight >= target_bytes and not compression:
+            offset = run.offset + run.weight
+            runs.append(run := _Run(offset, offset, run.row + run.count))
+        run.count += 1
+        run.weight += len(record) + _HEADER.size + 4
+        # Any record may be the first to have a feature, or to have several values of it.
+        if (options.wanted or not is_raw) and (features := _features(record)):
+            for name in filter(is_wanted, features):
+                _observe(columns.get(name) or columns.setdefault(name, _Column()), features[name])
+            check_width(path, len(columns))
+    columns = dict(sorted(columns.items()))
+    found = []
+    for run, stop in zip(
+        runs, [*(run.start for run in runs[1:]), os.path.getsize(path)], strict=True
+    ):
+        size = stop - run.start
+        read = functools.partial(_read, path, compression, run, size, columns, is_raw)
+        found.append(Partition(path, size, fingerprint([path], run.start, stop), read))
+    return found
+
+
+def _walk(path: str, compressed: bool) -> Iterator[bytes]:
+    with opened(path, compressed) as (file, _):
+        for row in itertools.count(1):
+            if not (header := file.read(_HEADER.size)):
+                return
+            length = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))[0]
+            if length > MAX_RECORD_BYTES:
+                raise damaged(path, f"record {row} claims {length:,} bytes, past the limit of 1 GB")
+            record = file.read(length)
+            if len(file.read(4)) < 4:
+                raise damaged(path, f"it ends within record {row}")
+            yield record
+
+
+def _features(record: bytes) -> Any:
+    try:
+        return proto.Example.FromString(record).features.feature
+    except DecodeError:
+        return None
+
+
+def _observe(column: _Column, feature: Any) -> None:
+    kind = feature.WhichOneof("kind")
+    if not kind or not (values := getattr(feature, kind).value):
+        return
+    if column.kind is None or (column.kind, kind) == ("int64_list", "float_list"):
+        column.kind = kind
+    column.is_list |= len(values) > 1
+    if kind == "bytes_list" and column.is_text:
+        try:
+            b" ".join(values).decode()
+        except UnicodeDecodeError:
+            column.is_text = False
+
+
+def _read(
+    path: str, compression: str, run: _Run, size: int, columns: dict[str, _Column], is_raw: bool
+) -> Iterator[Chunk]:
+    done = 0
+    for records in _records(path, compression, run):
+        end = done + len(records)
+        share = size * end // run.count - size * done // run.count if run.count else size
+        rows: Any = range(run.row + done, run.row + end)
+        unreadable: list[Unreadable] = []
+        cells = {}
+        if columns or not is_raw:
+            cells = {row: _cells(x, columns) for row, x in zip(rows, records, strict=True)}
+            unreadable = [(path, row, why) for row, why in cells.items() if isinstance(why, str)]
+            records = [x for row, x in zip(rows, records, strict=True) if type(cells[row]) is list]
+            rows = [row for row in rows if type(cells[row]) is list]
+        arrays = {"record": pa.array(records, pa.binary())} if is_raw else {}
+        for at, (name, column) in enumerate(columns.items()):
+            arrays[name] = pa.array([cells[row][at] for row in rows], column.type)
+        if not arrays:  # a batch with no columns has no rows either
+            arrays["record"] = pa.array(records, pa.binary())
+        yield Chunk(pa.record_batch(arrays), share, path, rows, unreadable)
+        done = end
+
+
+def _records(path: str, compression: str, run: _Run) -> Iterator[list[bytes]]:
+    if not run.count:
+        yield []
+        return
+    inputs = [String([os.fsencode(path)]), compression, 1 << 18, Int64([run.offset])]
+    stage = Stage("TFRecordDatasetV2", (), (inputs, {}), [Spec(String, ())], None, None)
+    step = max(1, min(CHUNK_ROWS, CHUNK_BYTES * run.count // run.weight))
+    try:
+        for batch in Dataset(stage).take(run.count).batch(step):
+            yield batch.numpy().tolist()
+    except DataLossError as error:
+        raise damaged(path, error) from None
+
+
+def _cells(record: bytes, columns: dict[str, _Column]) -> list[Any] | str:
+    """A value for each column, or why the record has none."""
+    features = _features(record)
+    if features is None:
+        return "expected a tf.Example, but the record is something else"
+    cells: list[Any] = []
+    for name, column in columns.items():
+        feature = features.get(name)
+        kind = feature and feature.WhichOneof("kind")
+        values = getattr(feature, kind).value[:] if kind else []
+        if values and kind != column.kind:
+            if (column.kind, kind) != ("float_list", "int64_list"):
+                return f"expected {column.kind} for {quoted(name)} as elsewhere, but got {kind}"
+            values = list(map(float, values))
+        if column.is_list:
+            cells.append(values if kind else None)
+        else:
+            cells.append(values[0] if values else None)
+    return cells
