@@ -33,6 +33,7 @@ from tensorbind.data._dataset import Dataset
 from tensorbind.data._files import record_compression
 from tensorbind.data._stage import Stage
 from tensorbind.errors import DataLossError
+from tensorbind.proto._pool import message
 
 MAX_RECORD_BYTES = 1 << 30
 _HEADER = struct.Struct("<Q4x")
@@ -160,8 +161,15 @@ def _records(path: str, compression: str, run: _Run) -> Iterator[list[bytes]]:
     inputs = [String([os.fsencode(path)]), compression, 1 << 18, Int64([run.offset])]
     stage = Stage("TFRecordDatasetV2", (), (inputs, {}), [Spec(String, ())], None, None)
     step = max(1, min(CHUNK_ROWS, CHUNK_BYTES * run.count // run.weight))
+    stage = Dataset(stage).take(run.count).batch(step)._stage
+    # The runtime fails to rewrite a pipeline that starts at an offset, so it must not try.
+    plain = message("tensorflow.data.Options")(
+        autotune_options={"enabled": False},
+        optimization_options={"apply_default_optimizations": False},
+    )
+    stage = stage.then("OptionsDataset", ([], {"serialized_options": plain.SerializeToString()}))
     try:
-        for batch in Dataset(stage).take(run.count).batch(step):
+        for batch in Dataset(stage):
             yield batch.numpy().tolist()
     except DataLossError as error:
         raise damaged(path, error) from None
