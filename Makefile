@@ -6,7 +6,7 @@ ENGINES := .venv-engines
 PIP_INSTALL := -m pip install --disable-pip-version-check --no-compile
 SITE_PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
 
-.PHONY: help demo dev test lint bench bench-compute bench-training bench-optimized bench-engines
+.PHONY: help demo dev test lint bench bench-compute bench-training bench-optimized bench-predict bench-engines
 
 help:
 	@echo "make demo           install into .venv and run the example model"
@@ -16,6 +16,7 @@ help:
 	@echo "make bench-compute  the same for eager ops, functions and graph building"
 	@echo "make bench-training the same for training, against Keras"
 	@echo "make bench-optimized  the same for the models that tensorbind optimize writes"
+	@echo "make bench-predict  the same for scoring a CSV file with tensorbind predict"
 	@echo "make bench-engines  add ONNX Runtime and OpenVINO to the benchmarks"
 
 demo: .venv/.installed
@@ -43,6 +44,9 @@ bench-training: dev
 
 bench-optimized: .venv/.installed
 	$(BIN)/python -m benchmarks.optimized $(ARGS)
+
+bench-predict: dev
+	$(BIN)/python -m benchmarks.predict $(ARGS)
 
 bench-engines: $(ENGINES)/.installed
 

@@ -128,8 +128,11 @@ def predict(
                 job.run(scheduler, report)
             job.finish(work, target, aside)
         except Exception:
-            if is_fresh and time.monotonic() - began < _SECONDS_WORTH_KEEPING and not scheduler:
+            if is_fresh and not scheduler and time.monotonic() - began < _SECONDS_WORTH_KEEPING:
                 work.clear()
+            elif target and work.has_parts():
+                note = f"the finished parts stay in {work.path}, for --resume (resume=True)"
+                warnings.warn(note, TensorbindWarning, stacklevel=2)
             raise
         work.clear()
     seconds = time.monotonic() - began

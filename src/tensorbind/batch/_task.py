@@ -114,7 +114,8 @@ class Task:
         return record
 
     def _score(self, predictor: Predictor, chunk: Chunk) -> tuple[Any, list[_Failure]]:
-        batch, rejects = chunk.batch, []
+        batch = chunk.batch
+        rejects: list[Reject] = []
         try:
             if len(batch):
                 batch, rejects = predictor.score(batch) if self.skips else (predictor(batch), [])

@@ -1,0 +1,116 @@
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.cli.support import error, invoke
+from tests.support import REPOSITORY, made_by_official, run_python
+
+PROGRAM = "from tensorbind.cli import main; main()"
+
+
+@pytest.fixture(scope="module")
+def model():
+    return made_by_official(REPOSITORY / "tests/batch/make_job_models.py")
+
+
+@pytest.fixture(autouse=True)
+def in_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("in.csv").write_text("id,name,x\n007,=a,1.5\n008,b,-2\n")
+
+
+def start(*arguments, **options):
+    return subprocess.Popen([sys.executable, "-c", PROGRAM, "predict", *arguments], **options)
+
+
+def test_rows_go_to_standard_output_and_the_summary_does_not(model):
+    result = invoke("predict", model, "in.csv", "-o", "-", "--keep", "id,name")
+    assert result.stdout == "id,name,y\n007,'=a,3\n008,b,-4\n"
+    assert result.stderr.startswith("Scored 2 rows in ")
+    assert result.stderr.count("\n") == 1
+
+
+def test_options_reach_the_reader_the_model_and_the_writer(model):
+    Path("in.txt").write_bytes("title\nné|größe\n=é|1,5\nb|x\n".encode("cp1252"))
+    options = (
+        "-o out.csv --format csv --encoding cp1252 --delimiter | --decimal , --skip-rows 1 "
+        "-s examples --map x=größe --set bonus=10 --keep né --select y --batch-size 1 --threads 1 "
+        "--tags serve --no-escape-formulas --on-error skip --rejects bad.csv"
+    )
+    result = invoke("predict", model, "in.txt", *options.split())
+    assert Path("out.csv").read_text() == "né,y\n=é,11.5\n"
+    assert f"to out.csv; rejected 1 row, listed in {Path('bad.csv').resolve()}" in result.stderr
+
+
+def test_errors_are_messages(model):
+    assert "in.csv, row 2, column 'name'" in error(
+        "predict", model, "in.csv", "-o", "out.csv", "--map", "x=name"
+    )
+    assert "no column 'key'" in error("predict", model, "in.csv", "-o", "-", "--keep", "key")
+    assert "no file matches" in error("predict", model, "absent.csv", "-o", "out.csv")
+    assert os.listdir() == ["in.csv"]
+
+
+@pytest.mark.parametrize(
+    "option", ["--map x", "--set =1", "--set a=1 --set a=2", "--image-size 0x5"]
+)
+def test_malformed_options_are_usage_errors(model, option):
+    result = invoke("predict", model, "in.csv", "-o", "-", *option.split(), status=2)
+    assert option.split()[0] in result.stderr
+
+
+def test_without_pyarrow_it_names_the_extra(model):
+    program = f"import sys; sys.modules['pyarrow'] = None; {PROGRAM}"
+    done = run_python(program, "predict", model, "in.csv", "-o", "-", check=False)
+    assert (done.returncode, "`batch` extra" in done.stderr) == (1, True)
+
+
+def test_it_imports_neither_pandas_nor_tensorflow(model):
+    program = """
+        import sys
+        from tensorbind.cli import main
+        main(standalone_mode=False)
+        print(sorted({"pandas", "tensorflow", "distributed"} & set(sys.modules)))
+    """
+    assert run_python(program, "predict", model, "in.csv", "-o", "out.parquet").stdout == "[]\n"
+
+
+def test_a_terminal_gets_a_progress_bar_and_each_warning_once(model):
+    terminal, other_end = pty.openpty()
+    arguments = (model, "in.csv", "in.csv", "-o", "out.csv", "-s", "examples")
+    with start(*arguments, stderr=other_end, env={**os.environ, "TERM": "xterm"}) as process:
+        os.close(other_end)
+        shown = b""
+        while b"Scored" not in shown:
+            shown += os.read(terminal, 4096)
+        assert process.wait(60) == 0
+    os.close(terminal)
+    assert b"100%" in shown
+    assert shown.count(b"'bonus'") == 1
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_run_resumes_to_the_same_output(model, how):
+    Path("rows").mkdir()
+    for at in range(40):
+        Path(f"rows/{at}.csv").write_text("id,x\n" + "".join(f"{at}/{i},{i}\n" for i in range(60)))
+    arguments = (model, "rows", "--keep", "id", "--batch-size", "1", "-o")
+    with start(*arguments, "out.csv.gz", stderr=subprocess.PIPE, text=True) as process:
+        while not any(Path().glob(".out.csv.gz.work/*/000001")):
+            assert process.poll() is None
+            time.sleep(0.005)
+        process.send_signal(how)
+        assert ("--resume" in process.communicate(timeout=30)[1]) == (how == signal.SIGINT)
+    assert process.returncode == -how
+    assert not Path("out.csv.gz").exists()
+    assert "--resume" in error("predict", *arguments, "out.csv.gz")
+    assert "Scored 2,400 rows" in invoke("predict", *arguments, "out.csv.gz", "--resume").stderr
+    invoke("predict", *arguments, "whole.csv.gz")
+    assert Path("out.csv.gz").read_bytes() == Path("whole.csv.gz").read_bytes()
+    assert sorted(os.listdir()) == ["in.csv", "out.csv.gz", "rows", "whole.csv.gz"]
