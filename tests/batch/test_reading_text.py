@@ -52,6 +52,8 @@ SAVED = {
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "declared": "sep=,\n" + CLEAN,
     "title": "Sales, north\nin 2024\n\n" + CLEAN,
+    "title as wide": "Sales, north, final\n\n" + CLEAN,
+    "wider title": "Sales, north, May, final\n" + CLEAN,
     "padded title": "Sales,,\nExported,2024,\n,,\n" + CLEAN,
     "comments": "# one, two, three, four\n# five\n" + CLEAN,
     "commented header": "# " + CLEAN,
@@ -60,6 +62,7 @@ SAVED = {
     "trailing in header": CLEAN.replace("x\n", "x,,\n"),
     "trailing in a row": CLEAN.replace("5\n", "5,,\n"),
     "spaces": 'id, note, x\n007, "é, ""b""\nc", 1.5\n8, NA, \n',
+    "aligned": 'id,  note,   x\n007,  "é, ""b""\nc",  1.5\n  8,   NA,  \n',
     "semicolons": 'id;note;x\n007;"é, ""b""\nc";1.5\n8;NA;\n',
     "tabs": 'id\tnote\tx\n007\t"é, ""b""\nc"\t1.5\n8\tNA\t\n',
     "all quoted": '"id","note","x"\n"007","é, ""b""\nc","1.5"\n"8","NA",""\n',
@@ -79,6 +82,7 @@ def test_csv_as_people_save_it(chunks, form, target):
     [
         ("a;b\n1,5;2\n", b","),
         ("a;b\n1,5;1.234\n", b","),
+        ("a, mm;b, mm\n1,5;2,5\n", b","),
         ("a;b\n1.234;0.125\n", b"."),
         ("a\n1,5\n2,25\n", b","),
         ('a,b\n"1,5",2\n', b","),
@@ -188,11 +192,12 @@ LINES = "".join(json.dumps(each) + "\n" for each in OBJECTS)
         LINES,
         "\ufeff" + LINES.replace("\n", "\r\n\r\n"),
         gzip.compress(LINES.encode(), mtime=0),
-        json.dumps(OBJECTS),
+        "# exported\n" + LINES,
+        "// exported\n" + json.dumps(OBJECTS),
         json.dumps(OBJECTS, indent=2),
         "\n".join(json.dumps(each, indent=2) for each in OBJECTS),
     ],
-    ids=["lines", "windows", "gzip", "array", "indented array", "indented objects"],
+    ids=["lines", "windows", "gzip", "comment", "array", "indented array", "indented objects"],
 )
 def test_json_stays_exact(chunks, content, target):
     found = rows(chunks(content, "in.json", target))
@@ -225,3 +230,15 @@ def test_a_long_json_array_streams(chunks):
     assert (rows(found), places(found)) == (objects, list(range(1, 4001)))
     with pytest.raises(errors.DataLossError, match="item 4000 "):
         chunks(text[:-5], "in.json")
+
+
+def test_quotes_that_do_not_enclose_a_cell_are_text(chunks):
+    found = chunks('n\ttext\n1\t"Alien" is "good"\n2\t"a\tb" \n', "in.tsv")
+    assert [row["text"] for row in rows(found)] == ['"Alien" is "good"', "a\tb"]
+
+
+def test_an_empty_part_among_others_is_noted(tmp_path):
+    (tmp_path / "0.jsonl").touch()
+    (tmp_path / "1.jsonl").write_text(LINES)
+    with pytest.warns(errors.TensorbindWarning, match=r"0\.jsonl is empty"):
+        assert len(partitions([tmp_path], ReadOptions())) == 1

@@ -68,22 +68,41 @@ def _row_ends(text: bytes, layout: Layout) -> tuple[Any, int | None]:
     if b"\r" in text:
         is_break[:-1] |= (data[:-1] == _CR) & ~is_break[1:]
     breaks, quotes = np.flatnonzero(is_break), np.flatnonzero(data == _QUOTE)
-    edges = [0, _QUOTE, _LF, _CR, ord(layout.delimiter)]
-    beside = np.append(data[quotes[::2] - 1], data[quotes[1::2] + 1])
     unclosed = len(text) if len(quotes) % 2 else None
-    if not np.isin(beside, edges).all():
+    if _has_stray_quotes(text, layout.delimiter, layout.is_spaced):
         # Some quotes are plain text, as in 5" nail, so counting them is not enough.
-        marks, unclosed = [], None
+        marks, unclosed, edges = [], None, b"\r\n " + layout.delimiter.encode()
         for cell in _quoted_cells(layout.delimiter, layout.is_spaced).finditer(text):
             marks += [cell.start(), cell.end() - bool(cell[1])]
             if not cell[1]:
                 unclosed = len(text)
-            elif data[cell.end()] not in (*edges, ord(" ")) and count_lines(cell[0]):
+            elif text[cell.end() : cell.end() + 1] not in edges and count_lines(cell[0]):
                 # The quote that seems to close it opens a cell in some later row.
                 unclosed = cell.start() + 1
                 break
         quotes = np.array(marks)
     return breaks[np.searchsorted(quotes, breaks, "right") % 2 == 0] + 1, unclosed
+
+
+def _has_stray_quotes(text: bytes, delimiter: str, is_spaced: bool = False) -> bool:
+    """Whether any quote is neither at the edge of a cell nor doubled."""
+    if is_spaced:
+        text = text.replace(f'{delimiter} "'.encode(), f'{delimiter}"'.encode())
+    data = np.frombuffer(text + b"\n", np.uint8)
+    quotes = np.flatnonzero(data == _QUOTE)
+    is_edge = np.zeros(256, bool)
+    is_edge[[_QUOTE, _LF, _CR, ord(delimiter)]] = True
+    return not (is_edge[data[quotes[::2] - 1]].all() and is_edge[data[quotes[1::2] + 1]].all())
+
+
+def _requoted(text: bytes, delimiter: str) -> bytes:
+    """Keep the quotes of a cell such as `"Alien" is good`, which pyarrow would drop."""
+
+    def whole(cell: re.Match[bytes]) -> bytes:
+        return b'"%s"' % cell[0].replace(b'"', b'""') if cell[3].strip(b" ") else cell[1]
+
+    mark = re.escape(delimiter.encode())
+    return re.sub(rb"(?<![^\n%s])(%s)([^\n%s]*+)" % (mark, _QUOTED, mark), whole, text)
 
 
 @functools.cache
@@ -93,10 +112,17 @@ def _quoted_cells(delimiter: str, is_spaced: bool) -> re.Pattern[bytes]:
 
 
 def _unspaced(text: bytes, delimiter: str) -> bytes:
-    mark = re.escape(delimiter.encode())
-    if b'"' not in text:
-        return re.sub(rb"(?<![^\n%s]) +" % mark, b"", text)
-    return re.sub(rb"(?<![^\n%s])(?: ++|(?=\"))(%s)?" % (mark, _QUOTED), rb"\1", text)
+    """Without the spaces that cells start with, outside quotes."""
+    if _has_stray_quotes(text, delimiter, True):
+        start = rb"(?<![^\n%s])" % re.escape(delimiter.encode())
+        return re.sub(rb'%s(?: ++|(?="))(%s)?' % (start, _QUOTED), rb"\1", text)
+    data = np.frombuffer(b"\n" + text, np.uint8)
+    spaces = np.flatnonzero(data == ord(" "))
+    # For each space, where its run of spaces starts.
+    starts = np.maximum.accumulate(np.where(data[spaces - 1] == ord(" "), 0, spaces))
+    is_leading = np.isin(data[starts - 1], [_LF, ord(delimiter)])
+    is_outside = np.searchsorted(np.flatnonzero(data == _QUOTE), spaces) % 2 == 0
+    return np.delete(data, spaces[is_leading & is_outside])[1:].tobytes()
 
 
 def _read(layout: Layout, piece: TextRange) -> Iterator[Chunk]:
@@ -114,6 +140,8 @@ def _read(layout: Layout, piece: TextRange) -> Iterator[Chunk]:
 
 def _parse(path: str, layout: Layout, block: Block) -> tuple[list[Any], Any, list[Unreadable]]:
     text = _unspaced(block.text, layout.delimiter) if layout.is_spaced else block.text
+    if b'"' in text and _has_stray_quotes(text, layout.delimiter):
+        text = _requoted(text, layout.delimiter)
     width = len(layout.names)
     columns, misfits = _cells(text, layout.delimiter, layout.fields)
     rows = np.arange(len(columns[0]) + len(misfits)) + block.row

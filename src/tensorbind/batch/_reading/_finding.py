@@ -5,13 +5,14 @@ import importlib
 import itertools
 import os
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tensorbind.batch._reading._pieces import Partition, ReadOptions, opened
 from tensorbind.core._files import PathLike, as_path, file_errors
 from tensorbind.core._wording import listing, quoted, unknown_name
-from tensorbind.errors import InvalidArgumentError, PathNotFoundError
+from tensorbind.errors import InvalidArgumentError, PathNotFoundError, TensorbindWarning
 
 _READERS = {
     "csv": "_csv",
@@ -67,6 +68,7 @@ def partitions(
             f"{listing(examples.values())}; choose with a pattern such as 'folder/*.jpg'"
         )
     found: list[Partition] = []
+    has_content = any(os.path.isfile(path) and os.path.getsize(path) for path, _ in files)
     for kind, run in itertools.groupby(files, lambda each: each[1]):
         # Imported on demand, since pyarrow's readers are slow to load.
         split = importlib.import_module(f"{__package__}.{_READERS[kind]}").split
@@ -77,6 +79,10 @@ def partitions(
         for path in map(os.path.abspath, paths):
             if kind in ("csv", "tsv", "jsonl", "json"):
                 _check_is_text(path)
+                # Jobs that write many parts leave some empty.
+                if has_content and not os.path.getsize(path):
+                    warnings.warn(f"{path} is empty", TensorbindWarning, stacklevel=2)
+                    continue
             found += split(path, options, max(1, target_bytes), *["\t"] * (kind == "tsv"))
     return found
 

@@ -42,8 +42,8 @@ from tensorbind.core._wording import quoted
 from tensorbind.errors import DataLossError, InvalidArgumentError
 
 _MAX_BRACKETS = 1000  # in a line for pyarrow, whose parser recurses without a limit
-_SPREAD = re.compile(rb"\s*(\[|\{[ \t]*\n)")
-_BETWEEN = re.compile(r"[\s,]*")
+_SPREAD = re.compile(rb"(?:\s|(?:#|//).*)*+(\[|\{[ \t]*\n)")
+_BETWEEN = re.compile(r"(?:[\s,]|(?:#|//).*\n)*+")
 _TYPED = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
@@ -52,13 +52,17 @@ def split(path: str, options: ReadOptions, target_bytes: int) -> list[Partition]
     with contextlib.closing(whole.blocks(_cut_anywhere)) as start:
         is_spread = bool(_SPREAD.match(next(start, Block(b"", 1, 0)).text))
     skipped, kinds = options.skip_rows or 0, Kinds()
-    outline = []
+    outline, problem = [], ""
     for block in _blocks(whole, is_spread, min(BLOCK_BYTES, target_bytes)):
-        _observe(path, kinds, _lines(block, skipped)[1])
+        rows, lines = _lines(block, skipped)
+        _observe(path, kinds, lines)
+        if lines and not (kinds or problem) and isinstance(why := _by_python(lines[0]), str):
+            problem = f"; row {rows[0]}: {why}"
         outline.append(block._replace(text=b""))
     if not kinds:
         raise InvalidArgumentError(
             f'expected objects such as {{"id": 1, "x": 2.5}}, one for each row, but {path} has none'
+            + problem
         )
     read = functools.partial(_read, kinds.schema(), is_spread, skipped)
     pieces = [whole] if is_spread else _text.ranges(whole, outline, target_bytes)
@@ -112,7 +116,11 @@ def _lines(block: Block, skipped: int) -> tuple[list[int], list[bytes]]:
     # A byte-order mark starts each part of files that were joined.
     text = block.text.replace(b"\n\xef\xbb\xbf", b"\n").removeprefix(b"\xef\xbb\xbf")
     lines = list(map(bytes.strip, text.split(b"\n")))
-    rows = [row for row, line in enumerate(lines, block.row) if line and row > skipped]
+    rows = [
+        row
+        for row, line in enumerate(lines, block.row)
+        if line and row > skipped and not line.startswith((b"#", b"//"))
+    ]
     return rows, [lines[row - block.row] for row in rows]
 
 

@@ -119,7 +119,14 @@ def _top(rows: list[_Row], options: ReadOptions) -> int:
         alike = sum(len(row.cells) == len(lower[-1].cells) for row in below)
         if alike < 0.8 * len(below):
             return first
-    top = next(at for at in plain if rows[at].span >= width)
+    longest = max(len(row.cells) for row in lower)
+    top = next(at for at in plain if width <= rows[at].span <= longest)
+    if len(rows) > top + 2 and width > 1:
+        # A title that is as wide as the table, above an empty row and a row of names.
+        title, names, data = rows[top : top + 3]
+        is_apart = title.number + 1 < names.number == data.number - 1
+        if is_apart and names.filled >= width and data.has_numbers and not names.has_numbers:
+            return top + 1
     # Where the last columns are mostly blank, a title can be as wide as the rows.
     for at in range(top + 1, len(rows) - 1):
         row = rows[at]
@@ -135,11 +142,13 @@ def _top(rows: list[_Row], options: ReadOptions) -> int:
     return top
 
 
-def _merit(rows: list[_Row]) -> tuple[bool, float, int]:
-    """The right delimiter splits the header, and splits the rows likewise."""
+def _merit(rows: list[_Row]) -> tuple[bool, float, float, int]:
+    """The right delimiter splits the header, splits the rows likewise, and leaves numbers whole."""
     head = rows[0]
     fitting = sum(head.span <= len(row.cells) and row.span <= len(head.cells) for row in rows)
-    return len(head.cells) > 1, round(fitting / len(rows), 1), head.span
+    numbers = [bool(_NUMBER.fullmatch(cell)) for row in rows[1:20] for cell in row.cells[:100]]
+    share = sum(numbers) / (len(numbers) or 1)
+    return len(head.cells) > 1, round(fitting / len(rows), 1), share, head.span
 
 
 def _check_names(path: str, names: list[str], row: int) -> None:

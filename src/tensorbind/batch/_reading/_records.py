@@ -163,7 +163,8 @@ def _records(path: str, compression: str, run: _Run) -> Iterator[list[bytes]]:
     step = max(1, min(CHUNK_ROWS, CHUNK_BYTES * run.count // run.weight))
     stage = Dataset(stage).take(run.count).batch(step)._stage
     # The runtime fails to rewrite a pipeline that starts at an offset, so it must not try.
-    plain = message("tensorflow.data.Options")(
+    options: Any = message("tensorflow.data.Options")
+    plain = options(
         autotune_options={"enabled": False},
         optimization_options={"apply_default_optimizations": False},
     )
