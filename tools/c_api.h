@@ -16,6 +16,7 @@ typedef struct TFE_ContextOptions TFE_ContextOptions;
 typedef struct TFE_Op TFE_Op;
 typedef struct TFE_TensorHandle TFE_TensorHandle;
 typedef struct TF_Library TF_Library;
+typedef struct TF_Server TF_Server;
 typedef struct { const void* data; size_t length; void* deallocator; } TF_Buffer;
 typedef struct { TF_Operation* oper; int index; } TF_Output;
 typedef struct { TF_Operation* oper; int index; } TF_Input;
@@ -107,6 +108,7 @@ void TF_DeleteFunction(TF_Function*);
 TF_SessionOptions* TF_NewSessionOptions(void);
 void TF_DeleteSessionOptions(TF_SessionOptions*);
 void TF_SetConfig(TF_SessionOptions*, const void* config, size_t length, TF_Status*);
+void TF_SetTarget(TF_SessionOptions*, const char* target);
 TF_Session* TF_NewSession(TF_Graph*, const TF_SessionOptions*, TF_Status*);
 void TF_CloseSession(TF_Session*, TF_Status*);
 void TF_DeleteSession(TF_Session*, TF_Status*);
@@ -115,6 +117,10 @@ void TF_SessionRun(TF_Session*, const TF_Buffer* run_options,
                    const TF_Output* fetches, TF_Tensor** fetched, int fetch_count,
                    const TF_Operation* const* targets, int target_count,
                    TF_Buffer* run_metadata, TF_Status*);
+
+TF_Server* TF_NewServer(const void* definition, size_t length, TF_Status*);
+void TF_ServerStart(TF_Server*, TF_Status*);
+const char* TF_ServerTarget(TF_Server*);
 
 TF_DeviceList* TF_SessionListDevices(TF_Session*, TF_Status*);
 void TF_DeleteDeviceList(TF_DeviceList*);

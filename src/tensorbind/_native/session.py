@@ -1,6 +1,7 @@
 """TF_Session, and runs whose feeds and fetches are bound ahead of time."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 
 from tensorbind._native import runtime
 from tensorbind._native.arrays import Data, is_small, take_array, to_tensor
@@ -8,23 +9,32 @@ from tensorbind._native.dtypes import Array
 from tensorbind._native.graph import NativeGraph, Output
 from tensorbind._native.handle import Handle
 from tensorbind._native.runtime import Pointer, api, ffi, text
-from tensorbind._native.status import Buffer, call, error_from, new_status, take_buffer
+from tensorbind._native.status import Buffer, c_string, call, error_from, new_status, take_buffer
 
 _NULL = ffi.NULL
 _memmove = ffi.memmove
+_FAREWELL_SECONDS = 1
 
 
 class NativeSession:
-    def __init__(self, graph: NativeGraph, config: bytes, intra_op_threads: int) -> None:
+    def __init__(
+        self, graph: NativeGraph, config: bytes, intra_op_threads: int, target: str = ""
+    ) -> None:
         lib = api()
         options = ffi.gc(lib.TF_NewSessionOptions(), lib.TF_DeleteSessionOptions)
         call(lib.TF_SetConfig, options, config, len(config))
+        lib.TF_SetTarget(options, c_string(target))
+        self._is_remote = bool(target)
+        delete = _delete_remote if target else _delete
         with graph.handle as pointer, runtime.starting_threads(intra_op_threads):
             # The runtime keeps a deleted graph, and so its operations, until its sessions end.
-            self.handle = Handle(call(lib.TF_NewSession, pointer, options), _delete, "session")
+            self.handle = Handle(call(lib.TF_NewSession, pointer, options), delete, "session")
 
     def close(self) -> None:
-        self.handle.close(_cancel)
+        if self._is_remote:
+            _briefly(self.handle.close, _cancel)
+        else:
+            self.handle.close(_cancel)
 
     def devices(self) -> list[tuple[str, str, int]]:
         with self.handle as session:
@@ -150,3 +160,17 @@ def _delete(session: Pointer) -> None:
     _cancel(session)
     api().TF_DeleteSession(session, new_status())
     runtime.release_memory()
+
+
+def _delete_remote(session: Pointer) -> None:
+    _briefly(_delete, session)
+
+
+def _briefly(function: Callable[[Pointer], None], argument: Pointer) -> None:
+    """Closing tells the server, and the runtime would wait for ever for one that is gone."""
+    thread = threading.Thread(target=function, args=(argument,), daemon=True)
+    try:
+        thread.start()
+    except RuntimeError:  # the interpreter is exiting
+        return
+    thread.join(_FAREWELL_SECONDS)

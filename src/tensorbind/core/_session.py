@@ -1,7 +1,8 @@
 """Running a graph."""
 
+import functools
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import tensorbind.proto as proto
@@ -37,21 +38,44 @@ class Session(Closing):
     """Runs parts of a graph, and holds the values of its variables. Many threads may use one.
 
     `config` is a ConfigProto. `threads` limits the threads that one op may use.
+
+    With a `target` such as "grpc://host:2222" the graph runs on that `Server` and its cluster.
+    They have `connect_timeout` seconds to answer. With `share_variables`, the variables outlive
+    the session and are those of every such session, and only `initialize(again=True)` sets them.
     """
 
     def __init__(
-        self, graph: Graph, config: ConfigLike | None = None, *, threads: int | None = None
+        self,
+        graph: Graph,
+        config: ConfigLike | None = None,
+        *,
+        threads: int | None = None,
+        target: str | None = None,
+        connect_timeout: float = 20,
+        share_variables: bool = False,
     ) -> None:
         if not isinstance(graph, Graph):
             raise InvalidTypeError(
                 f"expected a Graph, but got {type(graph).__name__}; see Graph.load"
             )
         self.graph = graph
-        self._settings = session_settings(config, threads)
-        settings = self._settings.config
-        self._native = NativeSession(
-            graph._native, settings.SerializeToString(), settings.intra_op_parallelism_threads
-        )
+        self._shares_variables = share_variables
+        self._new_runner: Callable[..., Runner] = Runner
+        if target is None or target == "":
+            if share_variables:
+                raise InvalidArgumentError("share_variables needs a target, which holds them")
+            self._settings = session_settings(config, threads)
+            settings = self._settings.config
+            self._native = NativeSession(
+                graph._native, settings.SerializeToString(), settings.intra_op_parallelism_threads
+            )
+        else:
+            from tensorbind.core._remote import Link, RemoteRunner, remote_settings
+
+            self._settings = remote_settings(config, threads, share_variables)
+            link = Link(graph, self._settings.config, target, connect_timeout)
+            self._native = link.session
+            self._new_runner = functools.partial(RemoteRunner, link)
         self._runners: dict[object, Runner] = {}
         self._lock = threading.RLock()
         self._initialized = 0  # how many of the graph's initializers have run
@@ -120,7 +144,7 @@ class Session(Closing):
         """
         with self._lock:
             nodes = self.graph._initializers[0 if again else self._initialized :]
-            if not nodes:
+            if not nodes or (self._shares_variables and not again):
                 return
             names = [self.graph._operation(node).name for node in nodes]
             try:
@@ -161,7 +185,7 @@ class Session(Closing):
         self._native.handle.check_open()
         graph = self.graph
         graph._version_is_fixed = True
-        return Runner(
+        return self._new_runner(
             graph,
             self._native,
             {key: Feed(graph, graph._output(tensor), label) for key, tensor, label in feeds},
