@@ -4,7 +4,6 @@ import contextlib
 import functools
 import json
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -19,7 +18,7 @@ import pytest
 
 import tensorbind as tb
 from tensorbind import errors
-from tensorbind.batch import Predictor, _cluster
+from tensorbind.batch import _cluster
 from tensorbind.batch._cluster import run_tasks
 from tensorbind.batch._row_errors import Reject, RowError
 from tests.support import REPOSITORY, run_python
@@ -101,33 +100,39 @@ def results(address, tasks):
     return sorted(found)
 
 
-def test_a_killed_worker_loses_and_doubles_no_row(cluster, tmp_path, capfd):
-    images = np.load(DIGITS / "images.npy")
-    predictor = Predictor(DIGITS / "model", keep="id", threads=1)
-    for part in range(8):
-        ids = range(part * 50, part * 50 + 50)
-        cells = [images[row % len(images)].tolist() for row in ids]
-        pq.write_table(pa.table({"id": ids, "image": cells}), tmp_path / f"in{part}")
+def test_the_command_gives_the_local_output_though_a_worker_is_killed(cluster, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 17, (8, 250, 8, 8))
+    (tmp_path / "rows").mkdir()
+    for part, images in enumerate(pixels):
+        table = pa.table({"id": range(part * 250, part * 250 + 250), "image": images.tolist()})
+        pq.write_table(table, tmp_path / "rows" / f"{part:02}.parquet")
+    command = [DASK.with_name("tensorbind"), "predict", DIGITS / "model", "rows", "--keep", "id"]
+    subprocess.run([*command, "-o", "local.csv"], cwd=tmp_path, check=True, timeout=60)
 
-    def score(part):
-        table = predictor(pq.read_table(tmp_path / f"in{part}"))
-        if part == 4 and not (tmp_path / "killed").exists():
-            (tmp_path / "killed").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-        pq.write_table(table, tmp_path / f"out{part}")
-        return len(table)
+    victim, _ = cluster.add_workers(2)
+    command += ["-o", "spread.csv", "--scheduler", cluster.address]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as job:
+        try:
+            worker = psutil.Process(victim.pid)
+            until(lambda: job.poll() is not None or is_writing(worker, tmp_path))
+            assert job.poll() is None, job.stderr.read()
+            victim.kill()
+            _, said = job.communicate(timeout=60)
+        finally:
+            job.kill()
+    assert job.returncode == 0, said
+    assert "2,000" in said
+    assert len(said.splitlines()) == 1
+    lines = (tmp_path / "spread.csv").read_text().splitlines()
+    assert [int(line.partition(",")[0]) for line in lines[1:]] == list(range(2000))
+    assert lines == (tmp_path / "local.csv").read_text().splitlines()
+    assert {each.name for each in tmp_path.iterdir()} == {"rows", "local.csv", "spread.csv"}
 
-    workers = cluster.add_workers(2)
-    found = results(cluster.address, [functools.partial(score, part) for part in range(8)])
-    assert {each.poll() for each in workers} == {None, -signal.SIGKILL}
-    assert found == [(part, 50) for part in range(8)]
-    given, made = (
-        pa.concat_tables([pq.read_table(tmp_path / f"{kind}{part}") for part in range(8)])
-        for kind in ("in", "out")
+
+def is_writing(process, folder):
+    return any(
+        file.mode != "r" and folder in Path(file.path).parents for file in process.open_files()
     )
-    assert made["id"].to_pylist() == list(range(400))
-    assert made["digit"] == predictor(given)["digit"]
-    assert capfd.readouterr().err == ""
 
 
 def test_errors_come_back_and_cancel_the_rest(cluster, tmp_path):

@@ -40,14 +40,13 @@ def run_tasks(
     the tasks that have not started.
     """
     try:
-        import cloudpickle
         import distributed
     except ImportError:
         raise FailedPreconditionError(
             f"running on a scheduler needs Dask; install the cluster extra: {_INSTALL}"
         ) from None
     # As bytes, so that the scheduler needs no tensorbind, and a worker can say that it has none.
-    payloads = [cloudpickle.dumps(task) for task in tasks]
+    payloads = [distributed.protocol.pickle.dumps(task) for task in tasks]
     job = uuid.uuid4().hex
     keys = [(f"tensorbind-{job}", index) for index in range(len(tasks))]
     # Closing the client makes the scheduler drop whatever is left.
