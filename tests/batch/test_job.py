@@ -78,8 +78,12 @@ def test_vectors_and_matrices_spread_with_short_floats(model):
     predict(predictor, write("in.csv", "x\n1\n"), "out.csv")
     header, row = cells("out.csv")
     assert dict(zip(header, row, strict=True)) == {
-        "vector_0": "1", "vector_1": "-0.1",
-        "matrix_0_0": "1", "matrix_0_1": "2", "matrix_1_0": "-0.1", "matrix_1_1": "-0.2",
+        "vector_0": "1",
+        "vector_1": "-0.1",
+        "matrix_0_0": "1",
+        "matrix_0_1": "2",
+        "matrix_1_0": "-0.1",
+        "matrix_1_1": "-0.2",
     }
 
 

@@ -109,13 +109,14 @@ def predict(
     names = (
         list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, str) else [inputs]
     )
-    pieces = partitions(names, options)
+    files = [file for name in names for file in _expand(name) if os.path.exists(file)]
+    pieces = partitions(names, options, _partition_bytes(files))
     writer = _writer(predictor, *kind, escape_formulas)
 
     with _folder_for(target) as work, work.locked():
         # A run that is killed between its two renames leaves the rejects, but not the output.
-        _check_free(target, names, overwrite)
-        _check_free(aside, names, overwrite or (resume and work.has_parts()))
+        _check_free(target, files, overwrite)
+        _check_free(aside, files, overwrite or (resume and work.has_parts()))
         work.start(_description(predictor, pieces, options, writer), resume, overwrite)
         is_fresh = not work.has_parts()
         tasks = [
@@ -247,6 +248,12 @@ def _copy(path: Path, sink: BinaryIO) -> None:
         shutil.copyfileobj(source, sink)
 
 
+def _partition_bytes(files: Sequence[str]) -> int:
+    """A small input is cut finer, to occupy every core and to lose less in a kill. The machine has
+    no say, so that a run can be resumed on another."""
+    return min(max(sum(map(os.path.getsize, files)) // 16, 2 << 20), 16 << 20)
+
+
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
@@ -292,13 +299,13 @@ def _rejects_path(target: Path | None, rejects: PathLike | None, on_error: str) 
     return path
 
 
-def _check_free(path: Path | None, inputs: Sequence[PathLike], overwrite: bool) -> None:
+def _check_free(path: Path | None, inputs: Sequence[str], overwrite: bool) -> None:
     if path is None or not path.exists():
         return
     if not path.is_file():
         raise AlreadyExistsError(f"{path} exists and is not a regular file; choose another name")
     with file_errors("read", path):
-        if any(os.path.exists(f) and path.samefile(f) for name in inputs for f in _expand(name)):
+        if any(map(path.samefile, inputs)):
             raise InvalidArgumentError(
                 f"{path} is an input, so it cannot be written; choose another"
             )

@@ -66,6 +66,11 @@ class Writer:
     def merged(self, first: Layout | None, second: Layout | None) -> Layout | None:
         if first is None or second is None:
             return first or second
+        if self.kind != "jsonl" and self.holds_text and first.shapes != second.shapes:
+            raise InvalidTypeError(
+                "an output's size varies, though the signature declares it, so the rows do not fit "
+                "one header; write JSON Lines or Parquet"
+            )
         return first.merged(second, self.kind == "parquet")
 
     def encode(self, batch: Any, layout: Layout) -> Any:
