@@ -29,6 +29,7 @@ _NAMES = {
     "core._result": "Result",
     "core._runner": "Runner",
     "core._scope": "control_dependencies device name_scope",
+    "core._server": "Server",
     "core._session": "Session",
     "core._spec": "Spec",
     "core._tensor": "Tensor",

@@ -32,6 +32,7 @@ from .core._runner import Runner as Runner
 from .core._scope import control_dependencies as control_dependencies
 from .core._scope import device as device
 from .core._scope import name_scope as name_scope
+from .core._server import Server as Server
 from .core._session import Session as Session
 from .core._spec import Spec as Spec
 from .core._tensor import Tensor as Tensor

@@ -127,3 +127,20 @@ def test_branches_nested_deeper_than_the_pool_has_threads():
 
     with tb.EagerContext(threads=1):
         assert traced(lambda x: nested(x, 4), 1).item() == 5
+
+
+def test_a_long_loop_on_constants():
+    def count():
+        return tb.while_loop(lambda i: i < 100_000, lambda i: i + 1, [0])[0]
+
+    graph = tb.Graph()
+    with graph.as_default():
+        total = count()
+    assert tb.Session(graph).run(total)[0] == tb.function(count)().item() == 100_000
+
+
+def test_a_loop_under_xla():
+    power = tb.function(
+        lambda x: tb.while_loop(lambda y: y < 99, lambda y: y * x, [x])[0], xla=True
+    )
+    assert power(tb.Int32(2)).item() == tb.function(lambda x: power(x))(tb.Int32(2)).item() == 128

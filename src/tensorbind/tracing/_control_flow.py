@@ -238,7 +238,9 @@ def _emit(
     functions: Sequence[GraphFunction],
     forms: Sequence[Form],
 ) -> list[Tensor]:
-    name = op if any(function.is_stateful for function in functions) else f"Stateless{op}"
+    # A stateless loop on constants is folded, by a recursion that overflows the stack.
+    is_stateful = op == "While" or any(function.is_stateful for function in functions)
+    name = op if is_stateful else f"Stateless{op}"
     outputs = execute(name, inputs, {**attrs, "output_shapes": [form.shape for form in forms]})
     for form, tensor in zip(forms, outputs, strict=True):
         form.apply_to(tensor)

@@ -68,7 +68,8 @@ class _Writer:
             self._write_bodies(node, out)
 
     def _write_bodies(self, node: Node, out: proto.NodeDef) -> None:
-        out.op = ("" if node.is_stateful else "Stateless") + node.op.removeprefix("Stateless")
+        is_stateful = node.is_stateful or node.op == "While"  # which keeps it from being folded
+        out.op = ("" if is_stateful else "Stateless") + node.op.removeprefix("Stateless")
         names = [self._function(body, node.name) for body in node.bodies]
         if node.op.endswith("Case"):
             out.attr["branches"].list.func.extend(proto.NameAttrList(name=name) for name in names)
@@ -104,7 +105,7 @@ class _Writer:
                 ]
                 outputs = enumerate(output_names(out, self._library))
                 names.update({Ref(node, at): f"{node.name}:{output}" for at, output in outputs})
-                signature.is_stateful |= node.is_stateful
+                signature.is_stateful |= node.is_stateful or node.op == "While"
         for at, result in enumerate(body.results):
             signature.output_arg.add(name=f"result_{at}_", type=Ref(result).dtype)
             function.ret[f"result_{at}_"] = names[
