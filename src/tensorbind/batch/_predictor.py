@@ -194,7 +194,7 @@ def _loaded(path: Any, _stamp: object, tags: Any, threads: Any, libraries: Any) 
 
 
 def _stamp(path: Any) -> object:
-    """Changes when the model is saved again, so that a long-lived worker does not keep the old."""
+    """Changes when the model is saved again, so that a long-lived worker drops the old."""
     files = [path, *path.glob("saved_model.*"), *path.glob("variables/*.index")]
     return tuple((each.stat().st_ino, each.stat().st_mtime_ns) for each in files if each.exists())
 
