@@ -258,6 +258,7 @@ def test_graph_load(tmp_path, form):
         (b"\x08\x01\x12\x00", "tensorbind.load"),
         (graphs.graph_def(graphs.node("n", "Nonesuch")).SerializeToString(), "Nonesuch"),
     ],
+    ids=["missing", "empty", "truncated", "pointer", "saved model", "unknown op"],
 )
 def test_graph_load_names_the_cause(tmp_path, content, words):
     if content is not None:
