@@ -242,3 +242,13 @@ def test_an_empty_part_among_others_is_noted(tmp_path):
     (tmp_path / "1.jsonl").write_text(LINES)
     with pytest.warns(errors.TensorbindWarning, match=r"0\.jsonl is empty"):
         assert len(partitions([tmp_path], ReadOptions())) == 1
+
+
+@pytest.mark.parametrize("rows", [["a,1"], ["a,1", "b,oops"], ["a,b", "c,d"]])
+def test_a_long_last_row_does_not_make_a_title_of_the_table(tmp_path, rows):
+    (tmp_path / "a.csv").write_text("\n".join(["id,x", *rows, "z,1,2", ""]))
+    (piece,) = partitions([tmp_path / "a.csv"], ReadOptions())
+    chunks = list(piece.read())
+    found = [",".join(row.values()) for chunk in chunks for row in chunk.batch.to_pylist()]
+    assert found == rows
+    assert [row for chunk in chunks for _, row, _ in chunk.unreadable] == [len(rows) + 2]

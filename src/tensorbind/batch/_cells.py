@@ -39,6 +39,11 @@ def read_cells(column: Any, dtype: str, decimal: str = ".", lists_in_text: bool 
     if lists_in_text and is_text(values.type) and pc.any(pc.starts_with(values, "[")).as_py():
         values = _lists_from_text(values)
     offsets = np.arange(len(values) + 1)
+    if dtype != "string" and is_text(values.type) and not values.null_count:
+        # Most columns are clean, and trimming them costs more than parsing.
+        with contextlib.suppress(pa.ArrowInvalid, TensorbindError):
+            numbers = _all_at_once(values, dtype, decimal)
+            return Cells(as_array(numbers, dtypes.CODES[dtype], "the column"), offsets)
     is_nested = is_list(values.type)
     while is_list(values.type):
         lengths = pc.list_value_length(values).fill_null(0).to_numpy()
@@ -145,14 +150,20 @@ def _all_at_once(values: Any, dtype: str, decimal: str) -> Array:
         if decimal == ",":
             # A point then groups thousands, or is a mistake. Either way it must not parse.
             values = pc.replace_substring(pc.replace_substring(values, ".", "?"), ",", ".")
-        is_whole = (
-            "int" in dtype and not pc.any(pc.match_substring(values, "x", ignore_case=True)).as_py()
-        )
+        is_whole = "int" in dtype and not _has_x(values)
         if dtype == "bool" or ("int" in dtype and not is_whole):
             raise pa.ArrowInvalid
         values = values.cast(pa.int64() if is_whole else pa.float64())
     array: Array = values.to_numpy(zero_copy_only=False)
     return array
+
+
+def _has_x(texts: Any) -> bool:
+    """Arrow would read 0x10 as a number. A search of the bytes is far quicker than its own."""
+    _, offsets, data = texts.buffers()
+    ends = np.frombuffer(offsets, np.int32 if texts.type == pa.string() else np.int64)
+    letters = np.frombuffer(data or b"", np.uint8)
+    return bool((letters[ends[texts.offset] : ends[texts.offset + len(texts)]] | 32 == 120).any())
 
 
 def _number(text: str, decimal: str) -> int | float:

@@ -4,6 +4,7 @@ Two things in the wire format allow it. Messages that are written one after anot
 feature can be a whole Example of its own. And a varint may be padded, so each header has one width.
 """
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,52 +17,84 @@ from tensorbind.batch._cells import Cells
 from tensorbind.batch._row_errors import BadCells
 
 _LENGTH = 4  # bytes for each length, of seven bits each
+_MAX_BYTES = 1 << 27
 _FIRST, _SECOND, _THIRD = 0x0A, 0x12, 0x1A  # the tags of fields that hold bytes
 _LISTS = {"string": _FIRST, "float32": _SECOND, "int64": _THIRD}
 
 
 def encode_columns(features: Mapping[str, tuple[str, Cells]], rows: int) -> Array:
     """An object array of bytes. Each feature has its dtype and its cells; blanks are left out."""
-    parts = [part for name, each in features.items() for part in _parts(name.encode(), *each)]
+    even: list[Array] = []  # numbers of which each row has equally many share one table
+    parts = []
+    for name, (dtype, cells) in features.items():
+        counts = cells.counts
+        is_even = bool(rows and counts[0] and (counts == counts[0]).all())
+        if dtype == "string":
+            parts += _texts(name, cells, is_even and counts[0] == 1)
+            continue
+        table = _numbers(dtype, cells.values)
+        if is_even and table.size < rows * _MAX_BYTES:
+            header = np.frombuffer(_header(name, dtype, table.size // rows), np.uint8)
+            even += [np.broadcast_to(header, (rows, len(header))), table.reshape(rows, -1)]
+        else:
+            values = _binary(cells.offsets * table.shape[1], pa.py_buffer(table.ravel()))
+            parts += [_headers(name, dtype, counts * table.shape[1]), values]
+    if even:
+        parts.append(_rows(np.concatenate(even, 1, np.empty((rows, _width(even)), np.uint8))))
     joined = _join(*parts) if parts else pa.array([b""] * rows, pa.large_binary())
     records: Array = joined.to_numpy(zero_copy_only=False)
     return records
 
 
-def _parts(name: bytes, dtype: str, cells: Cells) -> tuple[Any, Any]:
+def _width(tables: list[Array]) -> int:
+    return sum(table.shape[1] for table in tables)
+
+
+def _numbers(dtype: str, values: Array) -> Array:
+    """A row of bytes for each number."""
+    if dtype != "int64":
+        return np.ascontiguousarray(values).view(np.uint8).reshape(-1, 4)
+    bits = int(values.astype(np.uint64).max(initial=1)).bit_length()
+    return _varints(values, -(-bits // 7))
+
+
+def _texts(name: str, cells: Cells, is_single: bool) -> list[Any]:
     """The header and the values of one feature, for each row."""
-    if dtype == "string":
-        lengths = pc.binary_length(cells.values).to_numpy()
-        items = _join(_rows(_field(_FIRST, lengths)), cells.values)
-        starts, data = np.append(0, np.cumsum(lengths + 1 + _LENGTH)), items.buffers()[2]
-    else:
-        table = (
-            _varints(cells.values, 10)
-            if dtype == "int64"
-            else cells.values.view(np.uint8).reshape(-1, 4)
-        )
-        starts, data = np.arange(len(table) + 1) * table.shape[1], pa.py_buffer(table.ravel())
-    offsets = starts[cells.offsets]
-    sizes = np.diff(offsets)
-    if (too_long := np.flatnonzero(sizes >> 27)).size:
+    lengths = pc.binary_length(cells.values).to_numpy()
+    if is_single:
+        return [_headers(name, "text", lengths + 1 + _LENGTH), cells.values]
+    items = _join(_rows(_field(_FIRST, lengths)), cells.values)
+    offsets = np.append(0, np.cumsum(lengths + 1 + _LENGTH))[cells.offsets]
+    values = _binary(offsets, items.buffers()[2] or pa.py_buffer(b""))
+    return [_headers(name, "string", np.diff(offsets)), values]
+
+
+def _headers(name: str, kind: str, sizes: Array) -> Any:
+    if (too_long := np.flatnonzero(sizes >= _MAX_BYTES)).size:
         raise BadCells(dict.fromkeys(too_long.tolist(), "a feature is past the limit of 128 MiB"))
-    size = np.unique(sizes)  # few, and a header depends on nothing else
+    coded = pa.array(sizes).dictionary_encode()  # few, and a header depends on nothing else
+    headers = [_header(name, kind, size) if size else b"" for size in coded.dictionary.to_pylist()]
+    return pa.array(headers, pa.large_binary()).take(coded.indices)
+
+
+@functools.lru_cache(1 << 14)
+def _header(name: str, kind: str, size: int) -> bytes:
+    """What goes before `size` bytes of a list. The kind "text" includes its one item's header."""
+
+    def field(tag: int, length: int) -> bytes:
+        low = (length >> shift & 0x7F | 0x80 for shift in (0, 7, 14))
+        return bytes([tag, *low, length >> 21])
+
+    header = b""
+    if kind == "text":
+        size -= 1 + _LENGTH
     # From the inside out: packed numbers, their list, the value, its key, the entry, features.
-    header: list[Array] = []
-
-    def wrap(tag: int) -> None:
-        header.insert(0, _field(tag, size + sum(each.shape[1] for each in header)))
-
-    for tag in (*([] if dtype == "string" else [_FIRST]), _LISTS[dtype], _SECOND):
-        wrap(tag)
-    key = np.append(_field(_FIRST, np.array([len(name)])), np.frombuffer(name, np.uint8))
-    header.insert(0, np.broadcast_to(key, (len(size), len(key))))
-    wrap(_FIRST)
-    wrap(_FIRST)
-    present = sizes > 0
-    table = np.hstack(header).take(np.searchsorted(size, sizes[present]), axis=0)
-    ends = np.append(0, np.cumsum(present * table.shape[1]))
-    return _binary(ends, pa.py_buffer(table.ravel())), _binary(offsets, data or pa.py_buffer(b""))
+    for tag in (*([] if kind == "string" else [_FIRST]), _LISTS.get(kind, _FIRST), _SECOND):
+        header = field(tag, size + len(header)) + header
+    header = field(_FIRST, len(name.encode())) + name.encode() + header
+    for tag in (_FIRST, _FIRST):
+        header = field(tag, size + len(header)) + header
+    return header
 
 
 def _field(tag: int, lengths: Array) -> Array:

@@ -28,7 +28,7 @@ from tensorbind.saved_model._string_inputs import StringInput, describe_string_i
 
 TableT = TypeVar("TableT")
 
-_MAX_ROWS = 4096
+_MAX_ROWS = 8192
 _BATCH_BYTES = 16 << 20
 _LOADING = threading.Lock()
 
@@ -211,7 +211,7 @@ def _as_batch(table: Any) -> Any:
         )
     if not isinstance(table, pa.RecordBatch):
         raise InvalidTypeError(
-            f"expected an Arrow RecordBatch or Table, or a pandas DataFrame, but got {quoted(table)}"
+            f"expected an Arrow RecordBatch or Table, or a DataFrame, but got {quoted(table)}"
         )
     return table
 

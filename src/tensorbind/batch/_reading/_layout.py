@@ -135,10 +135,13 @@ def _top(rows: list[_Row], options: ReadOptions) -> int:
         if row.filled > 1 and not row.has_numbers and row.filled == len(lower[-1].cells):
             return at
     if top and (rows[top].has_numbers or top == len(rows) - 1):
-        # That is data, under names that are too few or marked as a comment.
-        above = rows[top - 1]
-        if not above.has_numbers and (above.filled > 1 or width <= 2):
-            return top - 1
+        # That is data, under names that are too few or marked as a comment, or it is a long row
+        # under a narrower table, which then starts where its rows do.
+        start = top - 1
+        while start and rows[start - 1].span == rows[start].span and not rows[start - 1].is_comment:
+            start -= 1
+        if not rows[start].has_numbers and (rows[start].filled > 1 or width <= 2):
+            return start
     return top
 
 
