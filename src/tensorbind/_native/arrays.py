@@ -56,9 +56,10 @@ def to_tensor(data: Data, dtype: int, lender: list[object] | None = None) -> Poi
         # A Python deallocator could be called on a pool thread during shutdown. TF_Version takes
         # no arguments and does nothing, so it serves as an empty one.
         address, keep = ffi.cast("void*", data.ctypes.data), ffi.cast("void*", lib.TF_Version)
-        return lib.TF_NewTensor(dtype, shape, len(shape), address, size, keep, ffi.NULL)
+        if tensor := lib.TF_NewTensor(dtype, shape, len(shape), address, size, keep, ffi.NULL):
+            return tensor
     tensor = lib.TF_AllocateTensor(dtype, shape, len(shape), size)
-    if size:
+    if size or not tensor:
         memory = lib.TF_TensorData(tensor) if tensor else None
         if not memory:
             lib.TF_DeleteTensor(tensor)
@@ -85,8 +86,8 @@ def take_array(lib: Any, tensor: Pointer) -> Array:
         if not memory:
             raise FailedPreconditionError("a fetched variable has no value; run its initializer")
         # MaybeMove fails for a buffer that a variable, a constant or the caller also holds.
-        if size >= SHARE_FROM and lib.TF_TensorMaybeMove(tensor):
-            memory = ffi.gc(memory, functools.partial(_delete, tensor))
+        if size >= SHARE_FROM and (moved := lib.TF_TensorMaybeMove(tensor)):
+            memory = ffi.gc(lib.TF_TensorData(moved), functools.partial(_delete, moved))
             owned = False
             return np.ndarray(shape, element, ffi.buffer(memory, size))
         return np.ndarray(shape, element, bytearray(ffi.buffer(memory, size)))

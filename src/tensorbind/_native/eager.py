@@ -13,7 +13,7 @@ from tensorbind._native.handle import Handle
 from tensorbind._native.runtime import Pointer, api, ffi
 from tensorbind._native.session import read_devices
 from tensorbind._native.status import call, error_from, new_status
-from tensorbind.errors import TensorbindError
+from tensorbind.errors import InternalError, TensorbindError
 
 # A name and a serialized AttrValue.
 Attr = tuple[bytes, bytes]
@@ -90,6 +90,12 @@ class NativeContext:
                 lib.TFE_Execute(op, results, size, status)
                 if lib.TF_GetCode(status):
                     raise error_from(status)
+                if size[0] != count:  # the rest of the results are null
+                    for tensor in results[0 : size[0]]:
+                        lib.TFE_DeleteTensorHandle(tensor)
+                    raise InternalError(
+                        f"expected {count} outputs from {op_name.decode()}, but got {size[0]}"
+                    )
             except BaseException:
                 lib.TFE_DeleteOp(op)  # it may still hold its inputs
                 self.forget_error()

@@ -1,5 +1,6 @@
 """TF_Graph and its operations."""
 
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ class NativeGraph:
         refuse_if_forked()
         self._lib = api()
         self.handle = Handle(self._lib.TF_NewGraph(), self._lib.TF_DeleteGraph, "graph")
+        # The runtime lists an operation's edges without the lock under which it adds to them.
+        self._edges = threading.RLock()
         # Custom ops often have no shape function, which TensorFlow's own Python API allows.
         self._lib.TF_SetRequireShapeInferenceFns(self.handle.pointer, False)
 
@@ -52,7 +55,7 @@ class NativeGraph:
                 lib.TF_ImportGraphDefOptionsAddInputMapping(
                     options, c_string(node), int(position or 0), output
                 )
-        with self.handle as graph:
+        with self.handle as graph, self._edges:
             call(lib.TF_GraphImportGraphDef, graph, serialized.pointer, options)
 
     def graph_def(self) -> bytes:
@@ -132,14 +135,14 @@ class NativeGraph:
             return text(self._lib.TF_OperationDevice(node))
 
     def consumers(self, output: Output) -> list[Pointer]:
-        with self.handle:
+        with self.handle, self._edges:
             count = self._lib.TF_OperationOutputNumConsumers(output)
             found = ffi.new("TF_Input[]", count)
             self._lib.TF_OperationOutputConsumers(output, found, count)
             return [item.oper for item in found]
 
     def control_outputs(self, node: Pointer) -> list[Pointer]:
-        with self.handle:
+        with self.handle, self._edges:
             count = self._lib.TF_OperationNumControlOutputs(node)
             found = ffi.new("TF_Operation*[]", count)
             self._lib.TF_OperationGetControlOutputs(node, found, count)
@@ -156,7 +159,7 @@ class NativeGraph:
     ) -> Pointer:
         """Add an operation. `attrs` are names and serialized AttrValues."""
         lib, c_name, c_device = self._lib, c_string(name), c_string(device)
-        with self.handle as graph:
+        with self.handle as graph, self._edges:
             status = lib.TF_NewStatus()
             try:
                 building = lib.TF_NewOperation(graph, op_type, c_name)

@@ -41,6 +41,7 @@ def steady_run(bound: BoundRun, inputs: Sequence[Array], outputs: Sequence[Array
     )
     run, size_of, data_of = lib.TF_SessionRun, lib.TF_TensorByteSize, lib.TF_TensorData
     delete, copy, empty, ndarray = lib.TF_DeleteTensor, ffi.memmove, np.empty, np.ndarray
+    null = ffi.NULL
     # Whoever takes this may use the memory above. It also keeps all of that alive.
     token = [(tensors, bound)]
 
@@ -54,9 +55,11 @@ def steady_run(bound: BoundRun, inputs: Sequence[Array], outputs: Sequence[Array
                 if type(value) is not ndarray or value.dtype is not dtype or value.shape != shape:
                     return None
                 memory[...] = value
+            # Cheaper than reading the status. A run that fails early leaves its outputs alone.
+            fetched[0] = null
             with handle:
                 run(*arguments)
-            if not fetched[0]:  # a run that fails clears its outputs
+            if not fetched[0]:
                 handle.check_open()
                 raise error_from(status)
             arrays = []

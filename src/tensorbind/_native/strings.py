@@ -106,8 +106,10 @@ def to_array(tensor: Pointer, shape: tuple[int, ...]) -> Array:
 
 
 def _allocate(shape: tuple[int, ...], count: int) -> Pointer:
-    tensor = api().TF_AllocateTensor(STRING, shape, len(shape), count * _ELEMENT)
-    if not tensor:
+    lib = api()
+    tensor = lib.TF_AllocateTensor(STRING, shape, len(shape), count * _ELEMENT)
+    if not tensor or (count and not lib.TF_TensorData(tensor)):
+        lib.TF_DeleteTensor(tensor)
         raise ResourceExhaustedError(f"no memory for {count} strings; use smaller batches")
     return tensor
 
