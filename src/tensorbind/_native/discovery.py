@@ -10,6 +10,10 @@ from tensorbind.errors import RuntimeUnavailableError
 VARIABLE = "TENSORBIND_RUNTIME"
 OLDEST = (2, 20)
 REMEDY = "run `pip install 'tensorflow>=2.22,<2.23'`"
+# The folder that this package is installed in, and what `tensorbind pack` puts there.
+SITE = Path(__file__).parents[2]
+PACKED = "tensorbind_runtime"
+PACKED_OPS = f"{PACKED}/ops"
 
 
 def library_names(stem: str) -> list[str]:
@@ -28,6 +32,8 @@ def find_libraries() -> tuple[Path, Path]:
     if named := os.environ.get(VARIABLE):
         folder = Path(named).expanduser().absolute()
         folders, remedy = [folder, folder / "lib"], f"correct or unset {VARIABLE}"
+    elif (SITE / PACKED).is_dir():
+        folders, remedy = [SITE / PACKED], "copy the whole deployment, or pack the model again"
     else:
         folders, remedy = _package_folders(), REMEDY
     for folder in folders:
@@ -40,7 +46,14 @@ def find_libraries() -> tuple[Path, Path]:
     raise RuntimeUnavailableError(f"expected {wanted} in {folders[0]}; {remedy}")
 
 
+def frozen_folder(package: str) -> Path | None:
+    """Where a frozen application has a package's libraries, without the package's Python code."""
+    return SITE / package if getattr(sys, "frozen", False) and (SITE / package).is_dir() else None
+
+
 def _package_folders() -> list[Path]:
+    if frozen := frozen_folder("tensorflow"):
+        return [frozen]
     spec = importlib.util.find_spec("tensorflow")
     if spec is not None and spec.submodule_search_locations:
         return [Path(folder) for folder in spec.submodule_search_locations]

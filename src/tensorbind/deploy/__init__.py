@@ -1,1 +1,1 @@
-"""Checking an installation."""
+"""Checking an installation, and making a slim one."""

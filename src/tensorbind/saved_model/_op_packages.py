@@ -9,6 +9,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import NamedTuple
 
+from tensorbind._native import discovery
 from tensorbind.saved_model._files import GRAPH_FILES
 
 
@@ -92,15 +93,16 @@ def is_contrib(op: str) -> bool:
 
 
 def installed_libraries(ops: Iterable[str]) -> dict[Path, list[str]]:
-    """The libraries of installed packages that define these ops. Each op is under one at most."""
+    """The libraries that define these ops: a deployment's own, then those of installed packages."""
+    needed = sorted(set(ops))
+    found = _packed_libraries(needed)
     wanted: dict[_Package, list[str]] = {}
-    for op in sorted(set(ops)):
+    for op in sorted(set(needed).difference(*found.values())):
         if package := _provider(op):
             wanted.setdefault(package, []).append(op)
-    found: dict[Path, list[str]] = {}
     for package, names in wanted.items():
         folder = _folder(package)
-        offers = {path: _names_in(path, names) for path in _libraries(package, folder)}
+        offers = {path: names_in(path, names) for path in _libraries(package, folder)}
         taken: set[str] = set()
         # Registering an op twice breaks it, so of overlapping libraries only the fullest is used.
         for path, defined in sorted(offers.items(), key=lambda offer: -len(offer[1])):
@@ -120,6 +122,13 @@ def installed_package_for(op: str) -> OpPackage | None:
     """The installed package that `installed_libraries` searches for this op."""
     package = _provider(op)
     return _describe(package) if package else None
+
+
+def _packed_libraries(ops: list[str]) -> dict[Path, list[str]]:
+    # A custom op's name need not be a whole string in its library, which is then tried anyway.
+    custom = [op for op in ops if _owner(op) is None]
+    libraries = sorted((discovery.SITE / discovery.PACKED_OPS).glob("[!.]*"))
+    return {path: names for path in libraries if (names := names_in(path, ops) or custom)}
 
 
 def _describe(package: _Package) -> OpPackage | None:
@@ -149,6 +158,8 @@ def _provider(op: str) -> _Package | None:
 
 
 def _folder(package: _Package) -> Path | None:
+    if frozen := discovery.frozen_folder(package.module):
+        return frozen
     spec = PathFinder.find_spec(package.module, _trusted_paths())
     return Path(spec.origin).parent if spec and spec.origin else None
 
@@ -160,7 +171,7 @@ def _trusted_paths() -> list[str]:
     except OSError:
         here = None
     # Packages installed beside this one are as trusted as it is, wherever that may be.
-    beside = os.path.realpath(Path(__file__).parents[2])
+    beside = os.path.realpath(discovery.SITE)
     paths = [os.path.realpath(entry) for entry in sys.path if here or os.path.isabs(entry)]
     return [
         path
@@ -176,7 +187,7 @@ def _libraries(package: _Package, folder: Path | None) -> tuple[Path, ...]:
     return tuple(path for pattern in package.libraries for path in sorted(folder.glob(pattern)))
 
 
-def _names_in(library: Path, names: list[str]) -> list[str]:
+def names_in(library: Path, names: list[str]) -> list[str]:
     """The names that are whole C strings in a library, as the names of its ops are."""
     try:
         with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:

@@ -1,0 +1,275 @@
+"""A folder that runs one model where TensorFlow is not installed."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from tensorbind import errors
+from tensorbind._native import discovery
+from tensorbind.core._files import PathLike, as_path, atomic_folder, file_errors
+from tensorbind.core._op_usage import OpUsage
+from tensorbind.core._wording import listing
+from tensorbind.deploy import _pack_sources as sources
+from tensorbind.saved_model import _op_packages
+from tensorbind.saved_model._files import GRAPH_FILES
+from tensorbind.saved_model._locate import locate, read_saved_model
+from tensorbind.saved_model._op_support import explain
+
+_MODEL_FILES = (*GRAPH_FILES, "fingerprint.pb", "keras_metadata.pb")
+_MODEL_FOLDERS = ("variables", "assets", "assets.extra")
+_CHECK_SECONDS = 300
+
+_LAUNCHER = '''\
+#!/usr/bin/env python3
+"""tensorbind's commands, on the model in this folder: python launch.py run INPUT=VALUE"""
+
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE / "lib"))
+
+if __name__ == "__main__":
+    from tensorbind.cli import main
+
+    arguments = sys.argv[1:]
+    if arguments and arguments[0] != "doctor" and not arguments[0].startswith("-"):
+        arguments.insert(1, str(HERE / "model"))
+    main(arguments, prog_name="launch.py")
+'''
+
+_DOCKERFILE = """\
+FROM python:{python}-slim
+WORKDIR /app
+COPY requirements.txt .
+RUN pip install --no-cache-dir -r requirements.txt
+COPY lib lib
+RUN python -m compileall -q lib
+COPY licenses licenses
+COPY launch.py .
+COPY model model
+RUN chmod -R a+rX launch.py model
+ENV PYTHONPATH=/app/lib
+USER nobody
+ENTRYPOINT ["python", "launch.py"]
+CMD ["show"]
+"""
+
+# Only the packed runtime can say which ops it has, and a process holds one runtime.
+_CHECK = """\
+import json, sys
+sys.path[:] = json.loads(sys.argv[1])
+from pathlib import Path
+from tensorbind.core._libraries import load_library
+from tensorbind.core._registry import op_def, runtime_version
+from tensorbind.errors import TensorbindError
+from tensorbind.saved_model._locate import read_saved_model
+from tensorbind.saved_model._op_support import unusable_ops
+try:
+    version, problems = runtime_version(), {}
+    for library in sys.argv[3:]:
+        load_library(library)
+    for each in read_saved_model(Path(sys.argv[2])).meta_graphs:
+        problems.update(unusable_ops(each.graph_def))
+    undefined = [op for op in problems if op_def(op) is None]
+    print(json.dumps({"version": version, "problems": problems, "undefined": undefined}))
+except TensorbindError as error:
+    print(json.dumps({"error": type(error).__name__, "message": str(error)}))
+"""
+
+
+@dataclass(frozen=True)
+class Packed:
+    """What was written. Sizes are in bytes; `runtime_version` is None if it was not checked."""
+
+    path: str
+    runtime_version: str | None
+    op_libraries: tuple[str, ...]
+    sizes: dict[str, int]
+    tensorflow_package_size: int | None
+
+    def __str__(self) -> str:
+        rows = {**self.sizes, "total": sum(self.sizes.values())}
+        lines = [f"Packed into {self.path}"]
+        lines += [f"  {name:14}{size / 1e6:9,.1f} MB" for name, size in rows.items()]
+        if self.tensorflow_package_size:
+            lines.append(
+                f"The tensorflow package alone is {self.tensorflow_package_size / 1e6:,.1f} MB, "
+                "before its dependencies."
+            )
+        if self.runtime_version:
+            lines.append(f"Its ops were checked against TensorFlow {self.runtime_version}.")
+        else:
+            lines.append("Its ops were not checked: the wheel is for another platform.")
+        lines.append("In that folder: pip install -r requirements.txt && python launch.py show")
+        return "\n".join(lines)
+
+
+def pack(
+    model: PathLike,
+    output: PathLike,
+    *,
+    wheel: PathLike | None = None,
+    op_libraries: Sequence[PathLike] = (),
+) -> Packed:
+    """Write a deployment of `model` to `output`, which must be new or empty."""
+    target = as_path(output)
+    with file_errors("write", target):
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise errors.AlreadyExistsError(
+                f"expected a new or empty folder, but {str(target)[-300:]} is in use; "
+                "choose another, or delete it first"
+            )
+    given = list(dict.fromkeys(map(as_path, op_libraries)))
+    for library in given:
+        with file_errors("read", library):
+            library.open("rb").close()
+    with locate(model) as folder:
+        graphs = read_saved_model(folder.path).meta_graphs
+        ops = {op for each in graphs for op in OpUsage(each.graph_def).all_ops()}
+        files = _model_files(folder.path)
+        with atomic_folder(target, overwrite=False) as root:
+            site, licences = root / "lib", root / "licenses"
+            (licences / "tensorflow").mkdir(parents=True)
+            if wheel is None:
+                runtime = sources.from_installation(site, licences / "tensorflow")
+            else:
+                runtime = sources.from_wheel(as_path(wheel), site, licences / "tensorflow")
+            libraries = _add_op_libraries(root, given, ops, runtime.runs_here)
+            _add_tensorbind(root)
+            for file in files:  # copied, so that training in place cannot change a deployment
+                copy = root / "model" / file.relative_to(folder.path)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copy)
+            version = _check(root, libraries) if runtime.runs_here else None
+            sizes = _sizes(root)
+    names = tuple(library.name for library in libraries)
+    return Packed(str(target), version, names, sizes, runtime.installed_bytes)
+
+
+def _model_files(model: Path) -> list[Path]:
+    """The SavedModel's own files, and nothing else that its user keeps in the folder."""
+    files = [model / name for name in _MODEL_FILES if (model / name).exists()]
+    with file_errors("read", model):
+        pending = [model / name for name in _MODEL_FOLDERS if (model / name).is_dir()]
+        while pending:
+            for path in pending.pop().iterdir():
+                (pending if path.is_dir() and not path.is_symlink() else files).append(path)
+    for file in files:
+        with file_errors("read", file):
+            if not file.is_file():
+                raise errors.InvalidArgumentError(
+                    f"expected a file, but {str(file)[-300:]} is a device, a link to a folder or "
+                    "a broken link; replace it with a copy"
+                )
+            file.open("rb").close()
+    return files
+
+
+def _add_op_libraries(root: Path, given: list[Path], ops: set[str], runs_here: bool) -> list[Path]:
+    # Registering an op twice breaks it, so a library that was given displaces an installed one.
+    named = [_op_packages.names_in(library, sorted(ops)) for library in given]
+    missing = {op for op in ops.difference(*named) if _op_packages.package_for(op)}
+    if missing and not runs_here:
+        raise errors.MissingOpError(
+            f"the model needs {listing(sorted(missing))}, and the wheel is for another platform; "
+            "give that platform's libraries with --op-library"
+        )
+    installed = _op_packages.installed_libraries(missing)
+    for library, (op, *_) in installed.items():
+        if package := _op_packages.installed_package_for(op):
+            path = [str(folder) for folder in library.parents]
+            for found in metadata.distributions(name=package.name, path=path):
+                sources.copy_licences(found, root / "licenses" / package.name)
+    copies = []
+    for index, library in enumerate([*given, *installed]):
+        # The number keeps their order, and keeps apart two of one name.
+        copies.append(root / "lib" / discovery.PACKED_OPS / f"{index:02}-{library.name}")
+        copies[-1].parent.mkdir(exist_ok=True)
+        shutil.copyfile(library, copies[-1])
+    return copies
+
+
+def _add_tensorbind(root: Path) -> None:
+    package = metadata.distribution("tensorbind")
+    unwanted = shutil.ignore_patterns("__pycache__", "_pyinstaller")
+    copy = root / "lib/tensorbind"
+    shutil.copytree(
+        discovery.SITE / "tensorbind", copy, ignore=unwanted, copy_function=shutil.copyfile
+    )
+    for folder, _, _ in os.walk(copy):  # copytree keeps a read-only installation's modes
+        os.chmod(folder, 0o755)
+    needs = [
+        line
+        for line in package.requires or ()
+        if not re.match(r"tensorflow\b", line) and "extra ==" not in line
+    ]
+    fields = ["Metadata-Version: 2.1", "Name: tensorbind", f"Version: {package.version}"]
+    info = root / f"lib/tensorbind-{package.version}.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text(
+        "\n".join([*fields, *(f"Requires-Dist: {n}" for n in needs), ""])
+    )
+    sources.copy_licences(package, root / "licenses/tensorbind")
+    # TensorFlow has the same licence, Apache 2.0, and its wheel has no file of that alone.
+    if not (root / "licenses/tensorflow/LICENSE").exists():
+        sources.copy_licences(package, root / "licenses/tensorflow")
+    (root / "requirements.txt").write_text("\n".join([*needs, ""]))
+    (root / "launch.py").write_text(_LAUNCHER)
+    (root / "launch.py").chmod(0o755)
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    (root / "Dockerfile").write_text(_DOCKERFILE.format(python=python))
+
+
+def _check(root: Path, libraries: list[Path]) -> str:
+    """The packed runtime's version, once it has shown that it knows the model's ops."""
+    path = json.dumps([str(root / "lib"), *map(os.path.abspath, sys.path)])
+    try:
+        done = subprocess.run(
+            [sys.executable, "-I", "-B", "-c", _CHECK, path, root / "model", *libraries],
+            capture_output=True,
+            env={name: value for name, value in os.environ.items() if name != discovery.VARIABLE},
+            timeout=_CHECK_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise errors.DeadlineExceededError(
+            f"the packed runtime did not open in {_CHECK_SECONDS} s; check the op libraries"
+        ) from None
+    if done.returncode:
+        raise errors.AbortedError(
+            f"the packed runtime ended with status {done.returncode}; check that the op libraries "
+            f"were built for it\n{done.stderr.decode(errors='replace')[-300:]}"
+        )
+    answer = json.loads(done.stdout.splitlines()[-1])
+    if "error" in answer:
+        raise getattr(errors, answer["error"])(answer["message"].replace(f"{root}/", ""))
+    if answer["problems"]:
+        message = explain(answer["problems"]).replace("`op_libraries=`", "--op-library")
+        if answer["undefined"]:
+            raise errors.MissingOpError(message)
+        warnings.warn(message, errors.TensorbindWarning, stacklevel=3)
+    return str(answer["version"])
+
+
+def _sizes(root: Path) -> dict[str, int]:
+    parts = {
+        "model/": "model",
+        f"lib/{discovery.PACKED_OPS}/": "op libraries",
+        f"lib/{discovery.PACKED}/": "runtime",
+        "lib/tensorflow": "runtime",
+    }
+    sizes = dict.fromkeys(["model", "runtime", "op libraries", "the rest"], 0)
+    for file in root.rglob("*"):
+        if file.is_file():
+            name = file.relative_to(root).as_posix()
+            part = next((parts[start] for start in parts if name.startswith(start)), "the rest")
+            sizes[part] += file.stat().st_size
+    return sizes
