@@ -6,12 +6,13 @@ ENGINES := .venv-engines
 PIP_INSTALL := -m pip install --disable-pip-version-check --no-compile
 SITE_PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
 
-.PHONY: help demo dev test lint bench bench-compute bench-training bench-optimized bench-predict bench-engines
+.PHONY: help demo dev test lint docs bench bench-compute bench-training bench-optimized bench-predict bench-engines
 
 help:
 	@echo "make demo           install into .venv and run the example model"
 	@echo "make test           run the tests (pytest options go in ARGS)"
 	@echo "make lint           check style, types and import layers"
+	@echo "make docs           build the manual into site/"
 	@echo "make bench          measure against official TensorFlow (options go in ARGS)"
 	@echo "make bench-compute  the same for eager ops, functions and graph building"
 	@echo "make bench-training the same for training, against Keras"
@@ -47,6 +48,10 @@ bench-optimized: .venv/.installed
 
 bench-predict: dev
 	$(BIN)/python -m benchmarks.predict $(ARGS)
+
+docs: dev
+	$(BIN)/python $(PIP_INSTALL) "mkdocs<2"
+	$(BIN)/mkdocs build --strict
 
 bench-engines: $(ENGINES)/.installed
 

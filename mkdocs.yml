@@ -1,0 +1,46 @@
+site_name: tensorbind
+theme: readthedocs
+nav:
+  - index.md
+  - Running:
+      - running-models.md
+      - model-paths.md
+      - inspecting.md
+      - command-line.md
+      - op-libraries.md
+      - runtime.md
+  - Speed:
+      - profile.md
+      - optimize.md
+      - performance.md
+  - Scoring files:
+      - predict.md
+      - input-files.md
+      - cluster.md
+      - distributed.md
+  - Computing:
+      - tensors.md
+      - graphs.md
+      - functions.md
+      - tables.md
+      - importing.md
+      - export.md
+      - checkpoints.md
+  - Training:
+      - training.md
+      - fine-tuning.md
+      - layers.md
+      - losses-and-metrics.md
+      - optimizers.md
+      - datasets.md
+      - gradients.md
+  - Shipping:
+      - deployment.md
+      - limits.md
+      - compatibility.md
+  - Reference:
+      - troubleshooting.md
+      - api.md
+      - ops-index.md
+      - gradient-coverage.md
+      - coming-from.md
