@@ -31,7 +31,11 @@ def as_path(path: PathLike) -> Path:
     if not isinstance(path, str | bytes | os.PathLike):
         raise errors.InvalidTypeError(f"expected a path, but got {type(path).__name__}")
     name = os.fsdecode(path)
-    if not name or "\0" in name:
+    try:
+        is_valid = name and b"\0" not in os.fsencode(name)
+    except UnicodeEncodeError:
+        is_valid = False
+    if not is_valid:
         raise errors.InvalidArgumentError(f"expected a path, but got {name[:80]!r}")
     return Path(os.path.abspath(os.path.expanduser(name)))
 

@@ -313,7 +313,7 @@ class Graph(Closing):
         """The operation that is meant, which must be of this graph."""
         if isinstance(item, str):
             return self.operation(item.lstrip("^").partition(":")[0])
-        if not hasattr(item, "graph"):
+        if not hasattr(item, "graph") or isinstance(item, Closing):  # a session has one too
             raise InvalidTypeError(
                 f"expected an operation, a tensor or a name, but got {quoted(item)}"
             )

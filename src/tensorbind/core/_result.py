@@ -36,10 +36,11 @@ class Result(Mapping[str, Any]):
             return values[self._positions[key]]  # type: ignore[index]
         except (KeyError, TypeError):
             if getattr(key, "graph", None) is not None:  # a fetched tensor or variable
-                return self[getattr(key, "handle", key).name]  # type: ignore[union-attr]
-            if not hasattr(key, "__index__"):
-                raise unknown_name("output", key, self) from None
-        position = operator.index(key)  # type: ignore[arg-type]
+                return self[getattr(getattr(key, "handle", key), "name", "")]
+        try:
+            position = operator.index(key)  # type: ignore[arg-type]
+        except TypeError:
+            raise unknown_name("output", key, self) from None
         if not -len(values) <= position < len(values):
             raise OutOfRangeError(f"no output at position {position}; there are {len(values)}")
         return values[position]

@@ -195,10 +195,11 @@ class Session(Closing):
         )
 
     def _names(self, given: Names) -> tuple[str, ...]:
-        single = (
-            isinstance(given, str) or hasattr(given, "graph") or not isinstance(given, Iterable)
-        )
-        items: Any = (given,) if single else given
+        single = isinstance(given, str) or hasattr(given, "graph")
+        try:
+            items: Any = (given,) if single else iter(given)  # type: ignore[arg-type]
+        except TypeError:
+            items = (given,)
         return tuple([item if type(item) is str else self._name(item) for item in items])
 
     def _name(self, item: Any) -> str:
