@@ -44,6 +44,12 @@ def _unsupported(ctx: click.Context, param: click.Parameter, value: object) -> N
     metavar="FILE",
     help="Load custom ops from this library; repeats.",
 )
+@click.option(
+    "--deny-ops",
+    multiple=True,
+    metavar="OP,...",
+    help="Refuse a model with one of these ops; 'default' for all that scan looks for.",
+)
 @_options.directory
 @_inputs.options
 @click.option("--allow_pickle", "--nooverwrite", is_flag=True, hidden=True, expose_value=False)
@@ -63,6 +69,7 @@ def command(
     threads: int | None,
     timeout: float | None,
     op_libraries: tuple[str, ...],
+    deny_ops: tuple[str, ...],
     directory: str | None,
     files: tuple[str, ...],
     exprs: tuple[str, ...],
@@ -77,7 +84,9 @@ def command(
     specs = _inputs.InputSpecs(arguments, files, exprs, examples)
 
     result: object
-    with load(path, tags=tags, threads=threads, op_libraries=op_libraries) as model:
+    with load(
+        path, tags=tags, threads=threads, op_libraries=op_libraries, deny_ops=deny_ops or None
+    ) as model:
         if function is not None:
             positional, keywords = specs.for_function()
             with _interruptible():

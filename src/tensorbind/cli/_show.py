@@ -14,6 +14,7 @@ from tensorbind.saved_model._report import model_report
 @_options.signature
 @click.option("--all", "everything", is_flag=True, help="Show everything, with no list cut short.")
 @click.option("--list_ops", is_flag=True, help="List the ops with --signature too.")
+@click.option("--graph", metavar="FILE.svg", help="Draw a signature, grouped by name scope.")
 @_options.as_json
 @_options.directory
 @click.option("--noall", "--nolist_ops", is_flag=True, hidden=True, expose_value=False)
@@ -23,6 +24,7 @@ def command(
     signature: str | None,
     everything: bool,
     list_ops: bool,
+    graph: str | None,
     as_json: bool,
     directory: str | None,
 ) -> None:
@@ -30,7 +32,17 @@ def command(
 
     Nothing in the model is run.
     """
-    info = inspect(_options.model_path(model, directory), tags=tags, signature=signature)
+    path = _options.model_path(model, directory)
+    if graph is not None:
+        from tensorbind.saved_model._drawing import draw
+
+        if not graph.lower().endswith(".svg"):
+            raise click.UsageError("--graph takes the name of a file that ends in .svg.")
+        draw(path, graph, tags, signature)
+        echo(f"Saved the drawing to {graph}", err=True)
+        if not as_json:
+            return
+    info = inspect(path, tags=tags, signature=signature)
     if as_json:
         echo_json(info.to_dict())
     else:

@@ -106,6 +106,14 @@ class SavedModelBundle(Closing):
                 session._own_saver = ModelSaver(self._model)
             return session._own_saver
 
+    def _repr_html_(self) -> str:
+        from tensorbind.saved_model._html import model_tables
+        from tensorbind.saved_model._info import ModelInfo
+        from tensorbind.saved_model._inspect import _describe
+
+        where = f"{self.path}{' (closed)' * self._model.session._native.handle.closed}"
+        return model_tables(ModelInfo(where, (_describe(self.meta_graph_def, None),), ()))
+
     def __repr__(self) -> str:
         state = ", closed" if self._model.session._native.handle.closed else ""
         return f"<SavedModelBundle {self.path}: signatures {listing(self.signatures)}{state}>"

@@ -66,6 +66,11 @@ class ModelInfo:
 
         return model_report(self)
 
+    def _repr_html_(self) -> str:
+        from tensorbind.saved_model._html import model_tables
+
+        return model_tables(self)
+
     def to_dict(self) -> dict[str, Any]:
         """The same facts in types that strict JSON holds."""
         plain: dict[str, Any] = _plain(self)

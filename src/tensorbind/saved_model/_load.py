@@ -32,6 +32,7 @@ def load(
     threads: int | None = None,
     op_libraries: PathLike | Iterable[PathLike] = (),
     tuned: bool = True,
+    deny_ops: str | Iterable[str] | None = None,
 ) -> SavedModelBundle:
     """Load a SavedModel, restore its variables and initialise its tables.
 
@@ -42,6 +43,8 @@ def load(
     threads: how many threads one op may use. By default, one for each core.
     op_libraries: libraries of custom ops to load first. Installed packages are found without it.
     tuned: whether to use the run settings that `optimize` stored. `config` and `threads` win.
+    deny_ops: refuse the model, before anything is loaded or run, if `scan` finds one of these:
+        op names, or "default" for all that use files or the network, print or call Python.
     """
     settings = as_message(b"" if config is None else config, proto.ConfigProto, "config")
     settings.allow_soft_placement = True  # the model may be pinned to a device that is not here
@@ -58,6 +61,10 @@ def load(
     try:
         saved_model = read_saved_model(folder.path)
         meta_graph = choose_meta_graph(saved_model, tags)
+        if deny_ops is not None:
+            from tensorbind.saved_model._scan import Denied, refuse_denied
+
+            refuse_denied(folder.path, meta_graph, Denied.parse(deny_ops))
         stored = _tuned.Settings()
         if tuned:
             stored = _tuned.stored_settings(folder.path, meta_graph.meta_info_def.tags)

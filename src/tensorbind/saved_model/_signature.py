@@ -71,6 +71,11 @@ class Signature:
         )
         return f"<Signature {self.key}({inputs}) -> {{{outputs}}}>"
 
+    def _repr_html_(self) -> str:
+        from tensorbind.saved_model._html import signature_table
+
+        return signature_table(self.key, self.inputs, self.outputs)
+
     def _call(self, inputs: tuple[Any, ...], named: Mapping[str, Any]) -> Result:
         values: Collection[Any]
         if not inputs:

@@ -43,6 +43,11 @@ class History(Mapping[str, list[float]]):
     def __len__(self) -> int:
         return len(self._values)
 
+    def _repr_html_(self) -> str:
+        from tensorbind.train._history_html import history_html
+
+        return history_html(self)
+
     def __repr__(self) -> str:
         head = f"{self.epochs} epoch{'s' * (self.epochs != 1)}"
         head += ", stopped early" * self.stopped_early

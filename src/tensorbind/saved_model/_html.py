@@ -1,0 +1,55 @@
+"""Models and signatures as tables, for notebooks."""
+
+from collections.abc import Iterator, Mapping
+
+from tensorbind.core._markup import block, folded, paragraph, table
+from tensorbind.saved_model._info import MetaGraphInfo, ModelInfo, TensorDescription
+from tensorbind.saved_model._report import _feature
+from tensorbind.saved_model._specs import TensorInfo
+
+
+def signature_table(
+    key: str, inputs: Mapping[str, TensorInfo], outputs: Mapping[str, TensorInfo]
+) -> str:
+    rows = [
+        (side, name, each, ", ".join(each.tensors))
+        for side, tensors in (("input", inputs), ("output", outputs))
+        for name, each in tensors.items()
+    ]
+    parts = [table(f"Signature {key}", ("", "name", "type", "tensor"), rows)]
+    for name, each in inputs.items():
+        if isinstance(each, TensorDescription) and each.takes is not None:
+            takes = f"{name} takes {each.takes}"
+            if features := [_feature(*feature) for feature in each.takes.features.items()]:
+                parts.append(folded(takes, table("", ("feature", "type", ""), features)))
+            else:
+                parts.append(paragraph(takes))
+    return block(parts)
+
+
+def model_tables(info: ModelInfo) -> str:
+    parts = [paragraph(f"SavedModel {info.path}")]
+    parts += [paragraph(f"Problem: {problem}") for problem in info.problems]
+    return block([*parts, *(part for graph in info.meta_graphs for part in _meta_graph(graph))])
+
+
+def _meta_graph(graph: MetaGraphInfo) -> Iterator[str]:
+    saved_by = f"; saved by TensorFlow {graph.saved_by}" if graph.saved_by else ""
+    needs = f"; needs {', '.join(graph.packages)}" if graph.packages else ""
+    yield paragraph(f"Tags: {','.join(graph.tags) or '(none)'}{saved_by}{needs}")
+    for key, signature in graph.signatures.items():
+        yield signature_table(key, signature.inputs, signature.outputs)
+    functions = [(path, each) for path, forms in graph.functions.items() for each in forms]
+    variables = [
+        (name, TensorInfo(each.dtype, each.shape), "yes" if each.trainable else "no")
+        for name, each in graph.variables.items()
+    ]
+    if functions:
+        listed = table("", ("path", "overload"), functions)
+        yield folded(f"Functions ({len(graph.functions)})", listed)
+    if variables:
+        listed = table("", ("name", "type", "trainable"), variables)
+        yield folded(f"Variables ({len(variables)})", listed)
+    for title, names in (("Assets", graph.assets), ("Ops", graph.ops)):
+        if names:
+            yield folded(f"{title} ({len(names)})", paragraph(", ".join(names)))

@@ -1,0 +1,196 @@
+"""Listing what a model could do besides computing, from its files alone."""
+
+import dataclasses
+import os
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import tensorbind.proto as proto
+from tensorbind.core._files import PathLike
+from tensorbind.core._op_usage import OpUsage
+from tensorbind.core._wording import listing, quoted
+from tensorbind.errors import (
+    InvalidArgumentError,
+    InvalidTypeError,
+    PermissionDeniedError,
+    TensorbindWarning,
+)
+from tensorbind.saved_model import _effects, _reach
+from tensorbind.saved_model._initialize import asset_files
+from tensorbind.saved_model._locate import choose_meta_graph, locate, read_saved_model
+from tensorbind.saved_model._op_packages import package_for
+from tensorbind.saved_model._text import printable
+
+_WAYS = {
+    _reach.LOADING: "when the model is loaded",
+    _reach.RESTORING: "when its variables are restored",
+    _reach.CALLING: "when a signature or function is called",
+    _reach.SAVING: "when its variables are saved",
+    _reach.NOTHING: "only if it is run by name",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class ScanFinding:
+    """A node, or an asset, that reaches outside the model."""
+
+    kind: str
+    """read, write, network, print, python or process; "denied" for another op named; or "asset"."""
+    op: str | None
+    name: str
+    """The node's name, or the asset's."""
+    function: str | None
+    tags: tuple[str, ...]
+    reason: str
+
+    def __str__(self) -> str:
+        inside = f" in function {quoted(self.function)}" if self.function else ""
+        return printable(f"{self.op or 'Asset'} {quoted(self.name)}{inside} {self.reason}")
+
+
+@dataclasses.dataclass(frozen=True)
+class ScanReport:
+    """What `scan` found. `notes` say what it could not judge. `str` gives a readable report."""
+
+    path: str
+    findings: tuple[ScanFinding, ...]
+    notes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        lines, tags = [f"SavedModel {self.path}"], None
+        for finding in self.findings:
+            if finding.tags != tags:
+                tags = finding.tags
+                lines.append(f"Tags: {','.join(tags) or '(none)'}")
+            lines.append(f"  {finding}")
+        lines += [f"Note: {note}" for note in self.notes]
+        count = len(self.findings)
+        lines.append(f"{count or 'No'} finding{'s' * (count != 1)}.")
+        return "\n".join(map(printable, lines))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same facts in types that JSON holds."""
+        findings = [{**vars(each), "tags": list(each.tags)} for each in self.findings]
+        return {"path": self.path, "findings": findings, "notes": list(self.notes)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Denied:
+    """Kinds of op, less the model's own saver and assets; and ops, wherever they are."""
+
+    kinds: frozenset[str]
+    ops: frozenset[str]
+
+    @classmethod
+    def parse(cls, deny_ops: str | Iterable[str]) -> "Denied":
+        several = isinstance(deny_ops, Iterable) and not isinstance(deny_ops, str | bytes)
+        given: list[object] = list(deny_ops) if several else [deny_ops]
+        names: set[str] = set()
+        for each in given:
+            if not isinstance(each, str):
+                raise InvalidTypeError(f"expected names in deny_ops, but got {type(each).__name__}")
+            names.update(each.replace(",", " ").split())
+        sets = ("default", *_effects.ACTIONS)
+        ops = names.difference(sets)
+        if wrong := sorted(op for op in ops if not re.fullmatch(r"[A-Z_][\w>]*", op)):
+            raise InvalidArgumentError(
+                f"expected op names such as 'WriteFile', or one of {listing(sets)}, "
+                f"but got {listing(wrong)}"
+            )
+        return cls(
+            frozenset(_effects.ACTIONS if "default" in names else names - ops), frozenset(ops)
+        )
+
+    def doubts(self, used: set[str]) -> list[str]:
+        """A misspelt op would deny nothing, silently."""
+        odd = sorted(op for op in self.ops - used - _effects.builtin_ops() if not package_for(op))
+        return [f"no op is known as {listing(odd)}; check the spelling"] if odd else []
+
+
+def scan(
+    path: PathLike,
+    tags: str | Iterable[str] | None = None,
+    *,
+    deny_ops: str | Iterable[str] | None = None,
+) -> ScanReport:
+    """List a model's ops that use files or the network, print or call Python. Nothing is run.
+
+    tags: which MetaGraph. By default all of them.
+    deny_ops: what to look for instead of "default": op names, and the kinds "read", "write",
+        "network", "print", "python" and "process". An op that is named is reported even where it
+        serves the model's own saver or assets.
+    """
+    denied = Denied.parse("default" if deny_ops is None else deny_ops)
+    with locate(path) as folder:
+        saved_model = read_saved_model(folder.path)
+        chosen = saved_model.meta_graphs if tags is None else [choose_meta_graph(saved_model, tags)]
+        findings = [found for each in chosen for found in _findings(folder.path, each, denied)]
+    used = {op for each in chosen for op in OpUsage(each.graph_def).all_ops()}
+    # An archive's unpacked folder is gone by now.
+    where = folder.path if folder.path.exists() else Path(path).absolute()
+    return ScanReport(str(where), tuple(findings), (*_notes(used), *denied.doubts(used)))
+
+
+def refuse_denied(folder: Path, meta_graph: proto.MetaGraphDef, denied: Denied) -> None:
+    if findings := list(_findings(folder, meta_graph, denied)):
+        more = f", and {len(findings) - 1} more" if findings[1:] else ""
+        raise PermissionDeniedError(
+            f"the model was not loaded, because of deny_ops: {findings[0]}{more}; "
+            "`tensorbind scan` lists the findings"
+        )
+    for doubt in denied.doubts(OpUsage(meta_graph.graph_def).all_ops()):
+        warnings.warn(f"deny_ops: {doubt}", TensorbindWarning, stacklevel=3)
+
+
+def _findings(
+    folder: Path, meta_graph: proto.MetaGraphDef, denied: Denied
+) -> Iterator[ScanFinding]:
+    tags = tuple(sorted(meta_graph.meta_info_def.tags))
+    ops = denied.ops | {op for op, kind in _effects.KINDS.items() if kind in denied.kinds}
+    uses = [
+        use for use in _reach.uses(meta_graph, folder, ops) if not use.own or use.op in denied.ops
+    ]
+    seen = set()
+    for use in sorted(uses, key=lambda use: (list(_WAYS).index(use.way), use.node)):
+        if (use.op, use.node, use.function) not in seen:
+            seen.add((use.op, use.node, use.function))
+            kind = _effects.KINDS.get(use.op, "denied")
+            reason = f"{_effects.ACTIONS.get(kind, 'is denied, and runs')} {_WAYS[use.way]}"
+            yield ScanFinding(kind, use.op, use.node, use.function, tags, reason)
+    if "read" in denied.kinds:
+        for name in sorted({each.filename for each in asset_files(meta_graph)}):
+            if how := _escape(folder, name):
+                yield ScanFinding("asset", None, name, None, tags, how)
+
+
+def _escape(folder: Path, name: str) -> str | None:
+    """How an asset's path leaves the model's folder, if it does."""
+    if os.path.isabs(name) or "\0" in name:
+        return "is not a path inside the assets folder"
+    if ".." in Path(name).parts:
+        return "leaves the assets folder through '..'"
+    root = os.path.realpath(folder)
+    pending, seen = [os.path.join(root, "assets", name)], set()
+    while pending:
+        target = os.path.realpath(pending.pop())
+        if not Path(target).is_relative_to(root):
+            return f"leaves the model's folder through a link, to {quoted(target, 200)}"
+        if target not in seen:
+            seen.add(target)
+            _, folders, files = next(os.walk(target), ("", [], []))
+            pending += [os.path.join(target, each) for each in (*folders, *files)]
+    return None
+
+
+def _notes(used: set[str]) -> Iterator[str]:
+    custom: dict[str | None, list[str]] = {}
+    for op in sorted(used - _effects.builtin_ops()):
+        custom.setdefault(package_for(op), []).append(op)
+    for package, ops in custom.items():
+        source = f"ops of {package}" if package else "unknown ops"
+        yield f"what these {source} do was not checked: {listing(ops, 2000)}"
+    if opaque := sorted(used.intersection(_effects.OPAQUE)):
+        yield f"the compiled code in these ops was not checked: {listing(opaque)}"
