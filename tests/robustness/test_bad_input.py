@@ -1,0 +1,35 @@
+import pytest
+
+# These still let a built-in error through: for an array as tags or as a signature's name, and
+# for a class as an initial value, which is called.
+UNCHECKED = {"tb.load(PATH, a)", "tb.inspect(PATH, signature=a)", "tb.Variable(a)"}
+
+
+@pytest.mark.parametrize(("seed", "count"), [(0, 25), pytest.param(1, 400, marks=pytest.mark.long)])
+def test_wrong_arguments_give_our_errors(run, seed, count):
+    found = run("arguments", seed, count)
+    assert {call: why for call, why in found["foreign"].items() if call not in UNCHECKED} == {}
+    assert found["accepted"] > count
+    assert found["refused"] > count
+
+
+@pytest.mark.parametrize(("seed", "count"), [(0, 6), pytest.param(1, 150, marks=pytest.mark.long)])
+def test_damaged_files_give_the_right_answer_or_our_error(run, tmp_path, seed, count):
+    outcomes = run("damage", tmp_path, seed, count)
+    assert sum(outcomes.values()) == 9 * count
+    assert outcomes["DataLossError"] > count
+
+
+def test_limits_are_refused_under_a_memory_cap(run, tmp_path):
+    messages = run("limits", tmp_path)
+    expected = {
+        "graph size": "2 GiB",
+        "frozen graph size": "2 GiB",
+        "graph nesting": "nested too deeply",
+        "index size": "256 MiB",
+        "archive size": "32 GiB",
+        "archive members": "20,000",
+        "archive nesting": "64 deep",
+    }
+    for case, words in expected.items():
+        assert words in messages[case]
