@@ -36,6 +36,7 @@ nav:
       - gradients.md
   - Shipping:
       - deployment.md
+      - security.md
       - limits.md
       - compatibility.md
   - Reference:

@@ -48,6 +48,7 @@ _NAMES = {
     "saved_model._info": "ModelInfo",
     "saved_model._inspect": "inspect",
     "saved_model._load": "load",
+    "saved_model._scan": "ScanFinding ScanReport scan",
     "saved_model._signature": "Signature",
     "saved_model._specs": "TensorInfo",
     "tracing._control_flow": "cond switch while_loop",

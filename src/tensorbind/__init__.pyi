@@ -85,6 +85,9 @@ from .saved_model._functions import SavedFunction as SavedFunction
 from .saved_model._info import ModelInfo as ModelInfo
 from .saved_model._inspect import inspect as inspect
 from .saved_model._load import load as load
+from .saved_model._scan import ScanFinding as ScanFinding
+from .saved_model._scan import ScanReport as ScanReport
+from .saved_model._scan import scan as scan
 from .saved_model._signature import Signature as Signature
 from .saved_model._specs import TensorInfo as TensorInfo
 from .tracing._control_flow import cond as cond

@@ -16,6 +16,8 @@ _COMMANDS = {
     "profile": "Measure where a model's time goes.",
     "optimize": "Write a faster SavedModel with the same signatures.",
     "predict": "Score files of rows or images.",
+    "scan": "List the ops that use files, the network or Python.",
+    "pack": "Make a slim deployment of a model.",
     "doctor": "Check the runtime, devices and op packages.",
 }
 

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 import tensorbind.proto as proto
-from tensorbind.core._registry import op_def
 from tensorbind.errors import DataLossError
 
 _MAX_DEPTH = 200
@@ -61,6 +60,8 @@ class GraphFunction:
 
 
 def _never_waits(op: str) -> bool:
+    from tensorbind.core._registry import op_def  # `show` uses this module, and not the runtime
+
     definition = op_def(op)
     if definition is None or op.endswith("PartitionedCall"):
         return definition is not None
