@@ -8,7 +8,7 @@ from pathlib import Path
 from tensorbind.errors import RuntimeUnavailableError
 
 VARIABLE = "TENSORBIND_RUNTIME"
-OLDEST = (2, 20)
+OLDEST = (2, 22)  # earlier ones leave a new string tensor uninitialised, which crashes
 REMEDY = "run `pip install 'tensorflow>=2.22,<2.23'`"
 # The folder that this package is installed in, and what `tensorbind pack` puts there.
 SITE = Path(__file__).parents[2]

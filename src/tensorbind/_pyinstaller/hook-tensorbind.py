@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from PyInstaller.utils.hooks import copy_metadata
+from PyInstaller.utils.hooks import collect_data_files, copy_metadata
 
 from tensorbind._native import discovery
 from tensorbind.saved_model._op_packages import installed_op_packages
@@ -24,7 +24,7 @@ def _place(library: Path) -> str:
 
 
 hiddenimports = [*_modules(), "_cffi_backend"]
-datas = [(str(_PACKAGE / "proto/descriptors.bin"), "tensorbind/proto")]
+datas = collect_data_files("tensorbind", excludes=["_pyinstaller", "**/*.pyi"])
 datas += copy_metadata("tensorbind")
 # Each keeps its place in the wheel. Elsewhere, the framework library would be collected a second
 # time, as a dependency of the others.
