@@ -1,14 +1,10 @@
 import pytest
 
-# These still let a built-in error through: for an array as tags or as a signature's name, and
-# for a class as an initial value, which is called.
-UNCHECKED = {"tb.load(PATH, a)", "tb.inspect(PATH, signature=a)", "tb.Variable(a)"}
-
 
 @pytest.mark.parametrize(("seed", "count"), [(0, 25), pytest.param(1, 400, marks=pytest.mark.long)])
 def test_wrong_arguments_give_our_errors(run, seed, count):
     found = run("arguments", seed, count)
-    assert {call: why for call, why in found["foreign"].items() if call not in UNCHECKED} == {}
+    assert found["foreign"] == {}
     assert found["accepted"] > count
     assert found["refused"] > count
 

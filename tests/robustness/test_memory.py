@@ -11,10 +11,6 @@ def test_memory_does_not_grow(run):
     assert max(growth.values()) < 2, growth
 
 
-@pytest.mark.long
-@pytest.mark.xfail(
-    reason="the runtime leaks when a call that it did not inline fails", strict=False
-)
 def test_errors_inside_a_saved_function_do_not_grow_memory(run):
     assert run("growth", "inner_errors=5000")["inner_errors"] < 2
 

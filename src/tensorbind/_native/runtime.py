@@ -177,7 +177,15 @@ def _open() -> Any:
             f"has {found}; {discovery.REMEDY}"
         )
     _Process.path = main
+    _keep_activations_in_the_heap()
     return library
+
+
+def _keep_activations_in_the_heap() -> None:
+    """glibc hands blocks back to the system until it has seen larger ones freed, so each call of a
+    model would fault its activations in again. One untouched block, near the most that glibc
+    adapts to, ends that."""
+    bytes(31 << 20)
 
 
 def _after_fork() -> None:

@@ -12,6 +12,10 @@ from tensorbind.saved_model._nodes import typed_node
 # What tracing, importing and earlier saves have put around the name that a function was given.
 _DECORATED = re.compile(r"(?:f_|__inference_)*(.*?)(?:_[0-9a-f]{6}_\d+|_\d+)*")
 _LOOPS = ("While", "StatelessWhile")
+_STATEFUL_READS = (
+    *("StatefulPartitionedCall", "If", "Case", "While"),
+    *("ReadVariableOp", "ResourceGather", "LookupTableFindV2"),
+)
 _LOOP_SIZE = "_num_original_outputs"
 
 
@@ -45,7 +49,18 @@ class Library:
             _start_counters(copy, loops)
         if role:
             _pass_counter(copy, is_body=role == "body")
+        _run_inner_calls(copy)
         return copy
+
+
+def _run_inner_calls(function: proto.FunctionDef) -> None:
+    """Grappler inlines a function only if each stateful op in it is sure to run."""
+    names, listed = _names_in(function), set(function.control_ret.values())
+    for node in function.node_def:
+        if node.op in _STATEFUL_READS and node.name not in listed:
+            key = names.take("effect")
+            function.signature.control_output.append(key)
+            function.control_ret[key] = node.name
 
 
 def _start_counters(function: proto.FunctionDef, loops: list[proto.NodeDef]) -> None:

@@ -11,7 +11,7 @@ import tensorbind.proto as proto
 from tensorbind._native import dtypes
 from tensorbind.core._op_usage import OpUsage
 from tensorbind.core._wording import listing, unknown_name
-from tensorbind.errors import DataLossError, TensorbindError
+from tensorbind.errors import DataLossError, InvalidTypeError, TensorbindError
 from tensorbind.saved_model._checkpoint import read_index
 from tensorbind.saved_model._dataflow import Dataflow
 from tensorbind.saved_model._files import COPY_AGAIN
@@ -42,6 +42,8 @@ def inspect(
 
     `tags` keeps only the MetaGraph with those tags, and `signature` only that signature.
     """
+    if not isinstance(signature, str | None):
+        raise InvalidTypeError(f"expected a signature's key, but got {type(signature).__name__}")
     with locate(path) as folder:
         saved_model = read_saved_model(folder.path)
         chosen = saved_model.meta_graphs if tags is None else [choose_meta_graph(saved_model, tags)]

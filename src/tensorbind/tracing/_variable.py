@@ -82,7 +82,8 @@ class Variable(Operators, Generic[T]):
         # Applied to the value by an optimizer, after each step.
         self.constraint: Callable[[Any], Any] | None = None
         with outside_traces():
-            value = initial_value() if callable(initial_value) else initial_value
+            is_maker = callable(initial_value) and not isinstance(initial_value, type)
+            value = initial_value() if is_maker else initial_value
             value = as_tensor(value, dtype and dtype_code(dtype), f"variable {quoted(name)}")
             if isinstance(value.graph, TraceGraph):
                 raise InvalidArgumentError(
