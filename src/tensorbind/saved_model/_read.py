@@ -124,7 +124,8 @@ def choose_meta_graph(
 def _tag_set(tags: object) -> set[str]:
     if isinstance(tags, str):
         return {tag.strip() for tag in tags.split(",")} - {""}
-    items = list(tags) if isinstance(tags, Iterable) and getattr(tags, "ndim", 1) else [tags]
+    is_scalar_array = getattr(tags, "shape", None) == ()
+    items = list(tags) if isinstance(tags, Iterable) and not is_scalar_array else [tags]
     if not all(isinstance(item, str) for item in items):
         raise InvalidTypeError(
             f"Expected tags as a str or a list of str, such as ['serve'], got {shown(repr(tags))}."
