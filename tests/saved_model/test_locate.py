@@ -184,8 +184,8 @@ def test_a_flipped_bit_gives_the_right_file_or_our_error(tmp_path, name):
 
 def test_several_models_are_listed(tmp_path):
     files = {"a/saved_model.pb": GRAPH, "b/1/saved_model.pb": GRAPH}
-    assert "a, b/1" in refusal(pack(tmp_path / "m.zip", files))
-    assert "a, b/1" in refusal(fill(tmp_path, files))
+    assert "'a', 'b/1'" in refusal(pack(tmp_path / "m.zip", files))
+    assert "'a', 'b/1'" in refusal(fill(tmp_path, files))
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,13 @@ from tensorbind.autodiff._common import DIFFERENTIABLE, is_known, run, value_for
 from tensorbind.autodiff._record import OpRecord
 from tensorbind.autodiff._sparse import SparseGradient, dense, total
 from tensorbind.core._making import as_tensor
+from tensorbind.core._shapes import may_fit
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Complex, Floating, Resource
 from tensorbind.core._wording import quoted, shape_text, unknown_name
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.tracing import _nest
 from tensorbind.tracing._trace_graph import Form
-from tensorbind.tracing._traced import satisfies
 from tensorbind.tracing._variable import Variable
 
 Unconnected = Literal["none", "zero"]
@@ -92,7 +92,7 @@ def _checked(gradient: Any, source: Tensor, record: OpRecord) -> Any:
     what, form = f"the gradient of an input of {record.type}", value_form(source)
     tensor = as_tensor(gradient, None if form.dtype is Resource else form.dtype._code, what)
     shape = tensor.shape
-    if not satisfies(shape, form.shape):
+    if not may_fit(shape, form.shape):
         raise InvalidArgumentError(
             f"{what} must have its shape, {shape_text(form.shape)}, but has {shape_text(shape)}"
         )
@@ -120,7 +120,7 @@ def seeds_for(targets: Any, output_gradients: Any) -> list[tuple[Tensor, Any]]:
         if gradient is None:
             gradient = tensor.dtype(1) if tensor.shape == () else run("OnesLike", tensor)
         gradient = as_tensor(gradient, tensor._code, "output_gradients")
-        if not satisfies(gradient.shape, tensor.shape):
+        if not may_fit(gradient.shape, tensor.shape):
             raise InvalidArgumentError(
                 f"output_gradients must have the target's shape, {shape_text(tensor.shape)}, "
                 f"but has {shape_text(gradient.shape)}"

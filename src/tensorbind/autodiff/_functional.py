@@ -23,12 +23,11 @@ from tensorbind.core._op_spec import OpSpec
 from tensorbind.core._scope import CURRENT, changed
 from tensorbind.core._tensor import Tensor
 from tensorbind.errors import UnimplementedError
+from tensorbind.saved_model._nodes import BRANCH_OPS, LOOP_OPS
 from tensorbind.tracing._trace_graph import TraceGraph
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
-_BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
-_LOOPS = ("While", "StatelessWhile")
-OPS = (*CALLS, *_BRANCHES, *_LOOPS)
+OPS = (*CALLS, *BRANCH_OPS, *LOOP_OPS)
 _RANDOM = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial")
 
 
@@ -60,7 +59,7 @@ def expand(
         if graph is not None and not isinstance(graph, TraceGraph) and changes_state(functions[0]):
             return None
         return replay(functions[0], inputs)
-    if spec.name in _BRANCHES and inputs[0].graph is None:
+    if spec.name in BRANCH_OPS and inputs[0].graph is None:
         return replay(functions[_branches.chosen(spec.name, inputs[0], len(functions))], inputs[1:])
     if graph is None:
         state = list(inputs)
@@ -69,7 +68,7 @@ def expand(
         return state
     # Other tapes see the new op in turn. Those inside this one have found nothing in it to watch.
     with tape.paused():
-        if spec.name in _BRANCHES:
+        if spec.name in BRANCH_OPS:
             made = _branches.differentiable(spec.name, functions, inputs, watched)
         else:
             made = _loops.differentiable(

@@ -11,9 +11,9 @@ import numpy as np
 from tensorbind._native.dtypes import Array
 from tensorbind.core._files import atomic_write
 from tensorbind.core._values import Ragged, Sparse
-from tensorbind.core._wording import shape_text
+from tensorbind.core._wording import printable, shape_text
 from tensorbind.errors import AlreadyExistsError
-from tensorbind.saved_model._text import json_scalar, printable, text_or_bytes
+from tensorbind.saved_model._text import json_scalar, text_or_bytes
 
 Output = Array | Sparse | Ragged
 

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from tensorbind.saved_model._text import printable
+from tensorbind.core._wording import printable
 
 
 def echo(text: str, *, err: bool = False) -> None:

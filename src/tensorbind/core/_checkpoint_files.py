@@ -20,6 +20,7 @@ from tensorbind.core._dispatch import execute
 from tensorbind.core._files import PathLike, as_path, file_errors, scratch_folder, sync
 from tensorbind.core._making import as_tensor
 from tensorbind.core._scope import PLAIN, changed
+from tensorbind.core._wording import shown
 from tensorbind.errors import InvalidArgumentError, PathNotFoundError
 
 # The one tensor of the extra data file that makes the counts differ.
@@ -37,7 +38,7 @@ def prefix_to_write(given: PathLike) -> Path:
     prefix = as_path(given)
     if os.path.isdir(prefix) or os.fsdecode(given).endswith("/"):
         raise InvalidArgumentError(
-            f"expected a prefix for file names, but {str(prefix)[-200:]} is a folder; "
+            f"expected a prefix for file names, but {shown(prefix)} is a folder; "
             "add a name, as in 'checkpoints/step-100'"
         )
     return prefix
@@ -59,11 +60,11 @@ def prefix_to_read(given: PathLike) -> Path:
         return found[0].with_suffix("")
     if found:
         raise InvalidArgumentError(
-            f"{str(path)[-200:]} holds {len(found)} checkpoints, and no `checkpoint` file names "
+            f"{shown(path)} holds {len(found)} checkpoints, and no `checkpoint` file names "
             f"the latest; pass the prefix of one, such as {max(found).stem[:100]!r}"
         )
     raise PathNotFoundError(
-        f"no checkpoint at {str(path)[-200:]}; expected the prefix of an .index file and its "
+        f"no checkpoint at {shown(path)}; expected the prefix of an .index file and its "
         ".data files, or a folder that holds them"
     )
 
@@ -82,7 +83,7 @@ def _latest(state: Path) -> Path:
         if named and os.path.isfile(f"{prefix}.index"):
             return prefix
     raise PathNotFoundError(
-        f"{str(state)[-200:]} gives {named[-200:]!r} as the latest checkpoint, which is not "
+        f"{shown(state)} gives {named[-200:]!r} as the latest checkpoint, which is not "
         "there; pass the prefix of an .index file"
     )
 

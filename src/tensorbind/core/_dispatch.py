@@ -69,7 +69,7 @@ def execute(
                 handles.append(value._value)
             else:
                 results = native.execute(plan.spec.c_name, handles, plan.encoded, plan.count, b"")
-                return _wrapped(native, results)
+                return eager_tensors(native, results)
     return _dispatch(op_spec(op), inputs, attrs, name)[0]
 
 
@@ -140,7 +140,7 @@ def _dispatch(
             context._register(function)
         native = context._native
         handles = [_handle_in(native, tensor) for tensor in tensors]
-        outputs = _wrapped(
+        outputs = eager_tensors(
             native, native.execute(spec.c_name, handles, encoded, count, scope.device.encode())
         )
     for recorder in scope.recorders:
@@ -163,7 +163,7 @@ def _run_function(scope: Scope, function: GraphFunction, inputs: Sequence[Tensor
         len(function.output_types),
         scope.device.encode(),
     )
-    return _wrapped(native, results)
+    return eager_tensors(native, results)
 
 
 def _handle_in(native: NativeContext, tensor: Tensor) -> Any:
@@ -179,7 +179,7 @@ def _handle_in(native: NativeContext, tensor: Tensor) -> Any:
     return eager.host_handle(tensor._value)
 
 
-def _wrapped(native: NativeContext, results: list[tuple[int, Any]]) -> list[Tensor]:
+def eager_tensors(native: NativeContext, results: list[tuple[int, Any]]) -> list[Tensor]:
     tensors = []
     for code, handle in results:
         tensor = _new(tensor_class(code))

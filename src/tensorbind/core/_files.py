@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tensorbind import errors
+from tensorbind.core._wording import shown
 
 PathLike = str | os.PathLike[str]
 
-_GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt", "tfhub_module.pb")
+# What makes a folder a model, in order of preference.
+GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt", "tfhub_module.pb", "saved_model.cpb")
 _ERRORS = {
     errno.ENOENT: errors.PathNotFoundError,
     errno.ENOTDIR: errors.PathNotFoundError,
@@ -41,7 +43,7 @@ def as_path(path: PathLike) -> Path:
 
 
 @contextlib.contextmanager
-def file_errors(action: str, path: Path) -> Iterator[None]:
+def file_errors(action: str, path: PathLike) -> Iterator[None]:
     """Turn an OSError into the matching TensorbindError: "cannot {action} {path}: why"."""
     try:
         yield
@@ -49,7 +51,7 @@ def file_errors(action: str, path: Path) -> Iterator[None]:
         raise
     except OSError as error:
         cls = _ERRORS.get(error.errno or 0, errors.InvalidArgumentError)
-        raise cls(f"cannot {action} {str(path)[-300:]}: {error.strerror or error}") from None
+        raise cls(f"cannot {action} {shown(path)}: {error.strerror or error}") from None
 
 
 @contextlib.contextmanager
@@ -137,14 +139,14 @@ def sync(path: Path) -> None:
 
 def _is_occupied(target: Path, overwrite: bool) -> bool:
     """Whether there is a model to replace. Raises if there is something that must stay."""
-    name = str(target)[-300:]
+    name = shown(target)
     if not target.exists():
         return False
     if not target.is_dir():
         raise errors.AlreadyExistsError(f"expected a folder, but {name} is a file; choose another")
     if not any(target.iterdir()):
         return False
-    if not any((target / each).is_file() for each in _GRAPH_FILES):
+    if not any((target / each).is_file() for each in GRAPH_FILES):
         raise errors.AlreadyExistsError(
             f"{name} has files but no SavedModel, so it is never replaced; "
             "choose a new or empty folder"

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", bound="Tensor")
 
-_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
+NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
 # Marks the NoOp that stands for an initializer, so that it is still one after export and import.
 _INITIALIZER = "_tensorbind_initializer"
 
@@ -354,7 +354,7 @@ class Graph(Closing):
 
 
 def check_name(name: str) -> str:
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
+    if not isinstance(name, str) or not NODE_NAME.fullmatch(name):
         raise InvalidArgumentError(
             f"a name in a graph starts with a letter or digit and goes on with those or _ . - /, "
             f"but got {quoted(name)}"

@@ -7,14 +7,15 @@ import numpy as np
 
 from tensorbind._native import dtypes
 from tensorbind._native.arrays import Data, is_small, is_worth_lending
-from tensorbind._native.graph import Output, Shape
+from tensorbind._native.graph import Output
 from tensorbind._native.runtime import Pointer
 from tensorbind._native.session import BoundRun, NativeSession
 from tensorbind._native.steady import SteadyRun, steady_run
 from tensorbind.core._convert import as_array, as_data
 from tensorbind.core._graph import Graph
 from tensorbind.core._result import Result
-from tensorbind.core._wording import listing, quoted, shape_text, unknown_name
+from tensorbind.core._shapes import check_shape, fits
+from tensorbind.core._wording import listing, quoted, unknown_name
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 
 _STEADY_AFTER = 4  # calls with the same shapes
@@ -149,33 +150,6 @@ class Runner:
             )
         self._has_run = True
         return bool(self._may_lend)
-
-
-def fits(shape: Sequence[int | None], wanted: Sequence[int | None] | None) -> bool:
-    return wanted is None or (
-        len(shape) == len(wanted)
-        and all(size in (None, given) for given, size in zip(shape, wanted, strict=True))
-    )
-
-
-def check_shape(shape: tuple[int, ...], wanted: Shape, dtype: int, label: str) -> None:
-    if not fits(shape, wanted):
-        raise InvalidArgumentError(
-            f"{label} expects {dtypes.name(dtype)}{shape_text(wanted)}, "
-            f"but got shape {shape_text(shape)}{_shape_hint(shape, wanted)}"
-        )
-
-
-def _shape_hint(shape: tuple[int, ...], wanted: Sequence[int | None] | None) -> str:
-    if fits((1, *shape), wanted):
-        return "; add a batch dimension, as in x[None] or [x]"
-    if fits((*shape, 1), wanted):
-        return "; add a last dimension, as in x[..., None]"
-    if shape[:1] == (1,) and fits(shape[1:], wanted):
-        return "; it takes no batch dimension, so pass x[0]"
-    if len(shape) == 4 and fits((shape[0], *shape[2:], shape[1]), wanted):
-        return "; put the channels last, as in x.transpose(0, 2, 3, 1)"
-    return ""
 
 
 def _element(dtype: int, label: str) -> np.dtype[Any]:

@@ -16,11 +16,11 @@ from tensorbind.core._checkpoint_files import (
 from tensorbind.core._dispatch import apply
 from tensorbind.core._files import PathLike, restorable
 from tensorbind.core._graph import Operation
-from tensorbind.core._runner import fits
 from tensorbind.core._scope import PLAIN, changed
 from tensorbind.core._session import Session
+from tensorbind.core._shapes import fits
 from tensorbind.core._tensor import Tensor
-from tensorbind.core._wording import quoted, shape_text
+from tensorbind.core._wording import quoted, shape_text, shown
 from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 
 _VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
@@ -74,7 +74,7 @@ class VariableSaver:
                 values = run_now("RestoreV2", [source, keys, [""] * len(keys)], dtypes=types)
         except (NotFoundError, InvalidArgumentError) as error:
             raise type(error)(
-                f"cannot restore the graph's variables from {str(prefix)[-200:]}: {error!s:.300}"
+                f"cannot restore the graph's variables from {shown(prefix)}: {error!s:.300}"
             ) from None
         for variable, value in zip(self.variables, values, strict=True):
             wanted = variable.attr("shape")

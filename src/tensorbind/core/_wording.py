@@ -5,6 +5,21 @@ from collections.abc import Iterable, Sequence
 from tensorbind.errors import UnknownNameError
 
 
+def printable(text: str) -> str:
+    """The text with control characters, line breaks among them, written as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def shown(text: object, limit: int = 200) -> str:
+    """A path or a name from a file, fit for a message: short, and free of control characters."""
+    plain = printable(str(text))
+    if len(plain) > limit:
+        plain = f"{plain[: limit // 3]}...{plain[-(limit * 2 // 3 - 3) :]}"
+    return plain
+
+
 def quoted(name: object, limit: int = 80) -> str:
     text = repr(name)
     return text if len(text) <= limit else f"{text[: limit // 2]}...{text[-limit // 2 :]}"

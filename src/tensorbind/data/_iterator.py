@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tensorbind.core._dispatch import _wrapped, execute
+from tensorbind.core._dispatch import eager_tensors, execute
 from tensorbind.core._eager import current_context
 from tensorbind.core._op_spec import op_spec
 from tensorbind.core._plans import planned
@@ -69,7 +69,7 @@ class DatasetIterator(Iterator[Any]):
                 raise
         else:
             self._owes_element = False
-            tensors = _wrapped(self._native, results)
+            tensors = eager_tensors(self._native, results)
             return tensors[0] if self._layout is None else _nest.unflatten(self._layout, tensors)
         del handles
         self._free()

@@ -14,12 +14,11 @@ from pathlib import Path
 
 from tensorbind import errors
 from tensorbind._native import discovery
-from tensorbind.core._files import PathLike, as_path, atomic_folder, file_errors
+from tensorbind.core._files import GRAPH_FILES, PathLike, as_path, atomic_folder, file_errors
 from tensorbind.core._op_usage import OpUsage
-from tensorbind.core._wording import listing
+from tensorbind.core._wording import listing, shown
 from tensorbind.deploy import _pack_sources as sources
 from tensorbind.saved_model import _op_packages
-from tensorbind.saved_model._files import GRAPH_FILES
 from tensorbind.saved_model._locate import locate, read_saved_model
 from tensorbind.saved_model._op_support import explain
 
@@ -125,7 +124,7 @@ def pack(
     with file_errors("write", target):
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
             raise errors.AlreadyExistsError(
-                f"expected a new or empty folder, but {str(target)[-300:]} is in use; "
+                f"expected a new or empty folder, but {shown(target)} is in use; "
                 "choose another, or delete it first"
             )
     given = list(dict.fromkeys(map(as_path, op_libraries)))
@@ -167,7 +166,7 @@ def _model_files(model: Path) -> list[Path]:
         with file_errors("read", file):
             if not file.is_file():
                 raise errors.InvalidArgumentError(
-                    f"expected a file, but {str(file)[-300:]} is a device, a link to a folder or "
+                    f"expected a file, but {shown(file)} is a device, a link to a folder or "
                     "a broken link; replace it with a copy"
                 )
             file.open("rb").close()

@@ -11,8 +11,8 @@ from tensorbind._native import dtypes
 from tensorbind._native.dtypes import Array
 from tensorbind.core._checkpoint_files import PADDING_KEY, prefix_to_read, prefix_to_write
 from tensorbind.core._files import PathLike
-from tensorbind.core._runner import fits
 from tensorbind.core._scope import CURRENT, changed
+from tensorbind.core._shapes import fits
 from tensorbind.core._wording import listing, quoted, shape_text, unknown_name
 from tensorbind.errors import (
     DataLossError,

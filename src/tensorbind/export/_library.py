@@ -7,11 +7,10 @@ import tensorbind.proto as proto
 from tensorbind.core._graph_function import GraphFunction, function_references
 from tensorbind.core._tensor_proto import shape_to_proto
 from tensorbind.export._names import Names
-from tensorbind.saved_model._nodes import typed_node
+from tensorbind.saved_model._nodes import LOOP_OPS, typed_node
 
 # What tracing, importing and earlier saves have put around the name that a function was given.
 _DECORATED = re.compile(r"(?:f_|__inference_)*(.*?)(?:_[0-9a-f]{6}_\d+|_\d+)*")
-_LOOPS = ("While", "StatelessWhile")
 _STATEFUL_READS = (
     *("StatefulPartitionedCall", "If", "Case", "While"),
     *("ReadVariableOp", "ResourceGather", "LookupTableFindV2"),
@@ -38,7 +37,7 @@ class Library:
         for node in copy.node_def:
             if node.op in function.calls:
                 node.op = self.add(function.calls[node.op]).signature.name
-            needs_counter = node.op in _LOOPS and _LOOP_SIZE not in node.attr
+            needs_counter = node.op in LOOP_OPS and _LOOP_SIZE not in node.attr
             loops += [node] * needs_counter
             for key in sorted(node.attr):
                 for reference in function_references([node.attr[key]]):

@@ -8,7 +8,7 @@ from pathlib import Path
 import tensorbind.proto as proto
 from tensorbind.core._checkpoint_files import merge
 from tensorbind.core._files import file_errors, scratch_folder
-from tensorbind.core._wording import quoted
+from tensorbind.core._wording import quoted, shown
 from tensorbind.errors import (
     InvalidArgumentError,
     PathNotFoundError,
@@ -19,9 +19,9 @@ from tensorbind.export._bundle_files import write_tensors
 from tensorbind.saved_model._bundle import SavedModelBundle
 from tensorbind.saved_model._checkpoint import OBJECT_GRAPH_KEY, read_index, read_object_graph
 from tensorbind.saved_model._checkpoint_values import read_tensors
-from tensorbind.saved_model._files import graph_file, shown
+from tensorbind.saved_model._files import graph_file
 from tensorbind.saved_model._initialize import asset_files
-from tensorbind.saved_model._read import _tag_set, read_saved_model
+from tensorbind.saved_model._read import read_saved_model, tag_set
 from tensorbind.saved_model._resident import Resident
 from tensorbind.saved_model._restore import checkpoint_prefix
 
@@ -35,7 +35,7 @@ def write_loaded(
     """Fill an empty folder, such as `atomic_folder` gives. `tags` replace the loaded ones."""
     resident = model._model
     resident.check_open()
-    saved_model = resident.saved_model if tags is None else _retagged(resident, _tag_set(tags))
+    saved_model = resident.saved_model if tags is None else _retagged(resident, tag_set(tags))
     source = _source(resident)
     with file_errors("write", folder):
         folder.mkdir(parents=True, exist_ok=True)

@@ -20,7 +20,7 @@ from tensorbind.export._object_tree import trackable_graph
 from tensorbind.export._resave import write_loaded
 from tensorbind.saved_model._bundle import SavedModelBundle
 from tensorbind.saved_model._checkpoint import OBJECT_GRAPH_KEY
-from tensorbind.saved_model._read import _tag_set
+from tensorbind.saved_model._read import tag_set
 from tensorbind.saved_model._restore import checkpoint_prefix
 from tensorbind.tracing._function import Function
 from tensorbind.tracing._import import ImportedModel
@@ -51,8 +51,8 @@ def save(
     tags: those of the MetaGraph. If they are not given, a model from `load` keeps its own.
     overwrite: replace a folder that holds a model.
     """
-    target, tag_set = as_path(path), _tag_set(tags)
-    if not tag_set or "" in tag_set:
+    target, chosen_tags = as_path(path), tag_set(tags)
+    if not chosen_tags or "" in chosen_tags:
         raise InvalidArgumentError(f"expected tags such as ['serve'], but got {quoted(tags)}")
     if objects is not None and not isinstance(objects, Mapping):
         raise InvalidTypeError(f"expected objects as a dict by name, but got {quoted(objects)}")
@@ -62,7 +62,7 @@ def save(
                 "objects cannot be added to a model from `load`; open it with `import_model`"
             )
         with atomic_folder(target, overwrite) as folder:
-            write_loaded(model, folder, None if tags is _SERVE else tag_set)
+            write_loaded(model, folder, None if tags is _SERVE else chosen_tags)
         return
     with changed(graph=None, prefix="", device="", control_inputs=(), recorders=()):
         contents = _contents(model, objects or {})
@@ -70,7 +70,7 @@ def save(
         checkpoint = _checkpoint(contents)
         saved_model = proto.SavedModel(saved_model_schema_version=1)
         meta_graph = saved_model.meta_graphs.add()
-        meta_graph.meta_info_def.tags.extend(sorted(tag_set))
+        meta_graph.meta_info_def.tags.extend(sorted(chosen_tags))
         build_meta_graph(meta_graph, contents, assets, checkpoint)
         serialized = _serialized(saved_model)
         with atomic_folder(target, overwrite) as folder:

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Self
 
+from tensorbind.core._wording import shown
 from tensorbind.errors import (
     DataLossError,
     InvalidArgumentError,
@@ -19,7 +20,7 @@ from tensorbind.errors import (
     TensorbindError,
 )
 from tensorbind.saved_model import _wrong_kind
-from tensorbind.saved_model._files import COPY_AGAIN, shown
+from tensorbind.saved_model._files import COPY_AGAIN
 
 MAX_BYTES = 32 * 2**30
 MAX_MEMBERS = 20_000

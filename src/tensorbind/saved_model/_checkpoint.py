@@ -5,8 +5,10 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 import tensorbind.proto as proto
+from tensorbind.core._files import file_errors
+from tensorbind.core._wording import shown
 from tensorbind.errors import DataLossError, PathNotFoundError, ResourceExhaustedError
-from tensorbind.saved_model._files import COPY_AGAIN, head, reading, refuse_placeholder, shown
+from tensorbind.saved_model._files import COPY_AGAIN, head, refuse_placeholder
 from tensorbind.saved_model._table import DamagedTableError, masked_crc32c, read_table
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -29,7 +31,7 @@ def read_object_graph(prefix: Path) -> proto.TrackableObjectGraph | None:
     if entry is None:
         return None
     path = _shard_path(prefix, entry.shard_id, shards)
-    with reading(path), path.open("rb") as file:
+    with file_errors("read", path), path.open("rb") as file:
         file.seek(entry.offset)
         data = file.read(entry.size)
     # A scalar string is stored as its length (a varint), a checksum of that, and then its bytes.
@@ -46,7 +48,7 @@ def read_object_graph(prefix: Path) -> proto.TrackableObjectGraph | None:
 def _read(prefix: Path) -> tuple[int, dict[str, proto.BundleEntryProto]]:
     path = Path(f"{prefix}.index")
     label = f"The variables index {shown(path)}"
-    with reading(path):
+    with file_errors("read", path):
         if not path.is_file():
             raise PathNotFoundError(f"{label} is missing. {_COPY_ALL}")
         if path.stat().st_size > MAX_INDEX_BYTES:
@@ -93,7 +95,7 @@ def _shard_path(prefix: Path, shard: int, shards: int) -> Path:
 
 def _check_shard(path: Path, needed: int) -> None:
     label = f"The variables file {shown(path)}"
-    with reading(path):
+    with file_errors("read", path):
         if not path.is_file():
             raise PathNotFoundError(f"{label} is missing. {_COPY_ALL}")
         size = path.stat().st_size

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensorbind._native import dtypes
-from tensorbind.core._runner import fits
+from tensorbind.core._shapes import fits
 from tensorbind.core._values import Ragged, Sparse
 from tensorbind.core._wording import shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import tensorbind.proto as proto
+from tensorbind.saved_model._nodes import BRANCH_OPS, LOOP_OPS
 
 # Calls nested deeper than this are not followed, which also ends recursion.
 _MAX_DEPTH = 100
@@ -22,8 +23,6 @@ _CARRIERS = frozenset(
 _CARRIER_FAMILIES = ("TensorArray", "TensorList")
 _MEASURES = ("TensorArraySize", "TensorListLength", "TensorListElementShape")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall", "BatchFunction")
-_BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
-_LOOPS = ("While", "StatelessWhile")
 _ANY_OUTPUT = -1
 
 
@@ -121,7 +120,7 @@ class Dataflow:
         if op in self._functions:
             return self._call(op, position, decodings, depth)
         flow = _Flow()
-        if op in _LOOPS:
+        if op in LOOP_OPS:
             flow.outputs.add((position, decodings))
             pending = list(flow.outputs)
             while pending:
@@ -131,8 +130,8 @@ class Dataflow:
                     flow.readers |= body.readers
                     pending.extend(body.outputs - flow.outputs)
                     flow.outputs |= body.outputs
-        elif op in _CALLS or op in _BRANCHES:
-            argument = position - (op in _BRANCHES)  # the first input chooses the branch
+        elif op in _CALLS or op in BRANCH_OPS:
+            argument = position - (op in BRANCH_OPS)  # the first input chooses the branch
             for name in _callees(node, "f", "then_branch", "else_branch", "branches"):
                 called = self._call(name, argument, decodings, depth)
                 flow.readers |= called.readers

@@ -73,7 +73,7 @@ def load(
         _phases.finished("locate and read")
         runtime.api()
         _phases.finished("open the runtime")
-        _load_libraries(op_libraries)
+        load_libraries(op_libraries)
         model = _make_resident(folder, saved_model, meta_graph, settings, threads)
         specs = signature_specs(meta_graph)
         _start(model, _usable_tensors(model, specs), options)
@@ -88,7 +88,7 @@ def library_paths(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
     return list(paths if several else [paths] if paths is not None else [])  # type: ignore[arg-type,list-item]
 
 
-def _load_libraries(paths: PathLike | Iterable[PathLike]) -> None:
+def load_libraries(paths: PathLike | Iterable[PathLike]) -> None:
     from tensorbind.core._libraries import load_library
 
     for path in library_paths(paths):

@@ -7,9 +7,11 @@ import weakref
 from pathlib import Path
 from typing import Self
 
+from tensorbind.core._files import GRAPH_FILES, file_errors
+from tensorbind.core._wording import shown
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.saved_model import _wrong_kind
-from tensorbind.saved_model._files import GRAPH_FILES, graph_file, head, reading, shown
+from tensorbind.saved_model._files import graph_file, head
 from tensorbind.saved_model._read import choose_meta_graph, read_saved_model
 
 __all__ = ["ModelFolder", "choose_meta_graph", "locate", "read_saved_model"]
@@ -45,7 +47,7 @@ def _remove(scratch: Path, owner: int) -> None:
 def locate(path: str | os.PathLike[str]) -> ModelFolder:
     """Find the model at a folder, a graph file, a parent of numbered versions or an archive."""
     given = _as_path(path)
-    with reading(given):
+    with file_errors("read", given):
         if given.is_dir():
             if folder := _model_in(given):
                 return ModelFolder(folder)
@@ -80,7 +82,7 @@ def _as_path(path: object) -> Path:
         )
     if not os.path.lexists(text):
         text = os.path.expanduser(text)
-    with reading(text):
+    with file_errors("read", text):
         return Path(text).absolute()
 
 

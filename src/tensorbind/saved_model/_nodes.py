@@ -7,6 +7,8 @@ import tensorbind.proto as proto
 from tensorbind.core._files import PathLike
 
 CALL_OPS = ("StatefulPartitionedCall", "PartitionedCall")
+BRANCH_OPS = ("If", "StatelessIf", "Case", "StatelessCase")
+LOOP_OPS = ("While", "StatelessWhile")
 VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import tensorbind.proto as proto
 
 # Children that only repeat what is reachable elsewhere, or that serve the loader.
-_PLUMBING = frozenset(
+PLUMBING = frozenset(
     {
         "signatures",
         "keras_api",
@@ -25,7 +25,7 @@ FUNCTION_KINDS = ("function", "bare_concrete_function")
 def function_paths(meta_graph: proto.MetaGraphDef) -> dict[str, int]:
     """The node of each saved function that can be called, by path."""
     nodes = meta_graph.object_graph_def.nodes
-    edges = _edges(meta_graph.object_graph_def)
+    edges = edges_from(meta_graph.object_graph_def)
     return {path: node for path, node in edges if is_callable(nodes[node])}
 
 
@@ -51,8 +51,8 @@ def variable_paths(meta_graph: proto.MetaGraphDef) -> dict[str, int]:
     nodes = meta_graph.object_graph_def.nodes
     paths: dict[int, str] = {0: ""}
     # A Keras 3 optimizer lists the weights too, by a shorter path that says less.
-    for skipped in (_PLUMBING | {"optimizer"}, _PLUMBING, frozenset[str]()):
-        for path, node in _edges(meta_graph.object_graph_def, skipped):
+    for skipped in (PLUMBING | {"optimizer"}, PLUMBING, frozenset[str]()):
+        for path, node in edges_from(meta_graph.object_graph_def, skipped):
             paths.setdefault(node, path)
     for optimizer, path in list(paths.items()):
         for slot in nodes[optimizer].slot_variables if nodes else ():
@@ -78,8 +78,8 @@ def resolve(objects: proto.SavedObjectGraph, path: str) -> int | None:
     return node
 
 
-def _edges(
-    objects: proto.SavedObjectGraph, skipped: frozenset[str] = _PLUMBING
+def edges_from(
+    objects: proto.SavedObjectGraph, skipped: frozenset[str] = PLUMBING
 ) -> Iterator[tuple[str, int]]:
     """Every child of every object, breadth first, each object under the first path to it."""
     nodes = objects.nodes

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tensorbind._native import discovery
-from tensorbind.saved_model._files import GRAPH_FILES
+from tensorbind.core._files import GRAPH_FILES
 
 
 class _Package(NamedTuple):

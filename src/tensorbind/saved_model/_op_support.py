@@ -7,9 +7,9 @@ import tensorbind.proto as proto
 from tensorbind.core._libraries import load_library
 from tensorbind.core._op_usage import OpUsage
 from tensorbind.core._registry import has_kernel, op_def, runtime_version
+from tensorbind.core._wording import listing, shown
 from tensorbind.errors import MissingOpError, TensorbindError
 from tensorbind.saved_model import _op_packages
-from tensorbind.saved_model._files import listed, shown
 
 # Asking the runtime about an op scans all its kernels, and these are in every build.
 _EVERYDAY = frozenset(
@@ -109,13 +109,13 @@ def explain(problems: Mapping[str, str]) -> str:
     message = f"The model needs {count} that cannot run here."
     left_out: list[str] = []
     for reason, ops in groups.items():
-        line = f"\n  {listed(ops, 130 // len(groups))}: {reason}"
+        line = f"\n  {listing(ops, 130 // len(groups))}: {reason}"
         if "\n" not in message or len(message + line) <= _MESSAGE_LIMIT - 60:
             message += line
         else:
             left_out += ops
     if left_out:
-        message = f"{message[: _MESSAGE_LIMIT - 60]}\n  Also: {listed(left_out, 30)}."
+        message = f"{message[: _MESSAGE_LIMIT - 60]}\n  Also: {listing(left_out, 30)}."
     return message[:_MESSAGE_LIMIT]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorbind._native import dtypes
 from tensorbind.core._convert import as_array
-from tensorbind.core._runner import check_shape
+from tensorbind.core._shapes import check_shape
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindError
 from tensorbind.saved_model import _composites

@@ -7,6 +7,8 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 import tensorbind.proto as proto
+from tensorbind.core._files import file_errors
+from tensorbind.core._wording import listing, shown
 from tensorbind.errors import (
     DataLossError,
     InvalidArgumentError,
@@ -16,14 +18,7 @@ from tensorbind.errors import (
     UnknownNameError,
 )
 from tensorbind.saved_model import _wrong_kind
-from tensorbind.saved_model._files import (
-    COPY_AGAIN,
-    graph_file,
-    listed,
-    reading,
-    refuse_placeholder,
-    shown,
-)
+from tensorbind.saved_model._files import COPY_AGAIN, graph_file, refuse_placeholder
 
 MAX_GRAPH_BYTES = 2**31 - 1  # Protocol buffers can hold no more.
 _MAX_NESTING = 100  # The binary parser's own limit.
@@ -31,7 +26,7 @@ _MAX_NESTING = 100  # The binary parser's own limit.
 
 def read_saved_model(folder: Path) -> proto.SavedModel:
     """Parse the graph file in a model's folder. The result has at least one MetaGraph."""
-    with reading(folder):
+    with file_errors("read", folder):
         path = graph_file(folder)
         if path is None:
             raise _wrong_kind.of_folder(folder, shown(folder))
@@ -105,11 +100,11 @@ def choose_meta_graph(
     graphs = saved_model.meta_graphs
     if tags is None and len(graphs) == 1:
         return graphs[0]
-    wanted = {"serve"} if tags is None else _tag_set(tags)
+    wanted = {"serve"} if tags is None else tag_set(tags)
     for graph in graphs:
         if set(graph.meta_info_def.tags) == wanted:
             return graph
-    choices = listed((str(sorted(graph.meta_info_def.tags)) for graph in graphs), 300)
+    choices = listing((str(sorted(graph.meta_info_def.tags)) for graph in graphs), 300)
     if tags is None:
         raise InvalidArgumentError(
             f"The model has {len(graphs)} MetaGraphs and none is tagged just 'serve'. "
@@ -121,7 +116,7 @@ def choose_meta_graph(
     )
 
 
-def _tag_set(tags: object) -> set[str]:
+def tag_set(tags: object) -> set[str]:
     if isinstance(tags, str):
         return {tag.strip() for tag in tags.split(",")} - {""}
     is_scalar_array = getattr(tags, "shape", None) == ()

@@ -11,7 +11,7 @@ from typing import Any
 import tensorbind.proto as proto
 from tensorbind.core._files import PathLike
 from tensorbind.core._op_usage import OpUsage
-from tensorbind.core._wording import listing, quoted
+from tensorbind.core._wording import listing, printable, quoted
 from tensorbind.errors import (
     InvalidArgumentError,
     InvalidTypeError,
@@ -22,7 +22,6 @@ from tensorbind.saved_model import _effects, _reach
 from tensorbind.saved_model._initialize import asset_files
 from tensorbind.saved_model._locate import choose_meta_graph, locate, read_saved_model
 from tensorbind.saved_model._op_packages import package_for
-from tensorbind.saved_model._text import printable
 
 _WAYS = {
     _reach.LOADING: "when the model is loaded",

@@ -4,13 +4,6 @@ import base64
 import math
 
 
-def printable(text: str) -> str:
-    """The text with control characters, line breaks among them, written as escapes."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
 def text_or_bytes(value: object) -> object:
     """Bytes as text if they are UTF-8, and anything else as it is."""
     try:

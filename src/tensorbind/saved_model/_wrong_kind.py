@@ -7,20 +7,15 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 import tensorbind.proto as proto
+from tensorbind.core._files import GRAPH_FILES
+from tensorbind.core._wording import listing, shown
 from tensorbind.errors import (
     DataLossError,
     InvalidArgumentError,
     PathNotFoundError,
     TensorbindError,
 )
-from tensorbind.saved_model._files import (
-    COPY_AGAIN,
-    GRAPH_FILES,
-    head,
-    listed,
-    refuse_placeholder,
-    shown,
-)
+from tensorbind.saved_model._files import COPY_AGAIN, head, refuse_placeholder
 
 _EXPORT = (
     'Convert it with Keras: `model = keras.models.load_model(path)`, `model.export("folder")`.'
@@ -125,7 +120,7 @@ def of_folder(folder: Path, label: str) -> TensorbindError:
     if inside:
         return PathNotFoundError(
             f"{label} has no saved_model.pb of its own. Pass the folder of one of the models "
-            f"inside it: {listed(inside)}."
+            f"inside it: {listing(inside)}."
         )
     if _is_keras(names):
         return _error(label, _KERAS, "holds")
@@ -136,7 +131,7 @@ def of_folder(folder: Path, label: str) -> TensorbindError:
             return _error(f"{label} holds {shown(child.name, 60)}, which", kind)
     return PathNotFoundError(
         f"{label} has no saved_model.pb or saved_model.pbtxt, and no numbered version that has. "
-        f"It holds: {listed(names)}."
+        f"It holds: {listing(names)}."
     )
 
 

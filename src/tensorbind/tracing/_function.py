@@ -13,6 +13,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 import numpy as np
 
 from tensorbind.core._making import as_tensor
+from tensorbind.core._shapes import fits
 from tensorbind.core._spec import Spec
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._wording import quoted
@@ -238,12 +239,7 @@ def _key(leaf: Any) -> tuple[Any, ...]:
 def _covers(declared: tuple[Any, ...], key: tuple[Any, ...]) -> bool:
     if declared[0] is not Spec or declared[:2] != key[:2]:
         return declared == key
-    wanted, shape = declared[2], key[2]
-    return wanted is None or (
-        shape is not None
-        and len(shape) == len(wanted)
-        and all(size in (None, given) for given, size in zip(shape, wanted, strict=True))
-    )
+    return fits(key[2], declared[2])
 
 
 def _is_reusable(traced: TracedFunction[Any]) -> bool:

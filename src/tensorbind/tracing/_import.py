@@ -10,7 +10,7 @@ from tensorbind.core._scope import changed
 from tensorbind.core._wording import listing, unknown_name
 from tensorbind.errors import InvalidArgumentError
 from tensorbind.saved_model import _object_graph
-from tensorbind.saved_model._load import _load_libraries
+from tensorbind.saved_model._load import load_libraries
 from tensorbind.saved_model._locate import choose_meta_graph, locate, read_saved_model
 from tensorbind.saved_model._op_support import check_attributes
 from tensorbind.saved_model._specs import default_key, signature_specs
@@ -89,8 +89,8 @@ class ImportedModel:
             return named.popitem()[1] if len(named) == 1 else None
 
         others: dict[int, str] = {}
-        for skipped in (_object_graph._PLUMBING, frozenset[str]()):
-            for path, node in _object_graph._edges(saved, skipped):
+        for skipped in (_object_graph.PLUMBING, frozenset[str]()):
+            for path, node in _object_graph.edges_from(saved, skipped):
                 if node in made and not isinstance(made[node], Variable):
                     others.setdefault(node, path)
 
@@ -134,7 +134,7 @@ def import_model(
     try:
         meta_graph = choose_meta_graph(read_saved_model(folder.path), tags)
         refuse_tf1(meta_graph)
-        _load_libraries(op_libraries)
+        load_libraries(op_libraries)
         check_attributes(meta_graph)
         with outside_traces(), changed(graph=None, prefix=""):
             objects = Objects(meta_graph, folder)

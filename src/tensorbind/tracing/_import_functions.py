@@ -9,6 +9,7 @@ from tensorbind.core._dispatch import call_function, graph_of
 from tensorbind.core._graph_function import GraphFunction
 from tensorbind.core._making import as_tensor, holds_tensors, tensor_class
 from tensorbind.core._scope import PLAIN, changed
+from tensorbind.core._shapes import may_fit
 from tensorbind.core._spec import Spec
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._values import Ragged, Sparse
@@ -22,7 +23,7 @@ from tensorbind.saved_model._structure import Overload, Parameters, Slot
 from tensorbind.tracing import _nest
 from tensorbind.tracing._import_objects import Objects
 from tensorbind.tracing._trace_graph import Form, TraceGraph
-from tensorbind.tracing._traced import TracedFunction, satisfies
+from tensorbind.tracing._traced import TracedFunction
 
 
 class TensorMatch(Match):
@@ -42,7 +43,7 @@ class TensorMatch(Match):
             if form.dtype._code == dtypes.RESOURCE:
                 part = getattr(part, "handle", part)
             tensor = as_tensor(part, form.dtype._code, label)
-            if not satisfies(tensor.shape, form.shape):
+            if not may_fit(tensor.shape, form.shape):
                 raise InvalidArgumentError(
                     f"{label} expects {info}, but got shape {shape_text(tensor.shape)}"
                 )

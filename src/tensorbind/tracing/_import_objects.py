@@ -6,8 +6,9 @@ from pathlib import PurePath
 from typing import Any
 
 import tensorbind.proto as proto
-from tensorbind.core._graph import _NAME
+from tensorbind.core._graph import NODE_NAME
 from tensorbind.core._making import as_tensor
+from tensorbind.core._shapes import may_fit
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_proto import array_from_proto
 from tensorbind.core._wording import quoted, shape_text
@@ -24,7 +25,6 @@ from tensorbind.saved_model._specs import shape_from
 from tensorbind.tracing._import_library import Library
 from tensorbind.tracing._import_resource import ITSELF, ImportedResource, Step
 from tensorbind.tracing._resource import Asset
-from tensorbind.tracing._traced import satisfies
 from tensorbind.tracing._variable import Variable
 
 
@@ -194,10 +194,10 @@ class Objects:
 
 def _variable(saved: proto.SavedVariable, value: Tensor) -> Variable[Any]:
     shape = shape_from(saved.shape)
-    if value._code != saved.dtype or not satisfies(value.shape, shape):
+    if value._code != saved.dtype or not may_fit(value.shape, shape):
         raise foreign_variables(
             f"{quoted(saved.name)} should have shape {shape_text(shape)} and its own dtype, but "
             f"it has {type(value).__name__}{shape_text(value.shape)}"
         )
-    name = saved.name if _NAME.fullmatch(saved.name) else "Variable"
+    name = saved.name if NODE_NAME.fullmatch(saved.name) else "Variable"
     return Variable(value, name=name, trainable=saved.trainable, shape=shape)

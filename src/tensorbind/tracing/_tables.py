@@ -12,13 +12,13 @@ from tensorbind.core._making import as_tensor, dtype_code, tensor_class
 from tensorbind.core._operation import Operation
 from tensorbind.core._registry import kernel_defs
 from tensorbind.core._scope import changed
+from tensorbind.core._shapes import may_fit
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Int32, Int64, Resource, String
 from tensorbind.core._wording import listing, quoted, shape_text
 from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
 from tensorbind.tracing._resource import Asset, ResourceObject
 from tensorbind.tracing._trace_graph import Form
-from tensorbind.tracing._traced import satisfies
 
 Field = int | Literal["line", "line_number"]
 
@@ -201,7 +201,7 @@ class MutableLookupTable(_Table):
             keys = as_tensor(keys, self.key_dtype._code, "the table's keys")
             values = as_tensor(values, self.value_dtype._code, "the table's values")
             wanted = None if keys.shape is None else (*keys.shape, *self.default.shape)
-            if not satisfies(values.shape, wanted):
+            if not may_fit(values.shape, wanted):
                 raise InvalidArgumentError(
                     f"expected values of shape {shape_text(wanted)} for these keys, but got "
                     f"{shape_text(values.shape)}"

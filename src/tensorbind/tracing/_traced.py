@@ -10,6 +10,7 @@ from tensorbind.core._dispatch import call_function
 from tensorbind.core._graph_function import GraphFunction
 from tensorbind.core._making import as_tensor, first_dtype
 from tensorbind.core._operation import Operation
+from tensorbind.core._shapes import may_fit
 from tensorbind.core._spec import Spec
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._wording import listing, quoted, shape_text
@@ -111,19 +112,11 @@ def as_results(value: Any, what: str) -> tuple[list[Tensor | None], _nest.Layout
     return [None if leaf is None else as_tensor(leaf) for leaf in leaves], layout
 
 
-def satisfies(shape: Sequence[int | None] | None, wanted: Sequence[int | None] | None) -> bool:
-    """Whether a tensor of this shape may have the wanted one."""
-    if shape is None or wanted is None:
-        return True
-    pairs = zip(shape, wanted, strict=False)
-    return len(shape) == len(wanted) and all(a == b or None in (a, b) for a, b in pairs)
-
-
 def _match(wanted: Any, value: Any, label: str, tensors: list[Tensor]) -> None:
     """Walk the traced structure, since a nested list that is given may be one tensor."""
     if isinstance(wanted, Spec):
         tensor = as_tensor(value, wanted.dtype._code, label)
-        if not satisfies(tensor.shape, wanted.shape):
+        if not may_fit(tensor.shape, wanted.shape):
             raise InvalidArgumentError(
                 f"{label} expects {wanted}, but got shape {shape_text(tensor.shape)}"
             )

@@ -17,12 +17,12 @@ from tensorbind.core._operand import Operand, T, Value
 from tensorbind.core._operation import Operation
 from tensorbind.core._operators import Operators
 from tensorbind.core._scope import changed
+from tensorbind.core._shapes import may_fit
 from tensorbind.core._tensor_proto import shape_to_proto
 from tensorbind.core._tensor_types import Resource
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.tracing._trace_graph import TraceGraph, outside_traces
-from tensorbind.tracing._traced import satisfies
 
 # The runtime gives a handle of this name no entry in its tables, and frees it with its tensor.
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
@@ -246,7 +246,7 @@ def _is_known(shape: Shape) -> bool:
 
 
 def _check_fits(shape: Shape, wanted: Shape, label: str) -> None:
-    if not satisfies(shape, wanted):
+    if not may_fit(shape, wanted):
         raise InvalidArgumentError(
             f"{label} has shape {shape_text(wanted)}, but got a value of shape {shape_text(shape)}"
         )

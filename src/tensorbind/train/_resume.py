@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorbind.core._files import atomic_write, file_errors
-from tensorbind.core._wording import quoted
+from tensorbind.core._wording import quoted, shown
 from tensorbind.errors import (
     DataLossError,
     FailedPreconditionError,
@@ -100,7 +100,7 @@ class Checkpoints:
 
     @property
     def _label(self) -> str:
-        return str(self._folder)[-200:]
+        return shown(self._folder)
 
     def _prefix(self, step: int) -> Path:
         return self._folder / f"step-{step:09}"

@@ -6,6 +6,7 @@ from typing import Any
 
 from tensorbind.autodiff._tape import GradientTape
 from tensorbind.core._dispatch import apply
+from tensorbind.core._shapes import may_fit
 from tensorbind.core._spec import Spec
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Float32, Float64
@@ -15,7 +16,7 @@ from tensorbind.nn._layer import Layer
 from tensorbind.tracing import _nest
 from tensorbind.tracing._function import Function
 from tensorbind.tracing._trace_graph import Form
-from tensorbind.tracing._traced import TracedFunction, satisfies
+from tensorbind.tracing._traced import TracedFunction
 from tensorbind.train import _interrupts
 from tensorbind.train._feeds import Batch
 from tensorbind.train._objective import Objective
@@ -56,7 +57,7 @@ class Step:
 
 
 def _fit(tensors: Sequence[Tensor], forms: Sequence[Form]) -> bool:
-    return all(satisfies(t.shape, form.shape) for t, form in zip(tensors, forms, strict=True))
+    return all(may_fit(t.shape, form.shape) for t, form in zip(tensors, forms, strict=True))
 
 
 def check_model(model: object) -> None:

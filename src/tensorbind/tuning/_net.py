@@ -13,9 +13,6 @@ from tensorbind.core import _attributes
 from tensorbind.core._op_spec import op_spec
 from tensorbind.core._registry import op_def
 
-BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
-LOOPS = ("While", "StatelessWhile")
-
 
 class Ref(NamedTuple):
     """One output of a node."""

@@ -6,8 +6,8 @@ import tensorbind.proto as proto
 from tensorbind._native import dtypes
 from tensorbind.core._op_spec import op_spec
 from tensorbind.core._tensor_proto import array_from_proto
-from tensorbind.saved_model._nodes import node_name
-from tensorbind.tuning._net import BRANCHES, LOOPS, Net, Node, Ref
+from tensorbind.saved_model._nodes import BRANCH_OPS, LOOP_OPS, node_name
+from tensorbind.tuning._net import Net, Node, Ref
 
 # Annotations that rewriting would make false. Shapes are inferred afresh.
 _STALE = ("_output_shapes", "_class", "_read_only_resource_inputs", "_collective_manager_ids")
@@ -66,7 +66,7 @@ def _node(definition: proto.NodeDef, library: dict[str, proto.FunctionDef]) -> N
         )
     elif node.op == "Const" and attrs["dtype"].type not in (dtypes.RESOURCE, dtypes.VARIANT):
         node.value = array_from_proto(attrs.pop("value").tensor)
-    elif node.op in BRANCHES + LOOPS:
+    elif node.op in BRANCH_OPS + LOOP_OPS:
         named = [attrs.pop(name) for name in op_spec(node.op).function_attrs]
         functions = [each for value in named for each in value.list.func or [value.func]]
         node.bodies = [from_function(each.name, library) for each in functions]

@@ -9,7 +9,8 @@ from tensorbind.core._graph import Graph
 from tensorbind.core._op_spec import op_spec
 from tensorbind.core._op_usage import OpUsage
 from tensorbind.core._tensor_proto import array_to_proto, shape_to_proto
-from tensorbind.tuning._net import LOOPS, Net, Node, Ref
+from tensorbind.saved_model._nodes import LOOP_OPS
+from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._net_reading import output_names
 
 # Larger constants decide no shape, so inference is spared their contents.
@@ -42,7 +43,7 @@ def infer_shapes(net: Net, versions: proto.VersionDef) -> None:
             ]
     for node in net.in_order():
         for body in node.bodies:
-            given = node.shapes if node.op in LOOPS else [each.shape for each in node.inputs[1:]]
+            given = node.shapes if node.op in LOOP_OPS else [each.shape for each in node.inputs[1:]]
             for argument, shape in zip(body.arguments, given, strict=True):
                 argument.set_attrs(shape=shape)
             infer_shapes(body, proto.VersionDef(producer=max(versions.producer, 22)))
@@ -77,7 +78,7 @@ class _Writer:
             for attr, name in zip(op_spec(node.op).function_attrs, names, strict=True):
                 out.attr[attr].func.name = name
         given = [each.dtype for each in node.inputs]
-        types = {"T": given} if node.op in LOOPS else {"Tin": given[1:], "Tout": node.dtypes()}
+        types = {"T": given} if node.op in LOOP_OPS else {"Tin": given[1:], "Tout": node.dtypes()}
         for attr, codes in types.items():
             out.attr[attr].list.CopyFrom(proto.AttrValue.ListValue(type=codes))
 

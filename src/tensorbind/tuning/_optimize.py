@@ -12,7 +12,7 @@ from typing import Any
 
 import tensorbind.proto as proto
 from tensorbind.core._files import PathLike, as_path, atomic_folder, scratch_folder
-from tensorbind.core._wording import listing, unknown_name
+from tensorbind.core._wording import listing, shown, unknown_name
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.saved_model import _tuned
 from tensorbind.saved_model._load import library_paths
@@ -133,7 +133,7 @@ def _check_apart(target: Path, originals: Iterable[Path]) -> None:
     for original in (Path(os.path.realpath(each)) for each in originals):
         if output.is_relative_to(original) or original.is_relative_to(output):
             raise InvalidArgumentError(
-                f"expected an output apart from the original, but {str(target)[-300:]} is, holds "
+                f"expected an output apart from the original, but {shown(target)} is, holds "
                 "or lies inside it; choose another folder"
             )
 

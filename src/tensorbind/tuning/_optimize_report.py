@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tensorbind.saved_model._text import printable
+from tensorbind.core._wording import printable
 
 
 @dataclasses.dataclass(frozen=True)

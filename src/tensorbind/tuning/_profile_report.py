@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tensorbind.saved_model._text import printable
+from tensorbind.core._wording import printable
 
 _NAME_WIDTH = 64
 

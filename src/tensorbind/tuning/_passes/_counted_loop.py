@@ -6,7 +6,8 @@ from typing import NamedTuple
 from tensorbind._native import dtypes
 from tensorbind._native.dtypes import Array
 from tensorbind._native.graph import Shape
-from tensorbind.tuning._net import LOOPS, Net, Node, Ref
+from tensorbind.saved_model._nodes import LOOP_OPS
+from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._net_writing import loop_shapes
 from tensorbind.tuning._passes._loop_sizes import integer, is_one_row, size_in
 from tensorbind.tuning._passes.prune import invariants
@@ -138,7 +139,7 @@ def counted_loops(net: Net) -> Iterator[CountedLoop]:
     """Those that only compute: they have no effects, and nothing in them waits for anything."""
     if any(node.op == "Enter" for node in net.nodes):  # a new constant would be in the wrong frame
         return
-    for node in list(net.find(*LOOPS)):
+    for node in list(net.find(*LOOP_OPS)):
         if not node.users or node.is_stateful:
             continue
         if any(body.effects or any(each.after for each in body.nodes) for body in node.bodies):

@@ -7,8 +7,8 @@ import numpy as np
 from tensorbind._native.dtypes import Array
 from tensorbind.core._op_spec import op_spec
 from tensorbind.core._registry import op_def
-from tensorbind.saved_model._nodes import VARIABLE_OPS
-from tensorbind.tuning._net import LOOPS, Net, Node, Ref
+from tensorbind.saved_model._nodes import LOOP_OPS, VARIABLE_OPS
+from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._passes.prune import invariants
 
 _READS = (
@@ -44,7 +44,8 @@ def _is_only_read(net: Net, handle: Ref) -> bool:
             is_read = _is_only_read(net, Ref(user))
         elif user.bodies:
             is_read = all(
-                (user.op not in LOOPS or at in invariants(user)) and _is_only_read(body, argument)
+                (user.op not in LOOP_OPS or at in invariants(user))
+                and _is_only_read(body, argument)
                 for at, body, argument in _arguments(user, handle)
             )
         else:
@@ -68,7 +69,7 @@ def _is_only_read(net: Net, handle: Ref) -> bool:
 
 def _arguments(user: Node, handle: Ref) -> list[tuple[int, Net, Ref]]:
     """Where a handle arrives in the bodies of a branch or loop."""
-    given = user.inputs if user.op in LOOPS else user.inputs[1:]
+    given = user.inputs if user.op in LOOP_OPS else user.inputs[1:]
     places = [at for at, each in enumerate(given) if each == handle]
     return [(at, body, Ref(body.arguments[at])) for at in places for body in user.bodies]
 

@@ -1,7 +1,8 @@
 """Remove what does no work: unneeded nodes, identities, idle control edges and unused arguments."""
 
 from tensorbind.core._registry import op_def
-from tensorbind.tuning._net import LOOPS, Net, Node, Ref
+from tensorbind.saved_model._nodes import LOOP_OPS
+from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._net_writing import loop_shapes
 
 _PASSES_ON = ("Identity", "StopGradient", "PreventGradient", "Snapshot", "IdentityN")
@@ -52,7 +53,7 @@ def _is_reference(ref: Ref) -> bool:
 
 
 def _drop_unused_arguments(net: Net, node: Node) -> int:
-    if node.op not in LOOPS:
+    if node.op not in LOOP_OPS:
         unused = [
             at
             for at in range(len(node.inputs) - 1)
