@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Runs the tests on one Python and one runtime, in a throwaway environment:
 #   tools/test_matrix.sh [--python PYTHON] [--runtime VERSION_OR_FOLDER] [PYTEST_ARGUMENT]...
-# The defaults are the newest Python and the oldest runtime that docs/deployment.md claims.
-# Official TensorFlow, the tests' oracle, stays at the version that pyproject.toml pins.
+# The defaults are the oldest wheel that docs/deployment.md claims, on the newest Python it has.
+# A version is also that of the tests' oracle. With a folder, the oracle stays the newest.
 set -euo pipefail
 
 python=python3.13
-runtime=2.22.0
+runtime=2.20.0
 while [[ $# -gt 0 ]]; do
     case $1 in
         --python) python=${2:?expected an interpreter after --python}; shift 2 ;;
@@ -20,18 +20,15 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 "$python" -m venv "$scratch/env"
 python=$scratch/env/bin/python
-install=("$python" -m pip install --quiet --disable-pip-version-check --no-compile)
-"${install[@]}" -e "${repository}[dev]"
-
+wanted=(-e "${repository}[dev]")
 unset TENSORBIND_RUNTIME
-installed=$("$python" -c "from importlib.metadata import version; print(version('tensorflow'))")
 if [[ -d $runtime ]]; then
     TENSORBIND_RUNTIME=$(cd "$runtime" && pwd)
     export TENSORBIND_RUNTIME
-elif [[ $runtime != "$installed" ]]; then
-    "${install[@]}" --no-deps --target "$scratch/runtime" "tensorflow==$runtime"
-    export TENSORBIND_RUNTIME=$scratch/runtime/tensorflow
+else
+    wanted+=("tensorflow==$runtime" "tensorflow-text==${runtime%.*}.*")
 fi
+"$python" -m pip install --quiet --disable-pip-version-check --no-compile "${wanted[@]}"
 
 cd "$repository"
 "$python" -c "import sys, tensorbind as tb; print(sys.version, 'TensorFlow', tb.runtime_version())"

@@ -107,7 +107,7 @@ def test_a_failure_names_its_cause_and_leaves_nothing(model, tmp_path):
         assert not list(tmp_path.glob("new/*"))
         return message
 
-    assert "2.22 or a later" in refused(model, "--wheel", wheel_of(tmp_path, "2.21.0"))
+    assert "2.19 or a later" in refused(model, "--wheel", wheel_of(tmp_path, "2.18.0"))
     assert "lacks the two" in refused(model, "--wheel", wheel_of(tmp_path, libraries=LIBRARIES[:1]))
     wheel = wheel_of(tmp_path)
     assert "--op-library" in refused(text_model(tmp_path / "text"), "--wheel", wheel)

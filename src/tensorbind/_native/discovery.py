@@ -8,12 +8,23 @@ from pathlib import Path
 from tensorbind.errors import RuntimeUnavailableError
 
 VARIABLE = "TENSORBIND_RUNTIME"
-OLDEST = (2, 22)  # earlier ones leave a new string tensor uninitialised, which crashes
-REMEDY = "run `pip install 'tensorflow>=2.22,<2.23'`"
+OLDEST = (2, 19)  # that of conda-forge's libtensorflow; earlier ones are untested
+REMEDY = "run `pip install 'tensorflow>=2.20,<2.23'`"
 # The folder that this package is installed in, and what `tensorbind pack` puts there.
 SITE = Path(__file__).parents[2]
 PACKED = "tensorbind_runtime"
 PACKED_OPS = f"{PACKED}/ops"
+
+
+def check_version(version: str, source: object, remedy: str) -> tuple[int, int]:
+    """The first two numbers of a version, unless it is one that the binding does not support."""
+    major, minor = (int(part) for part in version.split(".")[:2])
+    if major != OLDEST[0] or minor < OLDEST[1]:
+        raise RuntimeUnavailableError(
+            f"expected TensorFlow {OLDEST[0]}.{OLDEST[1]} or a later {OLDEST[0]}.x, but {source} "
+            f"has {version}; {remedy}"
+        )
+    return major, minor
 
 
 def library_names(stem: str) -> list[str]:
@@ -26,8 +37,8 @@ def find_libraries() -> tuple[Path, Path]:
     """The framework library, and the one with the C API and the kernels, which needs it."""
     if sys.platform in ("win32", "cygwin"):
         raise RuntimeUnavailableError(
-            "Windows is not supported: its TensorFlow wheel has no C library. "
-            "Install tensorbind under WSL (Windows Subsystem for Linux)."
+            "Windows is not supported, as its TensorFlow wheel has no C library; "
+            "install tensorbind under WSL (Windows Subsystem for Linux)"
         )
     if named := os.environ.get(VARIABLE):
         folder = Path(named).expanduser().absolute()

@@ -22,10 +22,13 @@ ffi: Any = _ffi.ffi
 
 LOG_VARIABLE = "TENSORBIND_LOG"
 LOG_LEVELS = {"info": "0", "1": "0", "warning": "1", "error": "2", "off": "3", "0": "3", "": "3"}
+# The runtime's own variables, behind `configure`.
 ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
+GPU_GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
+LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 FORK_MESSAGE = (
     "this process was forked after TensorFlow's threads had started, and they do not survive "
-    "a fork. Use multiprocessing's 'spawn' or 'forkserver', or load models only after forking."
+    "a fork; use multiprocessing's 'spawn' or 'forkserver', or load models only after forking"
 )
 
 
@@ -91,7 +94,7 @@ def starting_threads(intra_op_threads: int) -> Iterator[None]:
     if intra_op_threads > 0 and _Process.shares_intra_op_pool:
         warnings.warn(
             f"{intra_op_threads} intra-op threads cannot take effect: the tensorflow package ran "
-            "first and fixed that pool for the process. Load the model before using it.",
+            "first and fixed that pool for the process; load the model before using it",
             TensorbindWarning,
             stacklevel=2,
         )
@@ -104,8 +107,8 @@ def fix_setting(name: str, variable: str, value: str) -> None:
             _Process.environment[variable] = value
         elif setting(variable) != value:
             warnings.warn(
-                f"{name} cannot take effect: the runtime read it on first use. Configure it at "
-                "the start of the program.",
+                f"{name} cannot take effect: the runtime read it on first use; configure it at "
+                "the start of the program",
                 TensorbindWarning,
                 stacklevel=3,
             )
@@ -139,7 +142,7 @@ def _startup_environment() -> Iterator[None]:
             f"{LOG_VARIABLE} must be info, warning, error or off, but is {level[:40]!r}"
         )
     settings = {
-        "TF_CPP_MIN_LOG_LEVEL": LOG_LEVELS[level.lower()],
+        LOG_LEVEL: LOG_LEVELS[level.lower()],
         # Gives each session its own intra-op pool. Otherwise the first one sizes it for all.
         "TF_OVERRIDE_GLOBAL_THREADPOOL": "1",
         **_Process.environment,
@@ -170,15 +173,23 @@ def _open() -> Any:
         raise RuntimeUnavailableError(
             f"cannot open TensorFlow's runtime: {str(error)[-300:]}; {discovery.REMEDY}"
         ) from None
-    major, minor = (int(part) for part in found.split(".")[:2])
-    if major != discovery.OLDEST[0] or minor < discovery.OLDEST[1]:
-        raise RuntimeUnavailableError(
-            f"expected TensorFlow 2.{discovery.OLDEST[1]} or a later 2.x, but {main.parent} "
-            f"has {found}; {discovery.REMEDY}"
-        )
+    is_old = discovery.check_version(found, main.parent, discovery.REMEDY) < (2, 21)
+    if is_old and "tensorflow" not in sys.modules:
+        _set_abseil_log_level(framework, int(_Process.environment[LOG_LEVEL]))
     _Process.path = main
     _keep_activations_in_the_heap()
     return library
+
+
+def _set_abseil_log_level(framework: Path, level: int) -> None:
+    """Before 2.21 the variable does not reach what TensorFlow logs through Abseil."""
+    import ctypes
+
+    library = ctypes.CDLL(str(framework), os.RTLD_LAZY)
+    for release in ("20250127", "20250512"):  # of the 2.20 wheel, and of conda-forge's 2.19
+        symbol = f"_ZN4absl12lts_{release}14SetMinLogLevelENS0_18LogSeverityAtLeastE"
+        if hasattr(library, symbol):
+            library[symbol](level)
 
 
 def _keep_activations_in_the_heap() -> None:

@@ -111,6 +111,8 @@ def _allocate(shape: tuple[int, ...], count: int) -> Pointer:
     if not tensor or (count and not lib.TF_TensorData(tensor)):
         lib.TF_DeleteTensor(tensor)
         raise ResourceExhaustedError(f"no memory for {count} strings; use smaller batches")
+    if count:  # before TensorFlow 2.22 the elements are left uninitialised; zeros are empty strings
+        _words(lib.TF_TensorData(tensor), count).fill(0)
     return tensor
 
 

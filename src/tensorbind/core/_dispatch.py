@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tensorbind._native import dtypes, eager
 from tensorbind._native.eager import NativeContext
-from tensorbind.core._eager import _Default, default_context
+from tensorbind.core._eager import Default, default_context
 from tensorbind.core._graph import Graph, Operation
 from tensorbind.core._graph_function import GraphFunction
 from tensorbind.core._making import tensor_class
@@ -52,7 +52,7 @@ def execute(
     name: str | None = None,
 ) -> list[Any]:
     """Like `apply`, but the outputs are always one flat list of tensors."""
-    context = _Default.context
+    context = Default.context
     if context is not None and CURRENT.get() is PLAIN:
         # The common case, concrete inputs of kinds that this op has had before, needs no checks.
         plan = None if attrs else PLANS.get((op, *map(type, inputs)))

@@ -98,19 +98,21 @@ def _unregister(reference: weakref.ref[EagerContext], name: str) -> None:
         context._native.remove_function(name.encode())
 
 
-class _Default:
+class Default:
+    """The context of eager ops outside any `with`. It is made on first use."""
+
     context: EagerContext | None = None
     lock = threading.Lock()
 
 
 def default_context() -> EagerContext:
-    if _Default.context is None:
-        with _Default.lock:
-            if _Default.context is None:
+    if Default.context is None:
+        with Default.lock:
+            if Default.context is None:
                 made = EagerContext()
                 made._native.make_permanent()
-                _Default.context = made
-    return _Default.context
+                Default.context = made
+    return Default.context
 
 
 def current_context() -> EagerContext:

@@ -21,7 +21,7 @@ from tensorbind.core._remote import split_address
 from tensorbind.core._wording import listing, quoted, unknown_name
 
 _START_SECONDS = 120
-_SETTINGS = (runtime.ONEDNN, "TF_FORCE_GPU_ALLOW_GROWTH", "TF_CPP_MIN_LOG_LEVEL")
+_SETTINGS = (runtime.ONEDNN, runtime.GPU_GROWTH, runtime.LOG_LEVEL)
 
 
 class Server(Closing):

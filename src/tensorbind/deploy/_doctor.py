@@ -107,7 +107,7 @@ def diagnose() -> Diagnosis:
 def _try_loading(package: OpPackage) -> str | None:
     """What went wrong. A stated requirement can be looser or stricter than the truth."""
     if not package.libraries:
-        return f"{package.name} {package.version} has no op libraries; reinstall it."
+        return f"{package.name} {package.version} has no op libraries; reinstall it"
     try:
         for library in package.libraries:
             load_library(library)

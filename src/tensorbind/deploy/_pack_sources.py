@@ -98,12 +98,8 @@ def from_wheel(wheel: Path, site: Path, licences: Path) -> Runtime:
 def _check_version(wheel: Path, names: list[str]) -> None:
     for name in names:
         if found := re.match(r"\w+-(\d{1,9})\.(\d{1,9})[^/]*\.dist-info/", name):
-            major, minor = discovery.OLDEST
-            if int(found[1]) != major or int(found[2]) < minor:
-                raise InvalidArgumentError(
-                    f"expected TensorFlow {major}.{minor} or a later {major}.x, but {wheel.name} "
-                    f"has {found[1]}.{found[2]}; get another with `pip download`"
-                )
+            version = f"{found[1]}.{found[2]}"
+            discovery.check_version(version, wheel.name, "get another with `pip download`")
 
 
 def _wanted(names: list[str], site: Path, licences: Path) -> Iterator[tuple[str, Path]]:
