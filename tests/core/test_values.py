@@ -55,3 +55,14 @@ def test_inconsistent_parts_never_reach_a_kernel(make):
 def test_the_last_value_of_a_tensor_proto_repeats(fields, expected):
     message = proto.TensorProto(tensor_shape=shape_to_proto((3,)), **fields)
     assert array_from_proto(message).tolist() == expected
+
+
+def test_a_dense_default_is_checked_like_any_value():
+    counts = tb.Sparse([[1]], np.int32([5]), [2])
+    assert counts.to_dense(-1).tolist() == [-1, 5]
+    assert tb.Sparse([[1]], ["a"], [2]).to_dense("?").tolist() == [b"?", b"a"]
+    for wrong in (0.5, "x", [1, 2]):
+        with pytest.raises(tb.errors.InvalidArgumentError):
+            counts.to_dense(wrong)
+    with pytest.raises(tb.errors.ResourceExhaustedError, match="keep it sparse"):
+        tb.Sparse([[0, 0]], [1.0], [2**40, 2**40]).to_dense()

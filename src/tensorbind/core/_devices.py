@@ -8,6 +8,8 @@ from tensorbind.core._options import ConfigLike, session_settings
 
 
 class Device(NamedTuple):
+    """A device of the runtime. `type` is such as "CPU", and `memory_limit` is in bytes."""
+
     name: str
     type: str
     memory_limit: int

@@ -57,6 +57,7 @@ class EagerContext(Closing):
 
     @property
     def devices(self) -> list[Device]:
+        """The devices that its ops can run on."""
         return [Device(*device) for device in self._native.devices()]
 
     def as_default(self) -> contextlib.AbstractContextManager[None]:

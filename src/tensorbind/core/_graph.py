@@ -95,11 +95,10 @@ class Graph(Closing):
             from tensorbind.core._tensor_proto import shape_to_proto
 
             for node in graph_def.node:
-                if outputs := self[node.name].outputs:
-                    listed = proto.AttrValue.ListValue(
-                        shape=[shape_to_proto(t.shape) for t in outputs]
+                if known := [shape_to_proto(each.shape) for each in self[node.name].outputs]:
+                    node.attr["_output_shapes"].list.CopyFrom(
+                        proto.AttrValue.ListValue(shape=known)
                     )
-                    node.attr["_output_shapes"].list.CopyFrom(listed)
         return graph_def
 
     def as_default(self) -> contextlib.AbstractContextManager[None]:
@@ -130,10 +129,12 @@ class Graph(Closing):
 
     @property
     def initializers(self) -> list[Operation]:
+        """The operations that were given to `add_initializer`."""
         return [op for node in self._initializers for op in self._operation(node).control_inputs]
 
     @property
     def operations(self) -> list[Operation]:
+        """Every operation, in the order in which they were added."""
         return list(map(self._operation, self._native.nodes()))
 
     @property
@@ -142,6 +143,7 @@ class Graph(Closing):
         return dict(self._functions)
 
     def operation(self, name: str) -> Operation:
+        """The operation of that name, as `graph[name]` gives it."""
         node = self._native.find(name)
         if node is None:
             raise unknown_name("operation", name, [each.name for each in self.operations])
@@ -273,9 +275,9 @@ class Graph(Closing):
 
     def _add_function(self, function: GraphFunction) -> None:
         with self._lock:
-            for each in (
-                reversed(function.closure()) if function.name not in self._functions else ()
-            ):
+            if function.name in self._functions:
+                return
+            for each in reversed(function.closure()):
                 if each.name not in self._functions:
                     self._native.add_function(each.definition.SerializeToString())
                     self._functions[each.name] = each.definition

@@ -5,7 +5,8 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 import tensorbind.proto as proto
-from tensorbind.core._files import file_errors
+from tensorbind.core._files import GRAPH_FILES, file_errors
+from tensorbind.core._wording import shown
 from tensorbind.errors import DataLossError, InvalidArgumentError, ResourceExhaustedError
 
 _MAX_BYTES = 2**31 - 1
@@ -13,12 +14,9 @@ _LOAD_IT = "is a SavedModel, not a GraphDef; open it with tensorbind.load"
 
 
 def read_graph_def(path: Path) -> proto.GraphDef:
-    label = str(path)[-250:]
+    label = shown(path)
     with file_errors("read", path):
-        if (
-            path.name in ("saved_model.pb", "saved_model.pbtxt")
-            or (path / "saved_model.pb").exists()
-        ):
+        if any(path.name == name or (path / name).exists() for name in GRAPH_FILES):
             raise InvalidArgumentError(f"{label} {_LOAD_IT}")
         if path.exists() and not path.is_file():
             raise InvalidArgumentError(f"expected a GraphDef file, but {label} is not a file")

@@ -11,6 +11,7 @@ from typing import Any
 import tensorbind.proto as proto
 from tensorbind._native import registry, runtime
 from tensorbind.core._files import PathLike, as_path, file_errors
+from tensorbind.core._wording import shown
 from tensorbind.errors import (
     AlreadyExistsError,
     FailedPreconditionError,
@@ -96,7 +97,9 @@ def _load(file: Path) -> OpLibrary:
                 f"{file.name} was built for {_built_for(file)}, but the runtime is TensorFlow "
                 f"{runtime.version()}; install or compile a build for this version"
             ) from None
-        raise InvalidArgumentError(f"cannot load {file} as an op library: {reason[:200]}") from None
+        raise InvalidArgumentError(
+            f"cannot load {shown(file)} as an op library: {reason[:200]}"
+        ) from None
 
 
 def _built_for(file: Path) -> str:

@@ -34,7 +34,7 @@ def tensor_class(code: int) -> type[Tensor]:
 
 def dtype_code(dtype: Any) -> int:
     """The runtime's number for a tensor class, a NumPy dtype, a dtype's name or that number."""
-    if code := getattr(dtype, "_code", 0) if isinstance(dtype, type) else 0:
+    if isinstance(dtype, type) and (code := getattr(dtype, "_code", 0)):
         return int(code)
     if type(dtype) is int:
         return tensor_class(dtype)._code

@@ -3,6 +3,8 @@
 import html
 from collections.abc import Iterable, Sequence
 
+from tensorbind.core._wording import printable
+
 _MOST_ROWS = 200
 
 
@@ -10,7 +12,7 @@ def escaped(value: object, limit: int = 300) -> str:
     """Text for an element or a quoted attribute. XML has no form for most control characters."""
     text = str(value)
     text = text if len(text) <= limit else f"{text[: limit - 1]}…"
-    return html.escape("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text))
+    return html.escape(printable(text))
 
 
 def table(caption: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -25,6 +25,7 @@ class Operation:
 
     @property
     def name(self) -> str:
+        """Its full name, such as "dense/MatMul"."""
         return self.graph._native.name(self._node)
 
     @property
@@ -39,19 +40,23 @@ class Operation:
 
     @property
     def node_def(self) -> proto.NodeDef:
+        """A copy of its NodeDef."""
         return proto.NodeDef.FromString(self.graph._native.node_def(self._node))
 
     @property
     def inputs(self) -> list[Tensor]:
+        """The tensors that it reads, with lists flattened."""
         return [self.graph._tensor(output) for output in self.graph._native.inputs(self._node)]
 
     @property
     def outputs(self) -> list[Tensor]:
+        """The tensors that it produces, with lists flattened."""
         count = self.graph._native.output_count(self._node)
         return [self.graph._tensor(Output(self._node, position)) for position in range(count)]
 
     @property
     def control_inputs(self) -> list[Operation]:
+        """The operations that must run before it, though it reads nothing of theirs."""
         return list(map(self.graph._operation, self.graph._native.control_inputs(self._node)))
 
     @property
@@ -71,6 +76,7 @@ class Operation:
         return {name: decode(value) for name, value in sorted(self.node_def.attr.items())}
 
     def attr(self, name: str) -> Any:
+        """One attribute, in the form that `attrs` gives."""
         from tensorbind.core._attributes import decode
 
         values = self.node_def.attr

@@ -44,7 +44,7 @@ class Feed:
 
 
 class Runner:
-    """Call it with one value for each feed, in order, or with one mapping by feed name."""
+    """A bound run. Call it with a value for each feed, in order, or with one mapping by name."""
 
     def __init__(
         self,

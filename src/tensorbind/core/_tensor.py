@@ -17,7 +17,12 @@ from tensorbind.core import _making
 from tensorbind.core._convert import as_array
 from tensorbind.core._operators import Operators
 from tensorbind.core._wording import quoted, shape_text
-from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindError
+from tensorbind.errors import (
+    InvalidArgumentError,
+    InvalidTypeError,
+    OutOfRangeError,
+    TensorbindError,
+)
 
 if TYPE_CHECKING:
     from tensorbind.core._graph import Graph, Operation
@@ -57,6 +62,7 @@ class Tensor(Operators):
 
     @property
     def dtype(self) -> type[Self]:
+        """Its class."""
         return type(self)
 
     @property
@@ -93,6 +99,7 @@ class Tensor(Operators):
 
     @property
     def device(self) -> str:
+        """The name of the device that holds it, or in a graph of the one that was asked for."""
         if self.graph is not None:
             return self.op.device
         return eager.handle_device(self._frozen()._value)
@@ -109,6 +116,7 @@ class Tensor(Operators):
         return self._one_element("a Python value").item()
 
     def tolist(self) -> Any:
+        """The elements, as nested Python lists."""
         return self.numpy().tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -132,7 +140,13 @@ class Tensor(Operators):
             raise InvalidTypeError(
                 f"a tensor is read-only; use {type(self).__name__}.allocate(shape) or a Variable"
             )
-        self._value[key] = as_array(value, self._code, "the assigned value")
+        array = as_array(value, self._code, "the assigned value")
+        try:
+            self._value[key] = array
+        except (IndexError, OverflowError) as error:
+            raise OutOfRangeError(f"cannot assign at {quoted(key)}: {error}") from None
+        except (TypeError, ValueError) as error:
+            raise InvalidArgumentError(f"cannot assign at {quoted(key)}: {error}") from None
 
     def __len__(self) -> int:
         shape = self.shape

@@ -7,11 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from tensorbind._native.dtypes import Array
+from tensorbind._native.dtypes import CODES, STRING, Array, from_numpy
 from tensorbind.core._convert import as_array
-from tensorbind.errors import InvalidArgumentError
+from tensorbind.core._wording import quoted, shape_text
+from tensorbind.errors import InvalidArgumentError, ResourceExhaustedError
 
-_INT64 = 9
+_INT64 = CODES["int64"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False, init=False)
@@ -44,13 +45,23 @@ class Sparse:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """`dense_shape`, as a tuple."""
         return tuple(self.dense_shape.tolist())
 
     def to_dense(self, default: Any = None) -> Array:
         """An array with `default` (zero, or an empty string) where there is no value."""
+        code = from_numpy(self.values.dtype)
         if default is None:
-            default = b"" if self.values.dtype == object else 0
-        dense = np.full(self.shape, default, self.values.dtype)
+            default = b"" if code == STRING else 0
+        filler = as_array(default, code, "default")
+        if filler.ndim:
+            raise InvalidArgumentError(f"expected one default value, but got {quoted(default)}")
+        try:
+            dense = np.full(self.shape, filler)
+        except (MemoryError, ValueError):
+            raise ResourceExhaustedError(
+                f"no memory for a dense array of shape {shape_text(self.shape)}; keep it sparse"
+            ) from None
         dense[tuple(self.indices.T)] = self.values
         return dense
 
@@ -84,6 +95,10 @@ class Ragged:
     @classmethod
     def from_rows(cls, rows: Sequence[Any], ragged_rank: int = 1) -> Self:
         """From nested lists, of which `ragged_rank` levels may vary in length."""
+        if not isinstance(ragged_rank, int) or ragged_rank < 1:
+            raise InvalidArgumentError(
+                f"expected a ragged_rank of 1 or more, but got {quoted(ragged_rank)}"
+            )
         if not _is_row(rows) or not all(map(_is_row, rows)):
             raise InvalidArgumentError("expected a Ragged, or a list of rows that are each a list")
         flat = [item for row in rows for item in row]
@@ -92,12 +107,14 @@ class Ragged:
 
     @property
     def shape(self) -> tuple[int | None, ...]:
+        """With None for each dimension whose length varies."""
         return (len(self), None, *self.values.shape[1:])
 
     def __len__(self) -> int:
         return len(self.row_splits) - 1
 
     def to_list(self) -> list[Any]:
+        """The rows, as nested Python lists."""
         items = self.values.to_list() if isinstance(self.values, Ragged) else self.values.tolist()
         return [items[a:b] for a, b in itertools.pairwise(self.row_splits.tolist())]
 

@@ -1,4 +1,4 @@
-"""Pieces of error messages, kept short whatever a model's names are like."""
+"""Pieces of messages, kept short and printable whatever a model's names are like."""
 
 from collections.abc import Iterable, Sequence
 
@@ -21,6 +21,7 @@ def shown(text: object, limit: int = 200) -> str:
 
 
 def quoted(name: object, limit: int = 80) -> str:
+    """A name or a value, as Python would write it, with the middle of a long one left out."""
     text = repr(name)
     return text if len(text) <= limit else f"{text[: limit // 2]}...{text[-limit // 2 :]}"
 
@@ -28,13 +29,13 @@ def quoted(name: object, limit: int = 80) -> str:
 def listing(names: Iterable[object], limit: int = 240) -> str:
     """The names, quoted, as far as they fit."""
     items = [quoted(name) for name in names]
-    shown: list[str] = []
+    kept: list[str] = []
     for item in items:
         limit -= len(item) + 2
-        if limit < 0 and shown:
-            return f"{', '.join(shown)} and {len(items) - len(shown)} more"
-        shown.append(item)
-    return ", ".join(shown) or "none"
+        if limit < 0 and kept:
+            return f"{', '.join(kept)} and {len(items) - len(kept)} more"
+        kept.append(item)
+    return ", ".join(kept) or "none"
 
 
 def shape_text(shape: Sequence[int | None] | None) -> str:

@@ -1,12 +1,9 @@
 """A folder that runs one model where TensorFlow is not installed."""
 
-import json
 import os
 import re
 import shutil
-import subprocess
 import sys
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
@@ -18,13 +15,12 @@ from tensorbind.core._files import GRAPH_FILES, PathLike, as_path, atomic_folder
 from tensorbind.core._op_usage import OpUsage
 from tensorbind.core._wording import listing, shown
 from tensorbind.deploy import _pack_sources as sources
+from tensorbind.deploy._pack_check import check_packed
 from tensorbind.saved_model import _op_packages
 from tensorbind.saved_model._locate import locate, read_saved_model
-from tensorbind.saved_model._op_support import explain
 
 _MODEL_FILES = (*GRAPH_FILES, "fingerprint.pb", "keras_metadata.pb")
 _MODEL_FOLDERS = ("variables", "assets", "assets.extra")
-_CHECK_SECONDS = 300
 
 _LAUNCHER = '''\
 #!/usr/bin/env python3
@@ -60,28 +56,6 @@ ENV PYTHONPATH=/app/lib
 USER nobody
 ENTRYPOINT ["python", "launch.py"]
 CMD ["show"]
-"""
-
-# Only the packed runtime can say which ops it has, and a process holds one runtime.
-_CHECK = """\
-import json, sys
-sys.path[:] = json.loads(sys.argv[1])
-from pathlib import Path
-from tensorbind.core._libraries import load_library
-from tensorbind.core._registry import op_def, runtime_version
-from tensorbind.errors import TensorbindError
-from tensorbind.saved_model._locate import read_saved_model
-from tensorbind.saved_model._op_support import unusable_ops
-try:
-    version, problems = runtime_version(), {}
-    for library in sys.argv[3:]:
-        load_library(library)
-    for each in read_saved_model(Path(sys.argv[2])).meta_graphs:
-        problems.update(unusable_ops(each.graph_def))
-    undefined = [op for op in problems if op_def(op) is None]
-    print(json.dumps({"version": version, "problems": problems, "undefined": undefined}))
-except TensorbindError as error:
-    print(json.dumps({"error": type(error).__name__, "message": str(error)}))
 """
 
 
@@ -148,7 +122,7 @@ def pack(
                 copy = root / "model" / file.relative_to(folder.path)
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, copy)
-            version = _check(root, libraries) if runtime.runs_here else None
+            version = check_packed(root, libraries) if runtime.runs_here else None
             sizes = _sizes(root)
     names = tuple(library.name for library in libraries)
     return Packed(str(target), version, names, sizes, runtime.installed_bytes)
@@ -226,36 +200,6 @@ def _add_tensorbind(root: Path) -> None:
     (root / "launch.py").chmod(0o755)
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     (root / "Dockerfile").write_text(_DOCKERFILE.format(python=python))
-
-
-def _check(root: Path, libraries: list[Path]) -> str:
-    """The packed runtime's version, once it has shown that it knows the model's ops."""
-    path = json.dumps([str(root / "lib"), *map(os.path.abspath, sys.path)])
-    try:
-        done = subprocess.run(
-            [sys.executable, "-I", "-B", "-c", _CHECK, path, root / "model", *libraries],
-            capture_output=True,
-            env={name: value for name, value in os.environ.items() if name != discovery.VARIABLE},
-            timeout=_CHECK_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise errors.DeadlineExceededError(
-            f"the packed runtime did not open in {_CHECK_SECONDS} s; check the op libraries"
-        ) from None
-    if done.returncode:
-        raise errors.AbortedError(
-            f"the packed runtime ended with status {done.returncode}; check that the op libraries "
-            f"were built for it\n{done.stderr.decode(errors='replace')[-300:]}"
-        )
-    answer = json.loads(done.stdout.splitlines()[-1])
-    if "error" in answer:
-        raise getattr(errors, answer["error"])(answer["message"].replace(f"{root}/", ""))
-    if answer["problems"]:
-        message = explain(answer["problems"]).replace("`op_libraries=`", "--op-library")
-        if answer["undefined"]:
-            raise errors.MissingOpError(message)
-        warnings.warn(message, errors.TensorbindWarning, stacklevel=3)
-    return str(answer["version"])
 
 
 def _sizes(root: Path) -> dict[str, int]:

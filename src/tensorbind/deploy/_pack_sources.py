@@ -66,10 +66,8 @@ def from_wheel(wheel: Path, site: Path, licences: Path) -> Runtime:
     try:
         with file, zipfile.ZipFile(file) as archive:
             names = archive.namelist()
-            if {found[2] for found in map(_LIBRARY.fullmatch, names) if found} != {
-                "cc",
-                "framework",
-            }:
+            libraries = {found[2] for found in map(_LIBRARY.fullmatch, names) if found}
+            if libraries != {"cc", "framework"}:
                 raise InvalidArgumentError(
                     f"expected a tensorflow or tensorflow-cpu wheel for Linux or macOS, but "
                     f"{wheel.name} lacks the two runtime libraries; get one with `pip download`"
