@@ -19,6 +19,7 @@ from tensorbind.tuning._net_writing import to_graph_def
 # past this many bytes in all go to variables, largest first, which also keeps to protobuf's 2 GB.
 CONSTANT_BYTES = 2 << 20
 _MAX_CONSTANT_BYTES = 1 << 30
+MIN_STORED_BYTES = 4096  # smaller constants always stay in the graph
 
 
 def write_model(model: Model, folder: Path, constant_bytes: int = CONSTANT_BYTES) -> None:
@@ -61,7 +62,7 @@ def _move_large_constants(net: Net, values: dict[str, Array], limit: int) -> Non
     ]
     total = sum(value.nbytes for value, _ in constants)
     for value, node in sorted(constants, key=lambda pair: -pair[0].nbytes):
-        if total <= limit or value.nbytes < 4096:
+        if total <= limit or value.nbytes < MIN_STORED_BYTES:
             break
         # oneDNN convolves about a thousand times slower with a filter that is not a constant.
         if total <= _MAX_CONSTANT_BYTES and any(u.op in ("Conv2D", "Conv3D") for u in node.users):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 import tensorbind.proto as proto
-from tensorbind._native.graph import Output, Shape
+from tensorbind._native.graph import Output
 from tensorbind.core._graph import Graph
 from tensorbind.core._op_spec import op_spec
 from tensorbind.core._op_usage import OpUsage
@@ -116,8 +116,3 @@ class _Writer:
             signature.control_output.append(f"effect_{at}_")
             function.control_ret[f"effect_{at}_"] = effect.name
         return signature.name
-
-
-def loop_shapes(node: Node) -> list[Shape]:
-    """The shapes that a branch or loop declares for its outputs."""
-    return list(node.attr("output_shapes")) or [None] * len(node.dtypes())

@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tensorbind._native import dtypes
 from tensorbind._native.dtypes import Array
 from tensorbind._native.graph import Shape
 from tensorbind.saved_model._nodes import LOOP_OPS
 from tensorbind.tuning._net import Net, Node, Ref
-from tensorbind.tuning._net_writing import loop_shapes
-from tensorbind.tuning._passes._loop_sizes import integer, is_one_row, size_in
-from tensorbind.tuning._passes.prune import invariants
-
-INT32 = dtypes.CODES["int32"]
+from tensorbind.tuning._passes._loop_state import invariants, loop_shapes
+from tensorbind.tuning._passes._patterns import ADDS, INT32, INT64, integer, is_one_row
+from tensorbind.tuning._passes._size_origins import size_in
 
 
 class Reading(NamedTuple):
@@ -43,6 +40,7 @@ class CountedLoop:
         return None
 
     def update(self, at: int) -> Ref:
+        """What the body returns for an item of the state."""
         return self.body.results[at].inputs[0]
 
     def outside(self, ref: Ref) -> Ref | None:
@@ -63,7 +61,7 @@ class CountedLoop:
         if at is None or ref.dtype != INT32 or self.node.inputs[at].shape != ():
             return None
         update, argument = self.update(at), Ref(self.body.arguments[at])
-        if update.op not in ("Add", "AddV2", "Sub") or update.node.inputs[0] != argument:
+        if update.op not in (*ADDS, "Sub") or update.node.inputs[0] != argument:
             return None
         other = update.node.inputs[1]
         amount = integer(self.outside(other) or other) if other.shape == () else None
@@ -75,6 +73,7 @@ class CountedLoop:
         return at is not None and self.stride(ref) == 1 and integer(self.node.inputs[at]) == 0
 
     def reading(self, ref: Ref) -> Reading | None:
+        """The sequence of which a tensor in the body is this step's row."""
         node = ref.node
         if node.op == "TensorListPopBack" and ref.position == 1:
             at = self.position(node.inputs[0])
@@ -90,7 +89,7 @@ class CountedLoop:
             index = index.node.inputs[0]
         elif node.op != "GatherV2" or integer(node.inputs[2]) != 0 or node.attr("batch_dims"):
             return None
-        if index.op == "Cast" and index.dtype == dtypes.CODES["int64"]:
+        if index.op == "Cast" and index.dtype == INT64:
             index = index.node.inputs[0]
         return Reading(source) if self.is_index(index) else None
 
@@ -112,9 +111,10 @@ class CountedLoop:
             least = self.net.add("Minimum", [least, each])
         return self.net.add("Maximum", [least, self.net.constant(0)])
 
-    def _take_limits(self, test: Ref) -> bool:
+    def take_limits(self, test: Ref) -> bool:
+        """Fill `limits` from the condition. Returns whether that does nothing but count."""
         if test.op == "LogicalAnd":
-            return all(map(self._take_limits, test.node.inputs))
+            return all(map(self.take_limits, test.node.inputs))
         if test.op not in ("Less", "Greater"):
             return False
         low, high = test.node.inputs if test.op == "Less" else test.node.inputs[::-1]
@@ -145,7 +145,7 @@ def counted_loops(net: Net) -> Iterator[CountedLoop]:
         if any(body.effects or any(each.after for each in body.nodes) for body in node.bodies):
             continue
         loop = CountedLoop(net, node)
-        if loop._take_limits(loop.condition.results[0].inputs[0]):
+        if loop.take_limits(loop.condition.results[0].inputs[0]):
             yield loop
 
 

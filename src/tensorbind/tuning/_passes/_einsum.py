@@ -54,6 +54,7 @@ def lower(sizes: Sizes, equation: str, a: Ref, b: Ref) -> Ref | None:
 
 
 def transposed(sizes: Sizes, ref: Ref, order: Sequence[int]) -> Ref:
+    """One transpose, merged with any just before it, or none if the order is kept."""
     if ref.op == "Transpose" and not ref.node.after:
         source, before = ref.node.inputs
         if before.value is not None:
@@ -64,6 +65,7 @@ def transposed(sizes: Sizes, ref: Ref, order: Sequence[int]) -> Ref:
 
 
 def _labels(equation: str, a_rank: int, b_rank: int) -> list[str] | None:
+    """A letter for each axis of the operands and the result, with any ellipsis spelled out."""
     terms = equation.replace(" ", "").replace("->", ",").split(",")
     spare = "".join(each for each in string.ascii_letters if each not in equation)
     counts = [
@@ -74,10 +76,8 @@ def _labels(equation: str, a_rank: int, b_rank: int) -> list[str] | None:
         return None
     pairs = zip(terms, [*counts, most], strict=True)
     left, right, out = terms = [t.replace("...", spare[most - n : most]) for t, n in pairs]
-    if any(len(set(term)) < len(term) for term in terms) or (len(left), len(right)) != (
-        a_rank,
-        b_rank,
-    ):
+    has_diagonal = any(len(set(term)) < len(term) for term in terms)
+    if has_diagonal or len(left) != a_rank or len(right) != b_rank:
         return None
     return terms if set(left) ^ set(right) <= set(out) <= set(left + right) else None
 

@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorbind._native import dtypes
 from tensorbind._native.dtypes import Array
 from tensorbind.tuning._net import Ref
 from tensorbind.tuning._passes._counted_loop import CountedLoop, Reading
-from tensorbind.tuning._passes._loop_sizes import integer, size_of
+from tensorbind.tuning._passes._patterns import ADDS, FLOAT32, integer, is_channels_first
+from tensorbind.tuning._passes._size_origins import size_of
 
-_ADDS = ("Add", "AddV2")
 _MAX_DEPTH = 8
 
 # A sum of products: the matrix for each operand, and under None the bias, as a matrix of one row.
@@ -33,10 +32,10 @@ def find_cell(loop: CountedLoop) -> Cell | None:
     updates = [loop.update(at) for at in range(len(loop.node.inputs))]
     for h, update in enumerate(updates):
         emit, squashed = _gated(update)
-        if emit is None or squashed.op != "Tanh" or update.dtype != dtypes.CODES["float32"]:
+        if emit is None or squashed.op != "Tanh" or update.dtype != FLOAT32:
             continue
         memory = squashed.node.inputs[0]
-        if memory not in updates or memory.op not in _ADDS:
+        if memory not in updates or memory.op not in ADDS:
             continue
         c = updates.index(memory)
         terms = [_gated(each) for each in memory.node.inputs]
@@ -81,7 +80,7 @@ def _affine(loop: CountedLoop, ref: Ref, depth: int) -> _Affine | None:
         return _projected(reading)
     if not depth:
         return None
-    if node.op in (*_ADDS, "BiasAdd"):
+    if node.op in (*ADDS, "BiasAdd"):
         first, second = (_affine(loop, each, depth - 1) for each in node.inputs)
         if not first or not second or (first.keys() & second.keys()) - {None}:
             return None
@@ -121,7 +120,7 @@ def _projected(reading: Reading) -> _Affine | None:
     """Undo a projection of all steps that was made before the loop: the kernel makes its own."""
     ref = reading.sequence
     form: _Affine = {}
-    if ref.op == "BiasAdd" and ref.node.attr("data_format") in ("NHWC", b"NHWC"):
+    if ref.op == "BiasAdd" and not is_channels_first(ref.node):
         ref, bias = ref.node.inputs
         if bias.value is None:
             return None
@@ -134,7 +133,7 @@ def _projected(reading: Reading) -> _Affine | None:
     if product.attr("transpose_a") or product.attr("transpose_b"):
         return None
     source = rows.node.inputs[0]
-    if tuple((each.shape or ())[2:] for each in (source, ref)) != tuple(zip(matrix.shape)):
+    if (source.shape or ())[2:] != matrix.shape[:1] or (ref.shape or ())[2:] != matrix.shape[1:]:
         return None
     same = [size_of(ref, axis) for axis in (0, 1) if size_of(ref, axis) == size_of(source, axis)]
     # With as many rows in all, one size that is equal and not 0 settles the other.

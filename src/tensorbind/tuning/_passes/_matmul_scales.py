@@ -4,7 +4,7 @@ import numpy as np
 
 from tensorbind._native.dtypes import Array
 from tensorbind.tuning._net import Net, Node, Ref
-from tensorbind.tuning._passes._sizes import BATCH_MATMULS, readers
+from tensorbind.tuning._passes._patterns import ADDS, BATCH_MATMULS, MAX_SHIFT, readers
 
 
 def absorb_input(net: Net, node: Node) -> Ref | None:
@@ -14,8 +14,10 @@ def absorb_input(net: Net, node: Node) -> Ref | None:
     source, bias = node.inputs[0], None
     if any(_weights(user) is None for user in readers(source)):
         return None
-    if found := _with_constant(source, ("Add", "AddV2"), len(weights)):
+    if found := _with_constant(source, ADDS, len(weights)):
         source, shift = found
+        if np.abs(shift).max(initial=0) > MAX_SHIFT:
+            return None
         bias = np.broadcast_to(shift, len(weights)).astype(np.float64) @ weights
     is_private = bias is None or all(_is_shift(each, len(weights)) for each in readers(source))
     if is_private and (found := _with_constant(source, ("Mul",), len(weights))):
@@ -70,7 +72,7 @@ def _is_private(ref: Ref) -> bool:
 
 
 def _is_shift(node: Node, width: int) -> bool:
-    return _with_constant(Ref(node), ("Add", "AddV2"), width) is not None
+    return _with_constant(Ref(node), ADDS, width) is not None
 
 
 def _weights(node: Node) -> Array | None:

@@ -5,7 +5,8 @@ it runs a convolution with such a filter in its reference kernel, a thousand tim
 """
 
 from tensorbind.tuning._net import Net, Node, Ref
-from tensorbind.tuning._passes._channels import is_channels_first, linear_of
+from tensorbind.tuning._passes._linear import linear_of
+from tensorbind.tuning._passes._patterns import is_channels_first
 from tensorbind.tuning._passes._strides import sampled
 
 

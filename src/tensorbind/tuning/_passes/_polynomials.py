@@ -4,12 +4,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tensorbind._native import dtypes
 from tensorbind._native.dtypes import Array
 from tensorbind.tuning._net import Ref
 
-FLOATS = (dtypes.CODES["float32"], dtypes.CODES["float64"])
-ARITHMETIC = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Neg", "Square", "SquaredDifference", "Pow")
+_ARITHMETIC = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Neg", "Square", "SquaredDifference", "Pow")
 _MAX_DEPTH = 7
 _MAX_DEGREE = 4
 
@@ -23,7 +21,7 @@ def expand(ref: Ref, letters: Mapping[Ref, str], depth: int = _MAX_DEPTH) -> Pol
         return {letters[ref]: np.ones(())}
     if ref.value is not None:
         return {"": ref.value.astype(np.float64)}
-    if ref.op not in ARITHMETIC or ref.node.after or not depth:
+    if ref.op not in _ARITHMETIC or ref.node.after or not depth:
         return None
     first, last = ref.node.inputs[0], ref.node.inputs[-1]
     a = expand(first, letters, depth - 1)
@@ -61,10 +59,10 @@ def nearby(ref: Ref, *, upstream: bool, depth: int = 6) -> Iterator[Ref]:
         yield from level
         if upstream:
             found = [
-                i for r in level if r.op in ARITHMETIC for i in r.node.inputs if i.value is None
+                i for r in level if r.op in _ARITHMETIC for i in r.node.inputs if i.value is None
             ]
         else:
-            found = [Ref(user) for r in level for user in r.users if user.op in ARITHMETIC]
+            found = [Ref(user) for r in level for user in r.users if user.op in _ARITHMETIC]
         level = list(dict.fromkeys(found))
 
 

@@ -3,13 +3,14 @@
 import numpy as np
 
 from tensorbind.tuning._net import Node, Ref
-from tensorbind.tuning._passes._sizes import BINARY, ONE, UNARY, Dims, Sizes, broadcast, product
+from tensorbind.tuning._passes._patterns import ADDS, BINARY, UNARY, is_channels_first
+from tensorbind.tuning._passes._sizes import ONE, Dims, Sizes, broadcast, product
 
 
 def on_rows(sizes: Sizes, node: Node) -> Ref | None:
     """The same result as a reshape of a matrix, if an input is one."""
     is_reduction = node.op in ("Mean", "Sum")
-    is_bias = node.op == "BiasAdd" and node.attr("data_format") in ("NHWC", b"NHWC")
+    is_bias = node.op == "BiasAdd" and not is_channels_first(node)
     if not (is_reduction or is_bias or node.op in (*UNARY, *BINARY)):
         return None
     operands = node.inputs[:1] if is_reduction else node.inputs
@@ -21,7 +22,9 @@ def on_rows(sizes: Sizes, node: Node) -> Ref | None:
     leads = [_leading_axes(sizes, each, len(dims)) for each in operands]
     if len(dims) < len(found) or not (lead := max(leads)):
         return None
-    if not all(_fits(ref, own, dims, lead) for ref, own in zip(operands, given, strict=True)):
+    if not all(
+        _can_flatten(ref, own, dims, lead) for ref, own in zip(operands, given, strict=True)
+    ):
         return None
     net = sizes.net
     if is_reduction:
@@ -41,7 +44,7 @@ def on_rows(sizes: Sizes, node: Node) -> Ref | None:
 
 def as_bias(sizes: Sizes, node: Node) -> Ref | None:
     """BiasAdd is the form of addition that can be fused into a product."""
-    if node.op in ("Add", "AddV2"):
+    if node.op in ADDS:
         for matrix, bias in (node.inputs, node.inputs[::-1]):
             dims = sizes.of(matrix)
             if (
@@ -66,7 +69,8 @@ def _leading_axes(sizes: Sizes, ref: Ref, rank: int) -> int:
     return next((at for at in range(rank - 1, 0, -1) if product(dims[at:]) == source[1]), 0)
 
 
-def _fits(ref: Ref, own: Dims, dims: Dims, lead: int) -> bool:
+def _can_flatten(ref: Ref, own: Dims, dims: Dims, lead: int) -> bool:
+    """Whether an operand broadcasts the same once the `lead` axes of `dims` are merged."""
     own = (ONE,) * (len(dims) - len(own)) + own
     if any(size.unknowns or not size.factor for size in dims[lead:]):
         return False

@@ -6,16 +6,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from tensorbind._native import dtypes
 from tensorbind.tuning._net import Net, Node, Ref
-
-UNARY = (
-    *("Abs", "Elu", "Erf", "Erfc", "Exp", "LeakyRelu", "Log", "Neg", "Reciprocal", "Relu"),
-    *("Relu6", "Rsqrt", "Selu", "Sigmoid", "Softplus", "Softsign", "Sqrt", "Square", "Tanh"),
+from tensorbind.tuning._passes._patterns import (
+    BATCH_MATMULS,
+    BINARY,
+    INT32,
+    INT64,
+    UNARY,
+    transposing_attrs,
+    vector_index,
 )
-BINARY = ("Add", "AddV2", "Maximum", "Minimum", "Mul", "Pow", "RealDiv", "SquaredDifference", "Sub")
-BATCH_MATMULS = ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
-_INT32, _INT64 = dtypes.CODES["int32"], dtypes.CODES["int64"]
 
 
 class Size(NamedTuple):
@@ -42,24 +42,9 @@ def broadcast(a: Dims, b: Dims) -> list[Size | None]:
     return [y if x == ONE else x if y in (x, ONE) else None for x, y in pairs]
 
 
-def rewritable(net: Net) -> Iterator[Node]:
-    """Nodes that may be replaced, producers first. In a TF1 loop a new constant has no frame."""
-    looped: set[Node] = set()
-    for node in net.in_order():
-        sources = (*(each.node for each in node.inputs), *node.after)
-        if node.op.endswith("Enter") or not looped.isdisjoint(sources):
-            looped.add(node)
-        elif node.users and not node.after and not net.is_kept(node):
-            yield node
-
-
-def readers(ref: Ref) -> list[Node]:
-    """The users that need more of a tensor than its shape."""
-    return [user for user in ref.node.users if user.op != "Shape"]
-
-
 @contextlib.contextmanager
 def sizes_of(net: Net) -> Iterator["Sizes"]:
+    """The Shape nodes that stand for its unknowns are removed afterwards, unless they are read."""
     sizes = Sizes(net)
     try:
         yield sizes
@@ -89,7 +74,7 @@ class Sizes:
         if self.of(ref) == tuple(dims):
             return ref
         if sum(bool(size.unknowns) for size in dims) <= 1 and all(size.factor for size in dims):
-            target = self.net.constant([-1 if s.unknowns else s.factor for s in dims], _INT64)
+            target = self.net.constant([-1 if s.unknowns else s.factor for s in dims], INT64)
         else:
             target = self.vector(dims)
         made = self.net.add("Reshape", [ref, target])
@@ -138,7 +123,7 @@ class Sizes:
                 size = Size(known)
             elif size is None:
                 if anchor is None:  # as an effect it is kept, and it follows `ref`'s replacements
-                    anchor = self.net.add("Shape", [ref], out_type=_INT32).node
+                    anchor = self.net.add("Shape", [ref], out_type=INT32).node
                     self.net.effects.append(anchor)
                 size = Size(1, (len(self.unknowns),))
                 self.unknowns.append((anchor, axis))
@@ -149,8 +134,7 @@ class Sizes:
         net = self.net
         factors = [net.constant(size.factor)] if size.factor != 1 or not size.unknowns else []
         for anchor, axis in (self.unknowns[each] for each in size.unknowns):
-            bounds = [net.constant([each]) for each in (axis, axis + 1, 1)]
-            factors.append(net.add("StridedSlice", [Ref(anchor), *bounds], shrink_axis_mask=1))
+            factors.append(_item(net, Ref(anchor), axis))
         while len(factors) > 1:
             factors.append(net.add("Mul", [factors.pop(), factors.pop()]))
         return factors[0]
@@ -171,7 +155,7 @@ class Sizes:
     def _elements(self, ref: Ref, depth: int = 12) -> _Partial | None:
         """The contents of an integer scalar or vector."""
         node = ref.node
-        if ref.dtype not in (_INT32, _INT64) or not depth or len(ref.shape or ()) > 1:
+        if ref.dtype not in (INT32, INT64) or not depth or len(ref.shape or ()) > 1:
             return None
         if ref.value is not None:
             return [Size(int(each)) for each in ref.value.flat]
@@ -194,23 +178,26 @@ class Sizes:
 
 
 def _selected(node: Node, vector: _Partial) -> _Partial | None:
+    """What a StridedSlice, a Prod or a GatherV2 makes of a vector."""
+    if node.op == "StridedSlice":
+        if (index := vector_index(node, len(vector))) is None:
+            return None
+        return [vector[index]] if isinstance(index, int) else vector[index]
     values = [each.value for each in node.inputs[1:]]
     numbers = [int(each) for value in values if value is not None for each in value.flat]
     if any(value is None for value in values):
         return None
     if node.op == "Prod":
         return [product(filter(None, vector))] if numbers and all(vector) else None
-    if node.op == "GatherV2":
-        inside = all(0 <= at < len(vector) for at in numbers[:-1])
-        return [vector[at] for at in numbers[:-1]] if inside else None
-    if len(numbers) != 3 or node.attr("ellipsis_mask") or node.attr("new_axis_mask"):
-        return None
-    begin, end, step = numbers
-    if node.attr("shrink_axis_mask"):
-        return [vector[begin]] if -len(vector) <= begin < len(vector) else None
-    start, stop = None if node.attr("begin_mask") else begin, None if node.attr("end_mask") else end
-    return vector[start:stop:step] if step else None
+    inside = all(0 <= at < len(vector) for at in numbers[:-1])
+    return [vector[at] for at in numbers[:-1]] if inside else None
 
 
-def transposing_attrs(matmul: Node) -> tuple[str, str]:
-    return ("transpose_a", "transpose_b") if matmul.op == "MatMul" else ("adj_x", "adj_y")
+def add_size(net: Net, tensor: Ref, axis: int) -> Ref:
+    """A new int32 scalar that holds the size of an axis."""
+    return _item(net, net.add("Shape", [tensor]), axis)
+
+
+def _item(net: Net, vector: Ref, at: int) -> Ref:
+    bounds = [net.constant([each]) for each in (at, at + 1, 1)]
+    return net.add("StridedSlice", [vector, *bounds], shrink_axis_mask=1)

@@ -3,9 +3,8 @@
 Where a residual network halves its resolution, this spares three quarters of the block before.
 """
 
-from tensorbind.core._tensor_types import Float32
 from tensorbind.tuning._net import Net, Node, Ref
-from tensorbind.tuning._passes._channels import ADDS, is_channels_first
+from tensorbind.tuning._passes._patterns import ADDS, FLOAT32, is_channels_first
 from tensorbind.tuning._passes._windows import POOLS, same_padding, set_padding, window_of
 
 _POINTWISE = ("Relu", "Relu6", "Elu", "LeakyRelu", "Sigmoid", "Tanh", "BiasAdd")
@@ -65,7 +64,7 @@ def _sampling(reader: Node, source: Node) -> list[int] | None:
         return None
     if reader.inputs[0] != Ref(source) or Ref(source) in reader.inputs[1:] or reader.after:
         return None
-    if reader.attrs["padding"].s == b"EXPLICIT" or Ref(source).dtype != Float32._code:
+    if reader.attrs["padding"].s == b"EXPLICIT" or Ref(source).dtype != FLOAT32:
         return None
     strides = list(reader.attr("strides"))
     return strides if strides != _UNIT and window_of(reader) == [1, 1] else None

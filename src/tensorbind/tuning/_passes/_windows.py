@@ -1,10 +1,37 @@
-"""The geometry of convolutions and pooling."""
+"""The geometry of convolutions, pooling and padding."""
 
+from tensorbind._native import dtypes
+from tensorbind._native.dtypes import Array
 from tensorbind.tuning._net import Node
-from tensorbind.tuning._passes._channels import spatial_axes
+from tensorbind.tuning._passes._patterns import is_channels_first
 
+DEPTHWISE = "DepthwiseConv2dNative"
 POOLS = ("MaxPool", "AvgPool")
 Pairs = list[tuple[int, int]]
+
+
+def spatial_axes(node: Node) -> range:
+    """Of a convolution or a pooling."""
+    rank = len(node.attr("strides"))
+    return range(2, rank) if is_channels_first(node) else range(1, rank - 1)
+
+
+def may_be_grouped(node: Node) -> bool:
+    """Whether it is a Conv2D whose filters may each see only some of the channels."""
+    if node.op != "Conv2D":
+        return False
+    image, weights = (each.shape for each in node.inputs)
+    channels = image[1 if is_channels_first(node) else -1] if image else None
+    return not (channels and weights and channels == weights[2])
+
+
+def zero_padding(node: Node) -> Array | None:
+    """The amounts, if this node pads with zeros."""
+    if node.op not in ("Pad", "PadV2") or node.after or node.inputs[0].dtype == dtypes.STRING:
+        return None
+    if node.op == "PadV2" and node.inputs[2].value != 0:
+        return None
+    return node.inputs[1].value
 
 
 def window_of(node: Node) -> list[int] | None:

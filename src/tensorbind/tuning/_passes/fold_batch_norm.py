@@ -3,20 +3,11 @@
 import numpy as np
 
 from tensorbind.tuning._net import Net, Node, Ref
-from tensorbind.tuning._passes._channels import (
-    Affine,
-    Linear,
-    affine_of,
-    fits,
-    linear_of,
-    takes_bias_add,
-    zero_padding,
-)
+from tensorbind.tuning._passes._affine import Affine, affine_of, is_in_range, takes_bias_add
+from tensorbind.tuning._passes._linear import Linear, linear_of
+from tensorbind.tuning._passes._patterns import ADDS, MAX_SHIFT, RESHAPES
+from tensorbind.tuning._passes._windows import zero_padding
 
-_VIEWS = ("Reshape", "Squeeze", "ExpandDims")
-# `(x - mean) * scale` is exact where `x * scale - mean * scale` cancels, so a shift that is large
-# beside the unit size of normalized values stays where it is.
-_MAX_SHIFT = 256
 _MIN_SCALE = 1e-12
 
 
@@ -33,7 +24,7 @@ def _sweep(net: Net, *, backward: bool) -> int:
             affine, chain = _extended(affine, node)
             if backward:
                 count += _fold_backward(net, affine, chain)
-            elif np.abs(affine.shift).max(initial=0) <= _MAX_SHIFT:
+            elif np.abs(affine.shift).max(initial=0) <= MAX_SHIFT:
                 count += _fold_forward(net, affine, chain) or _collapse(net, affine, chain)
     return count
 
@@ -53,13 +44,14 @@ def _extended(affine: Affine, first: Node) -> tuple[Affine, list[Node]]:
 
 def _keeps_channels(node: Node) -> bool:
     """Whether a node only rearranges the axes before the last."""
-    if node.op not in _VIEWS or node.after:
+    if node.op not in RESHAPES or node.after:
         return False
     before, after = node.inputs[0].shape, Ref(node).shape
     return bool(before and after and before[-1] and before[-1] == after[-1])
 
 
 def _fold_backward(net: Net, affine: Affine, chain: list[Node]) -> bool:
+    """Move the scale into the weights of the layer before, and the shift into its bias."""
     source, views = affine.source, []
     while source.only_user and _keeps_channels(source.node):
         views.append(source.node)
@@ -76,7 +68,7 @@ def _fold_backward(net: Net, affine: Affine, chain: list[Node]) -> bool:
     is_bias = chain[0].op == "BiasAdd" or not takes_bias_add(source)
     if affine.scales:
         weights = linear.with_scaled_outputs(affine.scale)
-        if not (linear.can_be_reweighted and fits(source.dtype, weights)):
+        if not (linear.can_be_reweighted and is_in_range(source.dtype, weights)):
             return False
         linear.set_weights(net, weights)
     elif not views and len(chain) == 1 and affine.shifts and is_bias:
@@ -102,10 +94,10 @@ def _fold_forward(net: Net, affine: Affine, chain: list[Node]) -> bool:
         return False
     linear, between = found
     weights = linear.with_scaled_inputs(affine.scale)
-    if not linear.can_be_reweighted or not fits(last.dtype, weights):
+    if not linear.can_be_reweighted or not is_in_range(last.dtype, weights):
         return False
     bias = np.zeros(1)
-    if linear.pads or any(node.op not in _VIEWS for node in between):
+    if linear.pads or any(node.op not in RESHAPES for node in between):
         if np.abs(affine.scale).min() < _MIN_SCALE:
             return False
         rest = affine.shift / affine.scale
@@ -145,6 +137,7 @@ def _next_linear(ref: Ref, affine: Affine) -> tuple[Linear, list[Node]] | None:
 
 
 def _collapse(net: Net, affine: Affine, chain: list[Node]) -> bool:
+    """With no layer to take it, a chain is still at most a multiplication and an addition."""
     if len(chain) <= affine.scales + affine.shifts and not _has_slow_add(affine, chain):
         return False
     net.replace(Ref(chain[-1]), affine.build(net, chain[-1].name))
@@ -157,7 +150,7 @@ def _has_slow_add(affine: Affine, chain: list[Node]) -> bool:
     is_image = len(affine.source.shape or ()) > 3
     return bool(
         is_image
-        and chain[-1].op in ("Add", "AddV2", "Sub")
+        and chain[-1].op in (*ADDS, "Sub")
         and step
         and takes_bias_add(step.source)
         and not step.scales

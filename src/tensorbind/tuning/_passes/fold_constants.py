@@ -1,5 +1,6 @@
 """Compute ahead of time whatever depends only on constants, and merge nodes that are the same."""
 
+import math
 from collections.abc import Hashable, Iterator
 
 from tensorbind._native import dtypes
@@ -8,15 +9,16 @@ from tensorbind.core._making import as_tensor
 from tensorbind.core._op_spec import op_spec
 from tensorbind.errors import TensorbindError
 from tensorbind.tuning._net import Net, Node, Ref
+from tensorbind.tuning._passes._patterns import V1_CONTROL_FLOW
 
 _NEVER = (
     *("Const", "Placeholder", "PlaceholderV2", "PlaceholderWithDefault", "NoOp"),
-    *("Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond"),
+    *V1_CONTROL_FLOW,
     # Stateless by their definitions, but they read the machine that they run on.
     *("ReadFile", "MatchingFiles", "Timestamp"),
 )
 _MAX_GROWTH = 1 << 16  # elements that a result may have beyond its inputs'
-_SMALL = 64
+_MAX_COMPARED = 64  # elements; larger constants are the same only if they share an array
 
 
 def run(net: Net) -> int:
@@ -24,7 +26,9 @@ def run(net: Net) -> int:
     count = 0
     seen: dict[Hashable, Node] = {}
     for node in _movable(net):
-        if (key := _key(node, node.inputs)) and (first := seen.setdefault(key, node)) is not node:
+        if node.op in _NEVER and node.value is None:
+            continue
+        if (first := seen.setdefault(_key(node, node.inputs), node)) is not node:
             for position in range(len(node.dtypes())):
                 net.replace(Ref(node, position), Ref(first, position))
             count += 1
@@ -64,25 +68,20 @@ def _fold(net: Net, node: Node) -> bool:
 
 
 def _size(ref: Ref) -> int:
-    size = 1
-    for each in ref.shape or ():
-        size *= each or 1
-    return size
+    return math.prod(each or 1 for each in ref.shape or ())
 
 
 def _key(node: Node, inputs: Hashable) -> Hashable:
-    """Equal for nodes that are sure to give the same outputs."""
+    """Equal for nodes that do the same to the same inputs."""
     if node.value is not None:
-        is_small = node.value.size <= _SMALL and node.value.dtype != object
+        is_small = node.value.size <= _MAX_COMPARED and node.value.dtype != object
         contents = node.value.tobytes() if is_small else id(node.value)
         return Ref(node).dtype, node.value.shape, contents
-    if node.op in _NEVER:
-        return None
     attrs = sorted((k, v.SerializeToString(deterministic=True)) for k, v in node.attrs.items())
     return node.op, inputs, node.device, *attrs, *map(_body_key, node.bodies)
 
 
 def _body_key(body: Net) -> Hashable:
     places = {node: at for at, node in enumerate(body.in_order())}
-    keys = (_key(n, tuple((places[r.node], r.position) for r in n.inputs)) or n.op for n in places)
+    keys = (_key(n, tuple((places[r.node], r.position) for r in n.inputs)) for n in places)
     return *keys, *(places[result] for result in body.results)

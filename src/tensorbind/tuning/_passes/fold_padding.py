@@ -1,10 +1,17 @@
 """Let convolutions and max pooling do their own padding, and skip what a stride throws away."""
 
-from tensorbind.core._tensor_types import Float32
 from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._passes import _strides
-from tensorbind.tuning._passes._channels import DEPTHWISE, spatial_axes, zero_padding
-from tensorbind.tuning._passes._windows import Pairs, same_padding, set_padding, window_of
+from tensorbind.tuning._passes._patterns import FLOAT32
+from tensorbind.tuning._passes._windows import (
+    DEPTHWISE,
+    Pairs,
+    same_padding,
+    set_padding,
+    spatial_axes,
+    window_of,
+    zero_padding,
+)
 
 
 def run(net: Net) -> int:
@@ -18,7 +25,7 @@ def _fold(net: Net, node: Node) -> bool:
     if amounts is None or window is None or node.attrs["padding"].s != b"VALID":
         return False
     source, axes = pad.inputs[0], spatial_axes(node)
-    if len(amounts) != len(axes) + 2 or source.dtype != Float32._code:
+    if len(amounts) != len(axes) + 2 or source.dtype != FLOAT32:
         return False
     pairs: Pairs = [(int(amounts[at, 0]), int(amounts[at, 1])) for at in axes]
     if amounts.min() < 0 or amounts.sum() != sum(map(sum, pairs)):

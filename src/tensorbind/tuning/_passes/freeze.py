@@ -1,5 +1,6 @@
 """Turn the variables that nothing writes into constants, inside branches and loops too."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,7 +10,7 @@ from tensorbind.core._op_spec import op_spec
 from tensorbind.core._registry import op_def
 from tensorbind.saved_model._nodes import LOOP_OPS, VARIABLE_OPS
 from tensorbind.tuning._net import Net, Node, Ref
-from tensorbind.tuning._passes.prune import invariants
+from tensorbind.tuning._passes._loop_state import invariants
 
 _READS = (
     *("ReadVariableOp", "ResourceGather", "ResourceGatherNd"),
@@ -21,10 +22,10 @@ def run(net: Net, values: Mapping[str, Array]) -> int:
     """`values` has the value of each variable that may be frozen, by node name."""
     variables = [node for node in net.nodes if node.op in VARIABLE_OPS]
     names = [node.attr("shared_name") or node.name for node in variables]
-    count = 0
+    count, sharers = 0, Counter(names)
     for node, name in zip(variables, names, strict=True):
         # Nodes of one shared name are one variable, so another of them might write it.
-        if node.name not in values or names.count(name) > 1 or node.after:
+        if node.name not in values or sharers[name] > 1 or node.after:
             continue
         value, dtype = values[node.name], node.attrs["dtype"].type
         if node.op == "VarHandleOp" and _is_only_read(net, Ref(node)):

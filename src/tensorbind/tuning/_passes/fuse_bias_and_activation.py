@@ -7,12 +7,13 @@ import numpy as np
 
 import tensorbind.proto as proto
 from tensorbind.core._tensor_types import Float32
+from tensorbind.tuning._model_writing import MIN_STORED_BYTES
 from tensorbind.tuning._net import Net, Node, Ref
-from tensorbind.tuning._passes._channels import is_channels_first, may_be_grouped
+from tensorbind.tuning._passes._patterns import FLOAT32, is_channels_first
 from tensorbind.tuning._passes._pointwise import as_product
+from tensorbind.tuning._passes._windows import may_be_grouped
 
 _ACTIVATIONS = ("Relu", "Relu6", "Elu", "LeakyRelu")
-_STORED_BYTES = 4096  # smaller constants always stay in the graph
 _KEPT_ATTRS = {
     "Conv2D": ("strides", "padding", "explicit_paddings", "dilations"),
     "MatMul": ("transpose_a", "transpose_b"),
@@ -22,7 +23,7 @@ _KEPT_ATTRS = {
 def run(net: Net) -> int:
     count = 0
     for node in net.find("Conv2D"):
-        count += Ref(node).dtype == Float32._code and as_product(net, node, _followers(node))
+        count += Ref(node).dtype == FLOAT32 and as_product(net, node, _followers(node))
     return count + sum(_fuse(net, node) for node in net.find("Conv2D", "MatMul"))
 
 
@@ -39,7 +40,7 @@ def _fuse(net: Net, node: Node) -> bool:
     followers, weights = _followers(node), node.inputs[1].value
     # oneDNN runs a filter that is stored as a variable in its reference kernel, a thousand times
     # slower, unless it is declared constant. It heeds that only on the fused op.
-    is_stored = node.op == "Conv2D" and weights is not None and weights.nbytes >= _STORED_BYTES
+    is_stored = node.op == "Conv2D" and weights is not None and weights.nbytes >= MIN_STORED_BYTES
     if not (followers or is_stored) or node.after or not _has_kernel(node):
         return False
     attrs = {name: node.attr(name) for name in _KEPT_ATTRS[node.op]}
@@ -63,7 +64,7 @@ def _fuse(net: Net, node: Node) -> bool:
 
 def _has_kernel(node: Node) -> bool:
     weights = node.inputs[1].shape
-    if Ref(node).dtype != Float32._code or not weights or not all(weights):
+    if Ref(node).dtype != FLOAT32 or not weights or not all(weights):
         return False
     if node.op == "MatMul":
         return not node.attr("transpose_a")

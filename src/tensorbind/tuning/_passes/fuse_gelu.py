@@ -7,13 +7,13 @@ both scales into their weights.
 import math
 
 from tensorbind.tuning._net import Net, Node, Ref
-from tensorbind.tuning._passes._polynomials import FLOATS, expand, nearby
-from tensorbind.tuning._passes._sizes import rewritable
+from tensorbind.tuning._passes._patterns import WIDE_FLOATS, rewritable
+from tensorbind.tuning._passes._polynomials import expand, nearby
 
 
 def run(net: Net) -> int:
     curves = (node for node in rewritable(net) if node.op in ("Erf", "Erfc", "Tanh"))
-    return sum(_rewrite(net, node) for node in curves if Ref(node).dtype in FLOATS)
+    return sum(_rewrite(net, node) for node in curves if Ref(node).dtype in WIDE_FLOATS)
 
 
 def _rewrite(net: Net, curve: Node) -> bool:

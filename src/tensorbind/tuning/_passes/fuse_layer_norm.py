@@ -6,18 +6,24 @@ No portable fused kernel is as fast: on a CPU, FusedBatchNormV3 transposes its i
 import numpy as np
 
 from tensorbind.tuning._net import Net, Node, Ref
-from tensorbind.tuning._passes._polynomials import FLOATS, equals, expand, nearby
-from tensorbind.tuning._passes._sizes import rewritable
-
-_BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+from tensorbind.tuning._passes._patterns import (
+    ADDS,
+    BATCH_NORMS,
+    WIDE_FLOATS,
+    has_statistics_read,
+    is_all,
+    is_channels_first,
+    rewritable,
+)
+from tensorbind.tuning._passes._polynomials import equals, expand, nearby
 
 
 def run(net: Net) -> int:
     count = 0
     for node in rewritable(net):
-        if node.op in ("Rsqrt", "Sqrt") and Ref(node).dtype in FLOATS:
+        if node.op in ("Rsqrt", "Sqrt") and Ref(node).dtype in WIDE_FLOATS:
             count += _from_moments(net, node)
-        elif node.op in _BATCH_NORMS and Ref(node).dtype in FLOATS:
+        elif node.op in BATCH_NORMS and Ref(node).dtype in WIDE_FLOATS:
             count += _from_batch_norm(net, node)
     return count
 
@@ -32,8 +38,9 @@ def _normalized(net: Net, x: Ref, axes: Ref, epsilon: float, name: str) -> Ref:
 
 
 def _from_moments(net: Net, root: Node) -> bool:
+    """Find `(x - mean) / sqrt(variance + epsilon)` in any spelling, around its square root."""
     padded = root.inputs[0]
-    if padded.op not in ("Add", "AddV2") or padded.node.after:
+    if padded.op not in ADDS or padded.node.after:
         return False
     variance, epsilon = sorted(padded.node.inputs, key=lambda each: each.value is not None)
     if epsilon.value is None or epsilon.value.ndim or (mean := _mean_behind(variance)) is None:
@@ -74,7 +81,7 @@ def _mean_behind(variance: Ref) -> Ref | None:
     if (
         variance.op == "Maximum"
         and variance.node.inputs[1].shape == ()
-        and _is_all(variance.node.inputs[1], 0)
+        and is_all(variance.node.inputs[1], 0)
     ):
         variance = variance.node.inputs[0]
     means = [each for each in nearby(variance, upstream=True, depth=2) if _is_mean(each)]
@@ -100,12 +107,12 @@ def _mean_behind(variance: Ref) -> Ref | None:
 def _from_batch_norm(net: Net, node: Node) -> bool:
     """Keras 2 makes each row a channel of one image, and normalizes that as in training."""
     x, scale, shift = node.inputs[:3]
-    if not node.attr("is_training") or node.attr("data_format") != "NCHW":
+    if not node.attr("is_training") or not is_channels_first(node):
         return False
-    if not (_is_all(scale, 1) and _is_all(shift, 0)) or len(Ref(node).users) != len(node.users):
+    if not (is_all(scale, 1) and is_all(shift, 0)) or len(Ref(node).users) != len(node.users):
         return False
     shape = x.shape
-    if shape is None or len(shape) != 4 or any(Ref(node, at).users for at in range(1, 6)):
+    if shape is None or len(shape) != 4 or has_statistics_read(node):
         return False
     if shape[0] != 1 or shape[3] != 1 or not shape[2]:
         made = _normalized(net, x, net.constant([0, 2, 3]), node.attr("epsilon"), node.name)
@@ -115,8 +122,3 @@ def _from_batch_norm(net: Net, node: Node) -> bool:
         made = net.add("Reshape", [made, net.constant([1, -1, shape[2], 1])])
     net.replace(Ref(node), made)
     return True
-
-
-def _is_all(ref: Ref, number: int) -> bool:
-    value = (ref.node.inputs[1] if ref.op == "Fill" else ref).value
-    return value is not None and bool((value == number).all())

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from tensorbind._native import dtypes
 from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._passes._counted_loop import CountedLoop, counted_loops
-from tensorbind.tuning._passes._loop_sizes import add_size, integer, size_in, size_of
 from tensorbind.tuning._passes._lstm_cell import Cell, find_cell
+from tensorbind.tuning._passes._patterns import INT64, integer
+from tensorbind.tuning._passes._size_origins import Origin, size_in, size_of
+from tensorbind.tuning._passes._sizes import add_size
 
 # The kernel multiplies the input step by step, which can lose when the input is very wide.
 TRIAL = True
@@ -55,14 +56,15 @@ def _stacks(loop: CountedLoop, cell: Cell) -> dict[Node, bool] | None:
     return stacks
 
 
-def _takes(loop: CountedLoop, steps: object) -> bool:
+def _takes(loop: CountedLoop, steps: Origin) -> bool:
+    """Whether the loop is sure to take just so many steps."""
     return [each if isinstance(each, int) else size_in(each) for each in loop.limits] == [steps]
 
 
 def _fuse(loop: CountedLoop, cell: Cell, stacks: dict[Node, bool]) -> None:
     net, node = loop.net, loop.node
     x, states = _operands(loop, cell)
-    steps = net.add("Cast", [add_size(net, x, 0)], DstT=dtypes.CODES["int64"])
+    steps = net.add("Cast", [add_size(net, x, 0)], DstT=INT64)
     peephole = net.constant(np.zeros(len(cell.bias) // 4, np.float32))
     weights = [net.constant(cell.kernel), *[peephole] * 3, net.constant(cell.bias)]
     inputs = [steps, x, states[cell.c], states[cell.h], *weights]

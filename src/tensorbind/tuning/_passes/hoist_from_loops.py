@@ -6,9 +6,10 @@ A loop gets one kind of rewrite in a run, since the next kind needs the shapes i
 import tensorbind.proto as proto
 from tensorbind.core._op_spec import op_spec
 from tensorbind.tuning._net import Net, Node, Ref
-from tensorbind.tuning._passes._counted_loop import INT32, CountedLoop, counted_loops
-from tensorbind.tuning._passes._loop_sizes import add_size
-from tensorbind.tuning._passes.prune import remove_loop_state
+from tensorbind.tuning._passes._counted_loop import CountedLoop, counted_loops
+from tensorbind.tuning._passes._loop_state import remove_loop_state
+from tensorbind.tuning._passes._patterns import ADDS
+from tensorbind.tuning._passes._sizes import add_size
 
 # A projection of all steps takes more memory, and steps no longer overlap on several cores.
 TRIAL = True
@@ -25,7 +26,13 @@ _SERIAL = proto.AttrValue(s=b"SINGLE_THREADED_EXECUTOR")
 
 
 def run(net: Net) -> int:
-    rewrites = (_count_once, _drop_unused_state, _hoist_invariants, _hoist_projections, _finish)
+    rewrites = (
+        _count_once,
+        _drop_unused_state,
+        _hoist_invariants,
+        _hoist_projections,
+        _unroll_or_run_serially,
+    )
     return sum(any(each(loop) for each in rewrites) for loop in counted_loops(net))
 
 
@@ -110,7 +117,7 @@ def _hoist_projections(loop: CountedLoop) -> bool:
         sizes = net.add("Pack", [add_size(net, x, 0), add_size(net, x, 1), net.constant(shape[1])])
         projected = loop.add_state(net.add("Reshape", [product, sizes]), (*x.shape[:2], shape[1]))
         index = next(Ref(each) for each in body.arguments if loop.is_index(Ref(each)))
-        body.replace(Ref(node), body.add("GatherV2", [projected, index, body.constant(0, INT32)]))
+        body.replace(Ref(node), body.add("GatherV2", [projected, index, body.constant(0)]))
         changed = True
     return changed
 
@@ -118,19 +125,19 @@ def _hoist_projections(loop: CountedLoop) -> bool:
 def _bias_after(loop: CountedLoop, product: Ref) -> Node | None:
     """The node that adds a bias to a product, at once or after one other term."""
     user, columns = product.only_user, (product.shape or ())[1:]
-    if user and user.op in ("Add", "AddV2") and len(Ref(user).shape or ()) == 2:
+    if user and user.op in ADDS and len(Ref(user).shape or ()) == 2:
         candidates = [(user, product), (Ref(user).only_user, Ref(user))]
     else:
         candidates = [(user, product)]
     for node, source in candidates:
-        if not node or node.op not in ("Add", "AddV2", "BiasAdd") or node.inputs[0] != source:
+        if not node or node.op not in (*ADDS, "BiasAdd") or node.inputs[0] != source:
             continue
         if _is_invariant(loop, node.inputs[1]) and node.inputs[1].shape == columns:
             return node
     return None
 
 
-def _finish(loop: CountedLoop) -> bool:
+def _unroll_or_run_serially(loop: CountedLoop) -> bool:
     nodes = [*loop.condition.nodes, *loop.body.nodes]
     # The serial executor would wait for ever for a function that needs the thread it is on.
     if any(op_spec(node.op).function_attrs for node in nodes):
@@ -141,7 +148,7 @@ def _finish(loop: CountedLoop) -> bool:
     if steps is not None and steps * len(work) <= _MAX_UNROLLED and not is_ordered:
         _unroll(loop, steps)
         return True
-    if "cond" in node.attrs:
+    if "cond" in node.attrs:  # it is serial already
         return False
     # Only constants outside of functions can be written as variables.
     for each in loop.body.nodes:

@@ -3,15 +3,8 @@
 from tensorbind._native import dtypes
 from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._passes import _einsum, _matmul_scales, _rows
-from tensorbind.tuning._passes._sizes import (
-    BATCH_MATMULS,
-    Size,
-    Sizes,
-    product,
-    rewritable,
-    sizes_of,
-    transposing_attrs,
-)
+from tensorbind.tuning._passes._patterns import BATCH_MATMULS, INT32, rewritable, transposing_attrs
+from tensorbind.tuning._passes._sizes import Size, Sizes, product, sizes_of
 
 _FLOATS = [dtypes.CODES[name] for name in ("float16", "bfloat16", "float32", "float64")]
 
@@ -63,7 +56,7 @@ def _shape(sizes: Sizes, node: Node) -> Ref | None:
     """Read sizes where they first appear, which leaves later tensors with one user."""
     source = node.inputs[0]
     dims = sizes.of(source)
-    if not dims or sizes.is_origin(source) or Ref(node).dtype != dtypes.CODES["int32"]:
+    if not dims or sizes.is_origin(source) or Ref(node).dtype != INT32:
         return None
     return sizes.vector(dims)
 

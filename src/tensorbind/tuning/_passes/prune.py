@@ -3,11 +3,11 @@
 from tensorbind.core._registry import op_def
 from tensorbind.saved_model._nodes import LOOP_OPS
 from tensorbind.tuning._net import Net, Node, Ref
-from tensorbind.tuning._net_writing import loop_shapes
+from tensorbind.tuning._passes._loop_state import invariants, remove_loop_state
+from tensorbind.tuning._passes._patterns import V1_CONTROL_FLOW
 
 _PASSES_ON = ("Identity", "StopGradient", "PreventGradient", "Snapshot", "IdentityN")
-# In TF1's control flow an edge from these says which branch or iteration a node is in.
-_V1_CONTROL_FLOW = ("Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
+_CHECKS = ("CheckNumerics", "EnsureShape")  # stateless, but they are there to raise
 
 
 def run(net: Net) -> int:
@@ -34,11 +34,7 @@ def _drop_idle_control_edges(net: Net) -> None:
     for node in net.in_order():
         if any(each not in matters for each in node.after):
             net.connect(node, after=[each for each in node.after if each in matters])
-        has_effect = node.is_stateful or node.op in (
-            *_V1_CONTROL_FLOW,
-            "CheckNumerics",
-            "EnsureShape",
-        )
+        has_effect = node.is_stateful or node.op in (*V1_CONTROL_FLOW, *_CHECKS)
         if has_effect or node.after or any(each.node in matters for each in node.inputs):
             matters.add(node)
     net.effects = [node for node in net.effects if node in matters]
@@ -47,7 +43,7 @@ def _drop_idle_control_edges(net: Net) -> None:
 def _is_reference(ref: Ref) -> bool:
     """An Identity takes the value of a TF1 variable at one moment, or anchors a branch."""
     definition = op_def(ref.op)
-    return ref.op in _V1_CONTROL_FLOW or any(
+    return ref.op in V1_CONTROL_FLOW or any(
         a.is_ref for a in (definition.output_arg if definition else ())
     )
 
@@ -78,36 +74,3 @@ def _drop_unused_arguments(net: Net, node: Node) -> int:
     if unused:
         remove_loop_state(net, node, unused)
     return len(unused)
-
-
-def invariants(loop: Node) -> list[int]:
-    """The positions of a loop's state that its body returns as they came."""
-    body = loop.bodies[1]
-    pairs = enumerate(zip(body.arguments, body.results, strict=True))
-    return [at for at, (given, result) in pairs if result.inputs[0] == Ref(given)]
-
-
-def remove_loop_state(net: Net, loop: Node, positions: list[int]) -> None:
-    """Remove items of the state that nothing reads, inside the loop or after it."""
-    condition, body = loop.bodies
-    kept = [at for at in range(len(loop.inputs)) if at not in positions]
-    body.effects += [each for at in positions for each in body.results[at].after]
-    loop.set_attrs(
-        output_shapes=[shape for at, shape in enumerate(loop_shapes(loop)) if at in kept]
-    )
-    loop.shapes = [shape for at, shape in enumerate(loop.shapes) if at in kept]
-    for name in ("_num_original_outputs", "_stateful_parallelism"):
-        loop.attrs.pop(name, None)
-    for each in (condition, body):
-        each.arguments = [each.arguments[at] for at in kept]
-    removed, body.results = (
-        [body.results[at] for at in positions],
-        [body.results[at] for at in kept],
-    )
-    for result in removed:
-        body.discard(result)
-    for user in list(loop.users):
-        net.connect(
-            user, [Ref(loop, kept.index(r.position)) if r.node is loop else r for r in user.inputs]
-        )
-    net.connect(loop, [loop.inputs[at] for at in kept])

@@ -1,0 +1,40 @@
+"""The items that a loop hands from each step to the next."""
+
+from tensorbind._native.graph import Shape
+from tensorbind.tuning._net import Net, Node, Ref
+
+
+def loop_shapes(node: Node) -> list[Shape]:
+    """The shapes that a loop declares for its outputs."""
+    return list(node.attr("output_shapes")) or [None] * len(node.dtypes())
+
+
+def invariants(loop: Node) -> list[int]:
+    """The positions of a loop's state that its body returns as they came."""
+    body = loop.bodies[1]
+    pairs = enumerate(zip(body.arguments, body.results, strict=True))
+    return [at for at, (given, result) in pairs if result.inputs[0] == Ref(given)]
+
+
+def remove_loop_state(net: Net, loop: Node, positions: list[int]) -> None:
+    """Remove items of the state that nothing reads, inside the loop or after it."""
+    condition, body = loop.bodies
+    kept = [at for at in range(len(loop.inputs)) if at not in positions]
+    body.effects += [each for at in positions for each in body.results[at].after]
+    loop.set_attrs(
+        output_shapes=[shape for at, shape in enumerate(loop_shapes(loop)) if at in kept]
+    )
+    loop.shapes = [shape for at, shape in enumerate(loop.shapes) if at in kept]
+    for name in ("_num_original_outputs", "_stateful_parallelism"):
+        loop.attrs.pop(name, None)
+    for each in (condition, body):
+        each.arguments = [each.arguments[at] for at in kept]
+    removed = [body.results[at] for at in positions]
+    body.results = [body.results[at] for at in kept]
+    for result in removed:
+        body.discard(result)
+    for user in list(loop.users):
+        net.connect(
+            user, [Ref(loop, kept.index(r.position)) if r.node is loop else r for r in user.inputs]
+        )
+    net.connect(loop, [loop.inputs[at] for at in kept])
