@@ -2,26 +2,26 @@
 
 import base64
 import json
+import os
 import re
 import sys
+import tokenize
 import zipfile
 import zlib
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tensorbind.core._wording import unknown_name
-from tensorbind.errors import (
-    DataLossError,
-    InvalidArgumentError,
-    PathNotFoundError,
-)
+from tensorbind.core._files import as_path, file_errors
+from tensorbind.core._wording import shown, unknown_name
+from tensorbind.errors import DataLossError, InvalidArgumentError
 
-_DATA_FILE = re.compile(r".+\.(npy|npz|jsonl?|pkl|pickle)(\[[^\[\]]+\])?", re.IGNORECASE)
+_DATA_FILE = re.compile(r".+\.(npy|npz|jsonl?|ndjson|pkl|pickle)(\[[^\[\]]+\])?", re.IGNORECASE)
+_TABLE = re.compile(r".+\.(csv|tsv|parquet|tfrecords?)(\.gz)?", re.IGNORECASE)
 _KEYED = re.compile(r"(.+)\[([^\[\]]+)\]")
+_DAMAGE = (ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
 _PICKLE_REMEDY = (
-    "Unpickling can run any code, so it is never done. Save the array again with np.save, "
+    "unpickling can run any code, so it is never done; save the array again with np.save, "
     "after astype(str) for strings, or give it as JSON"
 )
 
@@ -31,33 +31,38 @@ def is_data_file(text: str) -> bool:
     return _DATA_FILE.fullmatch(text) is not None
 
 
+def refuse_table(text: str) -> None:
+    """The name of a table must not be taken for a text to run the model on."""
+    if _TABLE.fullmatch(text) and os.path.isfile(os.path.expanduser(text)):
+        raise InvalidArgumentError(
+            f"expected a .npy, .npz or JSON file, but {shown(text)} is a table; score its rows "
+            "with `tensorbind predict MODEL FILE -o -`, or put @ before its name for its bytes"
+        )
+
+
 def read_data_file(reference: str) -> object:
     """The value in `FILE` or `FILE[key]`. A whole .npz gives a dict of arrays."""
     keyed = _KEYED.fullmatch(reference)
     name, key = keyed.groups() if keyed else (reference, None)
-    path = existing_file(name)
-    if path.suffix.lower() == ".json":
-        value = parse_json(path.read_bytes(), name)
-    elif path.suffix.lower() == ".jsonl":
-        lines = enumerate(path.read_bytes().splitlines(), 1)
-        value = [parse_json(line, f"{name}:{number}") for number, line in lines if line.strip()]
+    refuse_table(name)
+    if name.lower().endswith(".json"):
+        value = parse_json(read_bytes(name), shown(name))
+    elif name.lower().endswith((".jsonl", ".ndjson")):
+        value = _read_lines(name)
     else:
-        value = _read_arrays(path, key)
+        value = _read_arrays(name, key)
     if key is None or isinstance(value, np.ndarray):
         return value
     if not isinstance(value, dict) or key not in value:
         raise unknown_name(
-            f"entry in {name[-100:]} named", key, value if isinstance(value, dict) else ()
+            f"entry in {shown(name)} named", key, value if isinstance(value, dict) else ()
         )
     return value[key]
 
 
-def existing_file(name: str) -> Path:
-    path = Path(name).expanduser()
-    if not path.exists() or path.is_dir():
-        found = "a folder" if path.is_dir() else "nothing"
-        raise PathNotFoundError(f"expected an input file at {name[:300]}, found {found}")
-    return path
+def read_bytes(name: str) -> bytes:
+    with file_errors("read", as_path(name)):
+        return as_path(name).read_bytes()
 
 
 def read_standard_input() -> object:
@@ -78,21 +83,32 @@ def _bytes_or_dict(fields: dict[str, Any]) -> object:
     return fields
 
 
-def _read_arrays(path: Path, key: str | None) -> object:
-    with path.open("rb") as file:
+def _read_lines(name: str) -> list[object]:
+    lines = enumerate(read_bytes(name).splitlines(), 1)
+    rows = [parse_json(line, f"line {at} of {shown(name)}") for at, line in lines if line.strip()]
+    if not rows:
+        raise InvalidArgumentError(
+            f"expected a JSON value on each line, but {shown(name)} is empty"
+        )
+    return rows
+
+
+def _read_arrays(name: str, key: str | None) -> object:
+    path, label = as_path(name), shown(name)
+    with file_errors("read", path), path.open("rb") as file:
         start = file.peek(6)[:6]
         if start.startswith(b"\x80") or path.suffix.lower() in (".pkl", ".pickle"):
-            raise InvalidArgumentError(f"{path} is a pickle. {_PICKLE_REMEDY}")
+            raise InvalidArgumentError(f"{label} is a pickle, and {_PICKLE_REMEDY}")
         if not start.startswith((b"\x93NUMPY", b"PK")):
-            raise DataLossError(f"{path} is not a NumPy file; write it with np.save or np.savez")
+            raise DataLossError(f"{label} is not a NumPy file; write it with np.save or np.savez")
         try:
             loaded = np.load(file, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return loaded
-            return {name: loaded[name] for name in ([key] if key in loaded else loaded)}
-        except (ValueError, EOFError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
+            return {each: loaded[each] for each in ([key] if key in loaded else loaded)}
+        except _DAMAGE as error:
             if "allow_pickle" in str(error):
                 raise InvalidArgumentError(
-                    f"{path} holds pickled objects. {_PICKLE_REMEDY}"
+                    f"{label} holds pickled objects, and {_PICKLE_REMEDY}"
                 ) from None
-            raise DataLossError(f"{path} is damaged or incomplete: {str(error)[:200]}") from None
+            raise DataLossError(f"{label} is damaged or cut short: {str(error)[:200]}") from None

@@ -1,35 +1,36 @@
 """Turning command-line input specs into the values that a signature or function is called with."""
 
 import base64
+import functools
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 import numpy as np
 
 import tensorbind.proto as proto
+from tensorbind.cli import _options
 from tensorbind.cli._expressions import evaluate
 from tensorbind.cli._input_files import (
-    existing_file,
     is_data_file,
     parse_json,
+    read_bytes,
     read_data_file,
     read_standard_input,
+    refuse_table,
 )
 from tensorbind.core._values import Ragged, Sparse
-from tensorbind.core._wording import listing
+from tensorbind.core._wording import listing, quoted, shown
 from tensorbind.errors import InvalidArgumentError
 from tensorbind.saved_model._dataflow import Dataflow
 from tensorbind.saved_model._examples import encode_examples
 from tensorbind.saved_model._info import TensorDescription
 from tensorbind.saved_model._inspect import describe_inputs
 from tensorbind.saved_model._signature import Signature
-
-_Command = TypeVar("_Command", bound=Callable[..., Any])
 
 _NAMED = re.compile(r"([\w./:()\- ]+)=(.*)", re.DOTALL)
 _EXPRESSION = re.compile(r"""\s*([\[{"']|b["']|np\.|numpy\.)""")
@@ -46,15 +47,23 @@ Each INPUT is NAME=VALUE, or a VALUE alone for the only input (quote it):
 A .npz or JSON object alone gives several inputs by name."""
 
 
-def options(command: _Command) -> _Command:
-    """Add saved_model_cli's input options, as the parameters `files`, `exprs` and `examples`."""
-    for flag, name, metavar, text in (
-        ("--input_examples", "examples", "'NAME=[{...}];...'", "Inputs as tf.Example records."),
-        ("--input_exprs", "exprs", "'NAME=EXPR;...'", "Inputs as expressions."),
-        ("--inputs", "files", "'NAME=FILE[KEY];...'", "Inputs from .npy or .npz files."),
-    ):
-        command = click.option(flag, name, multiple=True, metavar=metavar, help=text)(command)
-    return command
+def model_and_inputs(command: _options.Command) -> _options.Command:
+    """Add MODEL as the parameter `path`, and every way to give its inputs as `specs`."""
+
+    @_options.model_and_arguments("[INPUT]...")
+    @_input_option("--inputs", "files", "FILE[KEY]", "Inputs from .npy or .npz files.")
+    @_input_option("--input_exprs", "exprs", "EXPR", "Inputs as expressions.")
+    @_input_option("--input_examples", "examples", "[{...}]", "Inputs as tf.Example records.")
+    @functools.wraps(command)
+    def with_specs(**options: Any) -> None:
+        typed = [options.pop(name) for name in ("arguments", "files", "exprs", "examples")]
+        command(specs=InputSpecs(*typed), **options)
+
+    return with_specs
+
+
+def _input_option(flag: str, name: str, value: str, text: str) -> Any:
+    return click.option(flag, name, multiple=True, metavar=f"'NAME={value};...'", help=text)
 
 
 @dataclass(frozen=True)
@@ -66,12 +75,15 @@ class _Item:
 
 @dataclass(frozen=True)
 class InputSpecs:
-    """Inputs as they were typed: the INPUT arguments, and the three options."""
+    """Inputs as they were typed: the INPUT arguments, and saved_model_cli's three options."""
 
-    arguments: Sequence[str] = ()
-    files: Sequence[str] = ()
-    exprs: Sequence[str] = ()
-    examples: Sequence[str] = ()
+    arguments: Sequence[str]
+    files: Sequence[str]
+    exprs: Sequence[str]
+    examples: Sequence[str]
+
+    def __bool__(self) -> bool:
+        return bool(self.arguments or self.files or self.exprs or self.examples)
 
     def for_signature(self, signature: Signature, graph_def: proto.GraphDef) -> dict[str, object]:
         """The values by input name, in the form that each input takes."""
@@ -81,6 +93,8 @@ class InputSpecs:
         for argument in self.arguments:
             name, text = _split(argument, wanted)
             value = _read(text, wanted.get(name or only or ""))
+            if not name:
+                value = _from_request(value, wanted, signature.key)
             for key, each in ({name: value} if name else _by_name(value, wanted, only)).items():
                 given.setdefault(key, []).append(each)
         values = {name: _batched(name, each, wanted.get(name)) for name, each in given.items()}
@@ -98,7 +112,7 @@ class InputSpecs:
             if name is None:
                 positional.append(_only_array(value))
             elif name in keywords:
-                raise InvalidArgumentError(f"the argument {name!r} is given more than once")
+                raise InvalidArgumentError(f"the argument {quoted(name)} is given more than once")
             else:
                 keywords[name] = _only_array(value)
         return positional, keywords | self._from_options({})
@@ -112,8 +126,8 @@ class InputSpecs:
             records = _literal(text)
             if not isinstance(records, list):
                 raise InvalidArgumentError(
-                    f"--input_examples: expected a list of dicts for {name!r}, "
-                    f"such as [{{'age': [39]}}], got {type(records).__name__}"
+                    f"--input_examples: expected a list of dicts for {quoted(name)}, "
+                    f"such as [{{'age': [39]}}], but got {type(records).__name__}"
                 )
             takes = wanted[name].takes if name in wanted else None
             values[name] = encode_examples(records, takes.features if takes else {})
@@ -128,7 +142,7 @@ def _entries(flag: str, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
                 yield name.strip(), value.strip()
             elif entry.strip():
                 raise InvalidArgumentError(
-                    f"{flag}: expected NAME=VALUE entries separated by ';', got {entry[:100]!r}"
+                    f"{flag}: expected NAME=VALUE entries separated by ';', but got {quoted(entry)}"
                 )
 
 
@@ -149,12 +163,14 @@ def _read(text: str, tensor: TensorDescription | None) -> object:
     if text.startswith("@") or kind in _FILE_KINDS:
         if tensor and tensor.dtype != "string":
             raise InvalidArgumentError(
-                f"{text[:100]} would give a file's bytes, but the input takes {tensor.dtype} "
-                "numbers. Give a .npy, .npz or .json file, without the @"
+                f"{shown(text)} would give a file's bytes, but the input takes {tensor.dtype} "
+                "numbers; give a .npy, .npz or .json file, without the @"
             )
-        data = existing_file(text.removeprefix("@")).read_bytes()
+        data = read_bytes(text.removeprefix("@"))
         encode = kind in ("base64", "base64_image")
         return _Item(base64.urlsafe_b64encode(data) if encode else data)
+    if kind != "path":
+        refuse_table(text)
     if tensor and tensor.dtype == "string":
         return _Item(text)
     try:
@@ -172,6 +188,22 @@ def _literal(text: str) -> object:
         return evaluate(text)
 
 
+def _from_request(value: object, wanted: Mapping[str, TensorDescription], key: str) -> object:
+    """The inputs in a request to TensorFlow Serving, in either of its forms, or else the value."""
+    if not isinstance(value, dict):
+        return value
+    features = [name for each in wanted.values() if each.takes for name in each.takes.features]
+    forms = value.keys() & {"instances", "inputs"}
+    if len(forms) != 1 or not value.keys().isdisjoint([*wanted, *features]):
+        return value
+    if (asked := value.get("signature_name") or key) != key:
+        raise InvalidArgumentError(
+            f"the request is for the signature {quoted(asked)}, not {quoted(key)}; "
+            "choose it with --signature"
+        )
+    return value[forms.pop()]
+
+
 def _by_name(
     value: object, wanted: Mapping[str, TensorDescription], only: str | None
 ) -> Mapping[str, object]:
@@ -179,19 +211,20 @@ def _by_name(
     takes = wanted[only].takes if only is not None else None
     if isinstance(value, dict) and takes and not takes.features.keys().isdisjoint(value):
         value = [value]
-    if isinstance(value, dict) and wanted.keys().isdisjoint(value):
-        # The two forms of a request to TensorFlow Serving.
-        value = value.get("instances", value.get("inputs", value))
     rows = value if isinstance(value, list) and all(isinstance(r, dict) for r in value) else []
     if rows and (only is None or (only in rows[0] and not (takes and only in takes.features))):
-        if any(row.keys() != rows[0].keys() for row in rows):
-            raise InvalidArgumentError("expected the same input names in every row of the list")
+        for number, row in enumerate(rows, 1):
+            if row.keys() != rows[0].keys():
+                raise InvalidArgumentError(
+                    f"expected the same names in every row, but row 1 has {listing(rows[0])} and "
+                    f"row {number} has {listing(row)}"
+                )
         return {name: [row[name] for row in rows] for name in rows[0]}
     if isinstance(value, dict) and (only is None or only in value):
         return value
     if only is None:
         raise InvalidArgumentError(
-            f"give each value as NAME=VALUE; the inputs are: {listing(wanted)}"
+            f"give each value as NAME=VALUE; the inputs are {listing(wanted)}"
         )
     return {only: value}
 
@@ -200,7 +233,7 @@ def _batched(name: str, values: list[object], tensor: TensorDescription | None) 
     items = [each.data for each in values if isinstance(each, _Item)]
     if len(values) > 1 and len(items) < len(values):
         raise InvalidArgumentError(
-            f"the input {name!r} is given more than once; put its batch in one list or file"
+            f"the input {quoted(name)} is given more than once; put its batch in one list or file"
         )
     if not items:
         return values[0]
@@ -233,13 +266,14 @@ def _fitted(value: object, tensor: TensorDescription | None) -> object:
     value = _only_array(value)
     if isinstance(value, dict):
         raise InvalidArgumentError(
-            f"expected one array, got several by name: {listing(value)}. Choose one with FILE[name]"
+            f"expected one array, but got several named {listing(value)}; "
+            "choose one with FILE[name]"
         )
     return value if tensor.dtype == "string" else _numbers(value)
 
 
 def _wrong_fields(kind: str, fields: str, value: Mapping[str, object]) -> InvalidArgumentError:
-    return InvalidArgumentError(f"{kind} input has the fields {fields}, got: {listing(value)}")
+    return InvalidArgumentError(f"{kind} input has the fields {fields}, but got {listing(value)}")
 
 
 def _only_array(value: object) -> object:

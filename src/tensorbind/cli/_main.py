@@ -1,13 +1,13 @@
-"""The group of commands, and the one place where errors become messages."""
+"""The group of commands."""
 
 import importlib
-import os
 import warnings
 
 import click
 
+from tensorbind.cli._failures import reported
+from tensorbind.cli._stopping import stopped_by_signals
 from tensorbind.cli._terminal import echo
-from tensorbind.errors import TensorbindError
 
 # Each is `command` in the module `_NAME`, which is imported only when that command is invoked.
 _COMMANDS = {
@@ -37,30 +37,9 @@ class _Commands(click.Group):
             formatter.write_dl(list(_COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> object:
-        try:
-            with warnings.catch_warnings():
-                warnings.showwarning = _show_warning
-                return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
-            raise  # click reports these itself, and a closed pipe not at all
-        except Exception as error:
-            if os.environ.get("TENSORBIND_TRACEBACK") == "1":
-                raise
-            echo(f"Error: {_explain(error)}", err=True)
-            ctx.exit(1)
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, TensorbindError):
-        return str(error)
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    if isinstance(error, MemoryError):
-        return "out of memory"
-    return (
-        f"unexpected {type(error).__name__}: {str(error)[:400]}\n"
-        "Set TENSORBIND_TRACEBACK=1 to see where it came from."
-    )
+        with stopped_by_signals(), reported(status=1), warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return super().invoke(ctx)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

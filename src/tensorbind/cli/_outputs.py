@@ -1,7 +1,9 @@
 """A call's results as text, as JSON and as files."""
 
+import contextlib
 import itertools
 import json
+import types
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from tensorbind._native.dtypes import Array
-from tensorbind.core._files import atomic_write
+from tensorbind.core._files import atomic_write, file_errors, sync
 from tensorbind.core._values import Ragged, Sparse
-from tensorbind.core._wording import printable, shape_text
+from tensorbind.core._wording import printable, shape_text, shown
 from tensorbind.errors import AlreadyExistsError
 from tensorbind.saved_model._text import json_scalar, text_or_bytes
 
@@ -119,7 +121,7 @@ def _fields(value: Output) -> dict[str, Array]:
 
 
 def save(outputs: Mapping[str, Output], folder: Path, *, overwrite: bool) -> dict[str, Path]:
-    """Write one file for each output, or none if one is in the way. Returns their paths."""
+    """Write a file for each output, or none if one is in the way or fails. Returns the paths."""
     paths: dict[str, Path] = {}
     for name, value in outputs.items():
         # A key comes from the model, so it must not lead out of the folder.
@@ -130,11 +132,19 @@ def save(outputs: Mapping[str, Output], folder: Path, *, overwrite: bool) -> dic
         while str(folder / f"{stem}{_suffix(value)}").casefold() in taken:
             stem += "_"
         paths[name] = path = folder / f"{stem}{_suffix(value)}"
-        if path.exists() and not overwrite:
-            raise AlreadyExistsError(f"{path} exists; pass --overwrite to replace it")
-    for name, path in paths.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _write(outputs[name], path)
+        with file_errors("write", path):
+            if path.is_dir():
+                raise AlreadyExistsError(f"{shown(path)} is a folder; choose another --outdir")
+            if path.exists() and not overwrite:
+                raise AlreadyExistsError(f"{shown(path)} exists; replace it with --overwrite")
+    # None is renamed until all are on the disk, so that a failure does not mix two runs' results.
+    with contextlib.ExitStack() as renames:
+        for name, path in paths.items():
+            with file_errors("write", path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+            temporary = renames.enter_context(atomic_write(path))
+            _write(outputs[name], temporary)
+            sync(temporary)
     return paths
 
 
@@ -147,7 +157,7 @@ def _suffix(value: Output) -> str:
 
 
 def _write(value: Output, path: Path) -> None:
-    with atomic_write(path) as temporary, temporary.open("wb") as file:
+    with path.open("wb") as file:
         if path.suffix == ".json":
             file.write(json.dumps(to_json(value)).encode())
             return
@@ -156,6 +166,8 @@ def _write(value: Output, path: Path) -> None:
             for name, array in _fields(value).items()
         }
         if path.suffix == ".npy":
-            np.save(file, arrays["values"], allow_pickle=False)
+            # Given a real file, NumPy writes through C's stdio and can miss a full disk.
+            stream: Any = types.SimpleNamespace(write=file.write)
+            np.save(stream, arrays["values"], allow_pickle=False)
         else:
             np.savez(file, **arrays)

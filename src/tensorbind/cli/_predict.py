@@ -1,9 +1,7 @@
 """`tensorbind predict`."""
 
 import contextlib
-import os
 import re
-import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -12,13 +10,15 @@ from typing import Any
 import click
 
 from tensorbind.cli import _options
-from tensorbind.cli._terminal import echo
+from tensorbind.cli._stopping import interruptibly
+from tensorbind.cli._terminal import echo, echo_json
+from tensorbind.core._wording import quoted
 
-_PREDICTOR = "keep map set select image_size image_scale batch_size signature tags threads"
-
-
-def _names(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> list[str]:
-    return [name for text in texts for name in text.split(",") if name.strip()]
+# These go to the Predictor, and the others to `predict`.
+_MODEL_OPTIONS = (
+    *("keep", "map", "set", "select", "image_size", "image_scale", "batch_size"),
+    *("signature", "tags", "threads", "op_libraries"),
+)
 
 
 def _pairs(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
@@ -26,9 +26,9 @@ def _pairs(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -
     for text in texts:
         name, equals, value = text.partition("=")
         if not name or not equals or (param.name == "map" and not value):
-            raise click.BadParameter(f"expected {param.metavar}, but got {text[:80]!r}")
+            raise click.BadParameter(f"expected {param.metavar}, but got {quoted(text)}")
         if name in pairs:
-            raise click.BadParameter(f"{name[:80]!r} is given twice")
+            raise click.BadParameter(f"{quoted(name)} is given twice")
         pairs[name] = value.split(",") if param.name == "map" else value
     return pairs
 
@@ -37,13 +37,12 @@ def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> list[
     if text is None:
         return None
     if not (match := re.fullmatch(r"([1-9]\d{0,5})(?:[xX,]([1-9]\d{0,5}))?", text.strip())):
-        raise click.BadParameter(f"expected a height and width as in 224x224, but got {text!r}")
+        raise click.BadParameter(f"expected a size such as 224x224, but got {quoted(text)}")
     return [int(match[1]), int(match[2] or match[1])]
 
 
 @click.command("predict")
-@click.argument("model")
-@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@_options.model_and_arguments("INPUT...")
 @click.option(
     "-o",
     "--output",
@@ -52,7 +51,11 @@ def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> list[
     help="A .csv, .tsv, .jsonl (each may add .gz) or .parquet file; - prints CSV.",
 )
 @click.option(
-    "--keep", multiple=True, metavar="COLUMN,...", callback=_names, help="Copy these to the output."
+    "--keep",
+    multiple=True,
+    metavar="COLUMN,...",
+    callback=_options.comma_separated,
+    help="Copy these to the output; repeats.",
 )
 @click.option(
     "--map",
@@ -68,13 +71,7 @@ def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> list[
     callback=_pairs,
     help="Give an input or feature one value for all rows; repeats.",
 )
-@click.option(
-    "--select",
-    multiple=True,
-    metavar="NAME,...",
-    callback=_names,
-    help="Compute only these outputs.",
-)
+@_options.select
 @_options.signature
 @_options.tags
 @click.option("--image-size", metavar="HxW", callback=_size, help="Resize images to this.")
@@ -83,22 +80,18 @@ def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> list[
     metavar="SCALE",
     help="The pixel values that the model expects: 0..255, 0..1, -1..1, imagenet or caffe.",
 )
-@click.option("--batch-size", type=click.IntRange(1), help="The most rows for one call.")
-@click.option("--threads", type=click.IntRange(1), help="How many threads to compute with.")
-@click.option(
-    "--op-library",
-    "op_libraries",
-    multiple=True,
-    metavar="FILE",
-    help="Load custom ops from this library; repeats.",
-)
+@click.option("--batch-size", type=click.IntRange(1), metavar="N", help="The most rows in a call.")
+@_options.threads
+@_options.op_libraries
 @click.option("--format", metavar="FORMAT", help="The inputs' format, if their names do not say.")
 @click.option(
     "--encoding", default="utf-8", metavar="NAME", help="That of text files, if not UTF-8."
 )
 @click.option("--delimiter", metavar="CHARACTER", help="What separates cells in a text table.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in text tables.")
-@click.option("--skip-rows", type=click.IntRange(0), help="How many lines are above the header.")
+@click.option(
+    "--skip-rows", type=click.IntRange(0), metavar="N", help="How many lines are above the header."
+)
 @click.option("--header/--no-header", default=True, help="Whether the first row names the columns.")
 @click.option(
     "--on-error",
@@ -114,10 +107,11 @@ def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> list[
     help="In CSV, put ' before text that a spreadsheet would run. On by default.",
 )
 @click.option("--resume", is_flag=True, help="Continue a run that did not finish.")
-@click.option("--overwrite", is_flag=True, help="Replace the output, or an unfinished run's work.")
+@_options.overwrite
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+@_options.as_json
 def command(
-    model: str, inputs: tuple[str, ...], output: str, op_libraries: tuple[str, ...], **options: Any
+    path: str, arguments: tuple[str, ...], output: str, as_json: bool, **options: Any
 ) -> None:
     """Score each row of the INPUT files, folders or globs with MODEL.
 
@@ -125,14 +119,28 @@ def command(
     meet the model's inputs and tf.Example features by name. The output has the kept columns and
     then the model's outputs, in the order of the input.
     """
+    if not arguments:
+        raise click.UsageError("Missing argument 'INPUT...'.")
+    if as_json and output == "-":
+        raise click.UsageError("--json does not go with -o -, which prints the rows.")
     began = time.monotonic()
-    with _ended_by_ctrl_c(output), _without_pandas(options["scheduler"] is None):
+    with _without_pandas(options["scheduler"] is None):
         from tensorbind.batch import Predictor, predict
 
-        wishes = {name: options.pop(name) for name in _PREDICTOR.split()}
-        predictor = Predictor(model, op_libraries=op_libraries, **wishes)
-        summary = predict(predictor, inputs, output, progress=sys.stderr.isatty(), **options)
-    line = f"Scored {_rows(summary.rows)} in {time.monotonic() - began:.1f} s"
+        predictor = Predictor(path, **{name: options.pop(name) for name in _MODEL_OPTIONS})
+        interruptibly(lambda: predictor._signature)  # which loads the model
+        try:
+            summary = predict(predictor, arguments, output, progress=sys.stderr.isatty(), **options)
+        except KeyboardInterrupt as stop:
+            if output != "-":
+                stop.add_note("Add --resume to continue.")
+            raise
+    seconds = time.monotonic() - began
+    if as_json:
+        rejects = summary.rejects and str(summary.rejects)
+        echo_json(summary._asdict() | {"seconds": seconds, "rejects": rejects})
+        return
+    line = f"Scored {_rows(summary.rows)} in {seconds:.1f} s"
     line += "" if output == "-" else f" to {output}"
     if summary.rejected:
         line += f"; rejected {_rows(summary.rejected)}, listed in {summary.rejects}"
@@ -141,18 +149,6 @@ def command(
 
 def _rows(count: int) -> str:
     return f"{count:,} row{'s' * (count != 1)}"
-
-
-@contextlib.contextmanager
-def _ended_by_ctrl_c(output: str) -> Iterator[None]:
-    """End by the signal itself: an orderly exit would wait for a call of the model to return."""
-    try:
-        yield
-    except KeyboardInterrupt:
-        echo("Stopped." + " Add --resume to continue." * (output != "-"), err=True)
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        os.kill(os.getpid(), signal.SIGINT)
-        raise
 
 
 @contextlib.contextmanager

@@ -3,9 +3,11 @@
 import click
 
 from tensorbind.cli import _inputs, _options
-from tensorbind.cli._run import _interruptible
+from tensorbind.cli._stopping import interruptibly
 from tensorbind.cli._terminal import echo, echo_json
+from tensorbind.core._wording import quoted
 from tensorbind.tuning._profile import SECONDS, Plan, measure, timed_load
+from tensorbind.tuning._profile_report import Profile
 
 
 def _split_sizes(ctx: click.Context, param: click.Parameter, text: str | None) -> list[int] | None:
@@ -14,11 +16,13 @@ def _split_sizes(ctx: click.Context, param: click.Parameter, text: str | None) -
     try:
         return [int(each) for each in text.split(",") if each.strip()]
     except ValueError:
-        raise click.BadParameter(f"expected numbers such as 1,8,32, got {text[:40]!r}") from None
+        raise click.BadParameter(
+            f"expected numbers such as 1,8,32, but got {quoted(text)}"
+        ) from None
 
 
 @click.command("profile", epilog=_inputs.HELP)
-@click.argument("arguments", nargs=-1, metavar="MODEL [INPUT]...")
+@_inputs.model_and_inputs
 @_options.signature
 @_options.tags
 @click.option(
@@ -28,25 +32,23 @@ def _split_sizes(ctx: click.Context, param: click.Parameter, text: str | None) -
     help="Time calls at these sizes (1, 8, 32 and the inputs' own).",
 )
 @click.option(
-    "--seconds", type=float, default=SECONDS, help=f"About how long to call for ({SECONDS:g})."
+    "--seconds", type=float, default=SECONDS, show_default=True, help="About how long to call for."
 )
 @click.option(
-    "--top", type=click.IntRange(1), default=10, help="How many op types and nodes to list (10)."
+    "--top",
+    type=click.IntRange(1),
+    default=10,
+    show_default=True,
+    metavar="N",
+    help="How many op types and nodes to list.",
 )
-@_options.as_json
 @click.option("--trace", metavar="FILE", help="Write one call's timeline here, for Perfetto.")
-@click.option("--threads", type=click.IntRange(1), help="How many threads to compute with.")
-@click.option(
-    "--op-library",
-    "op_libraries",
-    multiple=True,
-    metavar="FILE",
-    help="Load custom ops from this library; repeats.",
-)
-@_options.directory
-@_inputs.options
+@_options.threads
+@_options.op_libraries
+@_options.as_json
 def command(
-    arguments: tuple[str, ...],
+    path: str,
+    specs: _inputs.InputSpecs,
     signature: str | None,
     tags: list[str] | None,
     batch_sizes: list[int] | None,
@@ -56,28 +58,21 @@ def command(
     trace: str | None,
     threads: int | None,
     op_libraries: tuple[str, ...],
-    directory: str | None,
-    files: tuple[str, ...],
-    exprs: tuple[str, ...],
-    examples: tuple[str, ...],
 ) -> None:
     """Show where the time of MODEL goes: loading, ops, nodes and batch sizes.
 
     Without inputs, they are made up from the signature.
     """
-    if directory is None and arguments:
-        directory, arguments = arguments[0], arguments[1:]
-    path = _options.model_path(None, directory)
     plan = Plan.checked(batch_sizes, seconds, trace)
-    specs = _inputs.InputSpecs(arguments, files, exprs, examples)
 
-    model, phases = timed_load(path, tags, threads, op_libraries)
-    with model:
-        chosen = model.signature(signature)
-        values = specs.for_signature(chosen, model.meta_graph_def.graph_def)
-        with _interruptible():
-            report = measure(model, chosen, values or None, phases, plan)
+    def measured() -> Profile:
+        model, phases = timed_load(path, tags, threads, op_libraries)
+        with model:
+            chosen = model.signature(signature)
+            values = specs.for_signature(chosen, model.meta_graph_def.graph_def)
+            return measure(model, chosen, values or None, phases, plan)
 
+    report = interruptibly(measured)
     if as_json:
         echo_json(report.to_dict())
     else:

@@ -9,36 +9,33 @@ from tensorbind.saved_model._report import model_report
 
 
 @click.command("show")
-@click.argument("model", required=False, metavar="MODEL")
+@_options.model
 @_options.tags
 @_options.signature
 @click.option("--all", "everything", is_flag=True, help="Show everything, with no list cut short.")
-@click.option("--list_ops", is_flag=True, help="List the ops with --signature too.")
+@click.option("--list-ops", "--list_ops", is_flag=True, help="List the ops with --signature too.")
 @click.option("--graph", metavar="FILE.svg", help="Draw a signature, grouped by name scope.")
 @_options.as_json
-@_options.directory
 @click.option("--noall", "--nolist_ops", is_flag=True, hidden=True, expose_value=False)
 def command(
-    model: str | None,
+    path: str,
     tags: list[str] | None,
     signature: str | None,
     everything: bool,
     list_ops: bool,
     graph: str | None,
     as_json: bool,
-    directory: str | None,
 ) -> None:
     """Describe MODEL: its signatures, saved functions, variables, assets and ops.
 
     Nothing in the model is run.
     """
-    path = _options.model_path(model, directory)
     if graph is not None:
         from tensorbind.saved_model._drawing import draw
 
         if not graph.lower().endswith(".svg"):
             raise click.UsageError("--graph takes the name of a file that ends in .svg.")
-        draw(path, graph, tags, signature)
+        draw(path, graph, tags=tags, signature=signature)
         echo(f"Saved the drawing to {graph}", err=True)
         if not as_json:
             return
@@ -47,8 +44,5 @@ def command(
         echo_json(info.to_dict())
     else:
         brief = signature is not None and not everything
-        echo(
-            model_report(
-                info, shorten=not everything, contents=not brief, ops=list_ops or not brief
-            )
-        )
+        ops = list_ops or not brief
+        echo(model_report(info, shorten=not everything, contents=not brief, ops=ops))
