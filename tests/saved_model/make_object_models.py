@@ -118,3 +118,37 @@ tf.saved_model.save(m, OUT / "module", signatures)
 np.save(OUT / "draws.npy", [m.draw(), m.draw()])
 tf.saved_model.save(scaler(2.0), OUT / "functions_only", {})
 VOCABULARY.unlink()
+
+
+def checked(a, b):
+    tf.debugging.assert_positive(b, message="b is not positive")
+    with tf.control_dependencies([tf.debugging.assert_positive(a, message="a is not positive")]):
+        return {"root": tf.sqrt(a), "b": b + 1}
+
+
+def parsed(records, b):
+    age = tf.io.parse_example(records, {"age": tf.io.FixedLenFeature([], tf.int64)})["age"]
+    return {"age": age, "b": b + 1}
+
+
+def only_for_xla(a, b):
+    return {"sums": tf.raw_ops.SegmentSumV2(data=a, segment_ids=[0, 0], num_segments=1), "b": b + 1}
+
+
+# Its variables share one name, so only their checkpoint keys tell them apart.
+m = tf.Module()
+m.named = {key: tf.Variable(float(n), name="same") for n, key in enumerate(["a/b", "a.Sb", "a"])}
+m.optimizer = tf.compat.v1.train.MomentumOptimizer(0.0, 0.5)
+m.optimizer.apply_gradients([(tf.constant(7.0), m.named["a"])])
+m.pairs = traced(tf.RaggedTensorSpec([None, None, 2], ragged_rank=1))(lambda r: r * 2)
+m.slices = traced(ROWS, IDS)(lambda x, ids: tf.IndexedSlices(x, ids, tf.constant([9, 3])))
+m.unsized = traced(ROWS, IDS)(lambda x, ids: [tf.IndexedSlices(x, ids), x + m.named["a"]])
+m.filled = tf.function(lambda x, fill=float("nan"): tf.where(x > 0, x, fill))
+m.filled.get_concrete_function(FLOAT)
+signatures = {
+    "checked": traced(FLOAT, FLOAT)(checked),
+    "parsed": traced(WORDS, FLOAT)(parsed),
+    "xla": tf.function(only_for_xla, [tf.TensorSpec([2]), FLOAT], jit_compile=True),
+}
+tf.saved_model.save(m, OUT / "corners", signatures)
+tf.train.Checkpoint(root=m).write(str(OUT / "corners_checkpoint/variables"))

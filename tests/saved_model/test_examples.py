@@ -65,9 +65,9 @@ def test_wrong_types_are_refused(record):
 @pytest.mark.parametrize(
     ("record", "message"),
     [
-        ({"box": [1, 2, 3]}, "expected 4 values, got 3"),
-        ({"fare": []}, "expected 1 value, got 0; use None"),
-        ({"points": [1, 2, 3]}, "a multiple of 2 values, got 3"),
+        ({"box": [1, 2, 3]}, "expected 4 values, but got 3"),
+        ({"fare": []}, "expected 1 value, but got 0; use None"),
+        ({"points": [1, 2, 3]}, "a multiple of 2 values, but got 3"),
     ],
 )
 def test_wrong_lengths_are_refused(record, message):

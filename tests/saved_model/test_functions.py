@@ -76,6 +76,27 @@ def test_sparse_and_ragged(model):
     assert doubled.to_dense().tolist() == [[0, 4, 0]]
 
 
+def test_empty_rows_take_the_shape_of_the_declared_items():
+    with tb.load(tf2("corners")) as model:
+        result = model.functions["pairs"]([[], []])
+    assert (result.to_list(), result.values.shape) == ([[], []], (0, 2))
+
+
+def test_indexed_slices_come_as_their_components():
+    with tb.load(tf2("corners")) as model:
+        sized = model.functions["slices"](X, [4, 7])
+        unsized, after = model.functions["unsized"](X, [4, 7])
+    assert [part.tolist() for part in sized] == [X.tolist(), [4, 7], [9, 3]]
+    assert [part.tolist() for part in unsized] == [X.tolist(), [4, 7]]
+    np.testing.assert_array_equal(after, X + 2)
+
+
+def test_nan_as_a_traced_default():
+    with tb.load(tf2("corners")) as model:
+        assert np.isnan(model.functions["filled"](-1.0))
+        assert_refused(lambda: model.functions["filled"](-1.0, 0.0), "fill", "nan")
+
+
 def test_state_is_shared_with_signatures(model):
     assert model.functions["reset"]() is None
     assert [model.functions["tick"](), model.signatures["tick"]()[0]] == [1, 2]

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+import tensorbind as tb
 import tensorbind.proto as proto
 from tensorbind.errors import UnknownNameError
 from tensorbind.saved_model._info import VariableInfo
@@ -83,7 +84,12 @@ def test_missing_files_are_reported_rather_than_raised(tmp_path):
     assert "words.txt" in assets
 
 
-def test_an_archive_is_named_by_its_own_path(tmp_path):
+def test_an_archive_is_named_by_its_own_path(tmp_path, monkeypatch):
     archive = shutil.make_archive(tmp_path / "model", "zip", models() / "tf2")
-    info = inspect(archive)
-    assert (info.path, info.problems) == (archive, ())
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for given in (archive, "~/model.zip"):
+        info = inspect(given)
+        assert (info.path, info.problems) == (archive, ())
+        assert tb.scan(given).path == archive
+    with tb.load(archive) as model:
+        assert archive in repr(model)

@@ -57,6 +57,24 @@ def test_assets_are_found_wherever_the_model_is(form, tmp_path):
         assert model.functions["read"]().item() == b"zero\none\ntwo\n"
 
 
+@pytest.mark.parametrize("files", ["deleted after loading", "from a training checkpoint"])
+def test_objects_are_found_whatever_became_of_the_checkpoint(files, tmp_path):
+    folder = shutil.copytree(tf2("corners"), tmp_path / "m")
+    if files == "from a training checkpoint":  # which numbers the objects differently
+        shutil.rmtree(folder / "variables")
+        shutil.copytree(tf2("corners_checkpoint"), folder / "variables")
+    with tb.load(folder) as model:
+        if files == "deleted after loading":
+            shutil.rmtree(folder)
+        assert dict(model.variables) == {
+            "named.a/b": 0,
+            "named.a.Sb": 1,
+            "named.a": 2,
+            "optimizer.momentum.named.a": 7,
+        }
+        np.testing.assert_array_equal(model.functions["unsized"](X, [0, 1])[1], X + 2)
+
+
 def test_tags_choose_a_meta_graph():
     assert tb.load(tf1("several")).tags == ("serve",)
     assert tb.load(tf1("several"), "train").tags == ("train",)

@@ -53,6 +53,7 @@ def refusal(path, kind=errors.TensorbindError):
     with pytest.raises(kind) as caught:
         locate(path)
     assert len(str(caught.value)) < 600
+    assert not str(caught.value)[0].isupper() and not str(caught.value).endswith(".")
     return str(caught.value)
 
 
@@ -200,7 +201,7 @@ def test_several_models_are_listed(tmp_path):
         ("checkpoint", b"model_checkpoint_path", ["checkpoint"]),
         ("frozen.pb", MODEL.meta_graphs[0].graph_def.SerializeToString(), ["tb.Graph.load"]),
         ("model.json", b'{"weightsManifest": []}', ["TensorFlow.js"]),
-        ("saved_model (1).pb", GRAPH, ["Name it saved_model.pb"]),
+        ("saved_model (1).pb", GRAPH, ["name it saved_model.pb"]),
     ],
 )
 def test_other_kinds_are_named_as_a_file_or_in_a_folder(tmp_path, name, data, words):
@@ -227,7 +228,7 @@ def test_failed_downloads_are_named(tmp_path, data, words):
 def test_paths_that_are_not_models(tmp_path):
     fill(tmp_path, {"m/saved_model.pb": GRAPH, "m/variables/variables.index": b"x"})
     os.mkfifo(tmp_path / "pipe")
-    assert f"Pass {tmp_path}/m." in refusal(tmp_path / "m/variables")
+    assert refusal(tmp_path / "m/variables").endswith(f"pass {tmp_path}/m")
     assert "TensorFlow checkpoint" in refusal(tmp_path / "m/variables/variables")
     assert "does not exist" in refusal(tmp_path / "absent", FileNotFoundError)
     assert "regular file" in refusal(tmp_path / "pipe")

@@ -89,9 +89,9 @@ def test_every_op_of_tensorflow_text_is_traced_to_its_library():
 
 def test_an_explanation_groups_ops_by_remedy():
     message = explain(unusable_ops(graph_of("SimpleMLA", "SimpleMLB", "ZeroOut")))
-    assert "SimpleMLA, SimpleMLB: " in message
+    assert "'SimpleMLA', 'SimpleMLB': " in message
     assert message.count("pip install tensorflow-decision-forests") == 1
-    assert "ZeroOut: " in message
+    assert "'ZeroOut': " in message
 
 
 def test_an_explanation_stays_short_and_plain():

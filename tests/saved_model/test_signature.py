@@ -1,4 +1,5 @@
 import gc
+import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -20,6 +21,12 @@ def odd():
 @pytest.fixture(scope="module")
 def module():
     with tb.load(tf2("module")) as model:
+        yield model
+
+
+@pytest.fixture(scope="module")
+def corners():
+    with tb.load(tf2("corners")) as model:
         yield model
 
 
@@ -94,6 +101,28 @@ def test_select_drops_inputs_of_a_function(module):
     assert_array_equal(module.signature().select("p")(X)[0], X * 2)
     assert_refused(lambda: module.signature().select("sum")(a=X), "needs 'b'", "only 'a'")
     assert_refused(lambda: module(X), "'a', 'b'", "by name")
+
+
+def test_select_keeps_the_assertions_on_the_inputs_that_it_takes(corners):
+    root = corners.signatures["checked"].select("root")
+    assert root(a=4)[0] == 2
+    assert_refused(lambda: root(a=-4), "a is not positive")
+    assert_refused(lambda: root(a=4, b=-1), "b is not positive")
+
+
+def test_select_keeps_a_function_compiled(corners):
+    assert corners.signatures["xla"].select("sums")(a=[1, 2])[0].tolist() == [3]
+
+
+@pytest.mark.parametrize("form", [list, np.array])
+def test_select_takes_examples_as_dicts(corners, form):
+    age = corners.signatures["parsed"].select("age")
+    assert age(records=form([{"age": 4}, {"age": 2}]))[0].tolist() == [4, 2]
+
+
+def test_parts_of_a_model_say_why_they_cannot_be_pickled(module):
+    assert_refused(lambda: pickle.dumps(module.signature()), "signature", "each process")
+    assert_refused(lambda: pickle.dumps(module.functions["tick"]), "function", "each process")
 
 
 def test_sparse_and_ragged(odd, module):

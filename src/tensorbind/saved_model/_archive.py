@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Self
 
-from tensorbind.core._wording import shown
+from tensorbind.core._wording import quoted, shown
 from tensorbind.errors import (
     DataLossError,
     InvalidArgumentError,
@@ -27,14 +27,14 @@ MAX_MEMBERS = 20_000
 MAX_DEPTH = 64
 _MAX_HEADER_BYTES = 2**20
 _CHUNK = 2**20
-_BY_HAND = "If you trust it, unpack it yourself and pass the folder."
+_BY_HAND = "unpack it yourself and pass the folder"
 
 
 class _Destination:
     """Decides where each member goes, and keeps count against the limits."""
 
     def __init__(self, archive: Path, folder: Path) -> None:
-        self._label = f"The archive {shown(archive)}"
+        self._label = f"the archive {shown(archive)}"
         self._folder = folder
         self._free = shutil.disk_usage(folder).free
         self._bytes = 0
@@ -56,19 +56,20 @@ class _Destination:
             raise self._over(f"nests folders more than {MAX_DEPTH} deep")
         if ".." in parts or name.startswith(("/", "\\")):
             raise InvalidArgumentError(
-                f"{self._label} was refused: {shown(name, 100)} points outside it. {_BY_HAND}"
+                f"{self._label} was refused: {quoted(name, 100)} points outside it; "
+                f"if you trust it, {_BY_HAND}"
             )
         if not parts or "__MACOSX" in parts or parts[-1].startswith(("._", ".DS_Store")):
             return None
         if not plain:
             raise InvalidArgumentError(
-                f"{self._label} was refused: {shown(name, 100)} is a link or a device, and only "
-                f"plain files are unpacked. {_BY_HAND}"
+                f"{self._label} was refused: {quoted(name, 100)} is a link or a device, and only "
+                f"plain files are unpacked; if you trust it, {_BY_HAND}"
             )
         return self._folder.joinpath(*parts)
 
     def _over(self, what: str) -> TensorbindError:
-        return ResourceExhaustedError(f"{self._label} {what}, which is the limit. {_BY_HAND}")
+        return ResourceExhaustedError(f"{self._label} {what}, which is the limit; {_BY_HAND}")
 
 
 class _BoundedTarInfo(tarfile.TarInfo):
@@ -104,9 +105,7 @@ def unpack_zip(archive: Path, folder: Path) -> None:
         targets = []
         for member in zipped.infolist():
             if member.flag_bits & 1:
-                raise InvalidArgumentError(
-                    f"The archive {shown(archive)} is encrypted. Unpack it and pass the folder."
-                )
+                raise InvalidArgumentError(f"the archive {shown(archive)} is encrypted; {_BY_HAND}")
             plain = stat.S_IFMT(member.external_attr >> 16) in (0, stat.S_IFREG, stat.S_IFDIR)
             targets.append(destination.admit(member.filename, member.file_size, plain=plain))
         for member, target in zip(zipped.infolist(), targets, strict=True):
@@ -123,21 +122,20 @@ def _write(source: IO[bytes], target: Path) -> None:
 
 def _no_room(label: str) -> TensorbindError:
     return ResourceExhaustedError(
-        f"{label} does not fit in the temporary folder. Set TMPDIR to a larger disk, "
-        "or unpack it yourself and pass the folder."
+        f"{label} does not fit in the temporary folder; set TMPDIR to a larger disk, or {_BY_HAND}"
     )
 
 
 @contextmanager
 def _unpacking(archive: Path) -> Iterator[None]:
-    label = f"The archive {shown(archive)}"
+    label = f"the archive {shown(archive)}"
     try:
         yield
     except TensorbindError:
         raise
     except NotImplementedError as error:
         raise InvalidArgumentError(
-            f"{label} cannot be unpacked here ({error}). Unpack it yourself and pass the folder."
+            f"{label} cannot be unpacked here ({error}); {_BY_HAND}"
         ) from None
     except (
         EOFError,
@@ -155,5 +153,5 @@ def _unpacking(archive: Path) -> Iterator[None]:
             raise _no_room(label) from None
         reason = shown(str(error).partition("\n")[0].rstrip(":"), 120)
         raise DataLossError(
-            f"{label} is truncated or damaged, or is no tar or zip file ({reason}). {COPY_AGAIN}"
+            f"{label} is truncated or damaged, or is no tar or zip file ({reason}); {COPY_AGAIN}"
         ) from None

@@ -23,14 +23,18 @@ if TYPE_CHECKING:
 
 
 class SavedModelBundle(Closing):
-    """What `load` returns. Calling it calls `serving_default`, or else the only signature."""
+    """What `load` returns. Calling it calls `serving_default`, or else the only signature.
+
+    `signatures` maps each key to its `Signature`.
+    """
 
     def __init__(self, model: Resident, specs: Mapping[str, SignatureSpec]) -> None:
         self._model = model
         self.signatures: Mapping[str, Signature] = _Signatures(
             {key: Signature(model, key, spec) for key, spec in specs.items()}
         )
-        self._default = self.signatures.get(default_key(specs) or "")
+        default = default_key(specs)
+        self._default = None if default is None else self.signatures[default]
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Result:
         return (self._default or self.signature())._call(inputs, named)
@@ -86,6 +90,7 @@ class SavedModelBundle(Closing):
 
     @property
     def tags(self) -> tuple[str, ...]:
+        """The tags of the MetaGraph that was loaded."""
         return tuple(self._model.meta_graph.meta_info_def.tags)
 
     @property
@@ -109,14 +114,15 @@ class SavedModelBundle(Closing):
     def _repr_html_(self) -> str:
         from tensorbind.saved_model._html import model_tables
         from tensorbind.saved_model._info import ModelInfo
-        from tensorbind.saved_model._inspect import _describe
+        from tensorbind.saved_model._inspect import describe_meta_graph
 
-        where = f"{self.path}{' (closed)' * self._model.session._native.handle.closed}"
-        return model_tables(ModelInfo(where, (_describe(self.meta_graph_def, None),), ()))
+        where = f"{self._model.folder.source}{' (closed)' * self._model.is_closed}"
+        return model_tables(ModelInfo(where, (describe_meta_graph(self.meta_graph_def),), ()))
 
     def __repr__(self) -> str:
-        state = ", closed" if self._model.session._native.handle.closed else ""
-        return f"<SavedModelBundle {self.path}: signatures {listing(self.signatures)}{state}>"
+        state = ", closed" if self._model.is_closed else ""
+        source = self._model.folder.source
+        return f"<SavedModelBundle {source}: signatures {listing(self.signatures)}{state}>"
 
 
 class _Signatures(Mapping[str, Signature]):
@@ -128,6 +134,9 @@ class _Signatures(Mapping[str, Signature]):
             return self._items[key]
         except (KeyError, TypeError):
             raise unknown_name("signature", key, self) from None
+
+    def __contains__(self, key: object) -> bool:
+        return isinstance(key, str) and key in self._items
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._items)

@@ -1,22 +1,23 @@
 """Which tensor of the graph each object of a TF2 model is.
 
-The file does not say, and names do not tell: two variables may share one.
+The file does not say, and names do not tell: two variables may share one. Only the graph is
+consulted, since a loaded model's folder may since have been deleted or replaced.
 """
 
 import collections
 from pathlib import Path
 
 import tensorbind.proto as proto
-from tensorbind.saved_model._checkpoint import read_object_graph
 from tensorbind.saved_model._initialize import asset_files
 from tensorbind.saved_model._nodes import CALL_OPS, attr, data_inputs
-from tensorbind.saved_model._restore import checkpoint_prefix, keras_twins, saver_assignments
+from tensorbind.saved_model._object_graph import variables_at_keys
+from tensorbind.saved_model._restore import keras_twins, saver_assignments
 
 
-def object_tensors(meta_graph: proto.MetaGraphDef, folder: Path) -> dict[int, str]:
+def object_tensors(meta_graph: proto.MetaGraphDef, _folder: Path | None = None) -> dict[int, str]:
     """By node of the object graph. Later evidence below is the surer, and overrides."""
     objects, graph_def = meta_graph.object_graph_def, meta_graph.graph_def
-    found = _variables_by_name(meta_graph) | _variables_by_key(meta_graph, folder)
+    found = _variables_by_name(meta_graph) | _variables_by_key(meta_graph)
     # The graph calls each signature and initializer with its captures as the last arguments.
     for node in graph_def.node:
         name = attr(node, "f").func.name if node.op in CALL_OPS else ""
@@ -31,23 +32,18 @@ def object_tensors(meta_graph: proto.MetaGraphDef, folder: Path) -> dict[int, st
     return found
 
 
-def _variables_by_key(meta_graph: proto.MetaGraphDef, folder: Path) -> dict[int, str]:
-    """The checkpoint gives each object's key, and the restore function each key's handle."""
+def _variables_by_key(meta_graph: proto.MetaGraphDef) -> dict[int, str]:
+    """The restore function gives each checkpoint key's handle, and a key is a path to an object."""
     nodes = {node.name: node for node in meta_graph.graph_def.node}
     assignments, _ = saver_assignments(meta_graph, nodes)
-    saved = read_object_graph(checkpoint_prefix(folder)) if assignments else None
     twins = keras_twins(nodes, assignments)
     handles = {
         each.key.decode(errors="replace"): twins.get(each.variable, each.variable)
         for each in assignments
         if not each.part
     }
-    return {
-        number: handles[attribute.checkpoint_key]
-        for number, node in enumerate(saved.nodes if saved else ())
-        for attribute in node.attributes
-        if attribute.name == "VARIABLE_VALUE" and attribute.checkpoint_key in handles
-    }
+    found = variables_at_keys(meta_graph.object_graph_def, handles)
+    return {number: handles[key] for key, number in found.items()}
 
 
 def _variables_by_name(meta_graph: proto.MetaGraphDef) -> dict[int, str]:

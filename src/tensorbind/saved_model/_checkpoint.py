@@ -13,7 +13,7 @@ from tensorbind.saved_model._table import DamagedTableError, masked_crc32c, read
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 MAX_INDEX_BYTES = 2**28
-_COPY_ALL = "Copy the model again with its whole variables folder."
+_COPY_ALL = "copy the model again with its whole variables folder"
 
 
 def read_index(prefix: Path) -> dict[str, proto.BundleEntryProto]:
@@ -42,18 +42,18 @@ def read_object_graph(prefix: Path) -> proto.TrackableObjectGraph | None:
             return proto.TrackableObjectGraph.FromString(data[start + 4 :])
     except DecodeError:
         pass
-    raise DataLossError(f"The variables file {shown(path)} is damaged. {COPY_AGAIN}")
+    raise DataLossError(f"the variables file {shown(path)} is damaged; {COPY_AGAIN}")
 
 
 def _read(prefix: Path) -> tuple[int, dict[str, proto.BundleEntryProto]]:
     path = Path(f"{prefix}.index")
-    label = f"The variables index {shown(path)}"
+    label = f"the variables index {shown(path)}"
     with file_errors("read", path):
         if not path.is_file():
-            raise PathNotFoundError(f"{label} is missing. {_COPY_ALL}")
+            raise PathNotFoundError(f"{label} is missing; {_COPY_ALL}")
         if path.stat().st_size > MAX_INDEX_BYTES:
             raise ResourceExhaustedError(
-                f"{label} is larger than the limit of {MAX_INDEX_BYTES >> 20} MiB. {COPY_AGAIN}"
+                f"{label} is larger than the limit of {MAX_INDEX_BYTES >> 20} MiB; {COPY_AGAIN}"
             )
         data = path.read_bytes()
     refuse_placeholder(data[:64], label)
@@ -61,7 +61,7 @@ def _read(prefix: Path) -> tuple[int, dict[str, proto.BundleEntryProto]]:
         shards, entries, needed = _parse(data)
     except (DamagedTableError, DecodeError) as error:
         reason = error if isinstance(error, DamagedTableError) else "an entry cannot be parsed"
-        raise DataLossError(f"{label} is truncated or damaged: {reason}. {COPY_AGAIN}") from None
+        raise DataLossError(f"{label} is truncated or damaged: {reason}; {COPY_AGAIN}") from None
     for shard, size in sorted(needed.items()):
         _check_shard(_shard_path(prefix, shard, shards), size)
     return shards, entries
@@ -94,15 +94,15 @@ def _shard_path(prefix: Path, shard: int, shards: int) -> Path:
 
 
 def _check_shard(path: Path, needed: int) -> None:
-    label = f"The variables file {shown(path)}"
+    label = f"the variables file {shown(path)}"
     with file_errors("read", path):
         if not path.is_file():
-            raise PathNotFoundError(f"{label} is missing. {_COPY_ALL}")
+            raise PathNotFoundError(f"{label} is missing; {_COPY_ALL}")
         size = path.stat().st_size
         # A pointer can be longer than the few weights that it stands for.
         if size != needed and size:
             refuse_placeholder(head(path), label)
     if size < needed:
         raise DataLossError(
-            f"{label} is truncated: expected {needed:,} bytes, found {size:,}. {COPY_AGAIN}"
+            f"{label} is truncated: expected {needed:,} bytes, but got {size:,}; {COPY_AGAIN}"
         )

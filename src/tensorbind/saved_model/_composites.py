@@ -35,6 +35,10 @@ def split(value: Any, info: TensorInfo, count: int, label: str) -> list[Any]:
             parts.append(flat.row_splits)
             flat = flat.values
         if len(parts) == count - 1:
+            if isinstance(flat, np.ndarray) and flat.shape == (0,) and info.shape:
+                # Rows that are all empty do not show the shape of their items.
+                flat = flat.reshape(0, *(size or 0 for size in info.shape[count:]))
+                value = join(info, [flat, *parts])
             _check_shape(value.shape, info, label)
             return [flat, *parts]
         remedy = (

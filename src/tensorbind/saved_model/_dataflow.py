@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import tensorbind.proto as proto
-from tensorbind.saved_model._nodes import BRANCH_OPS, LOOP_OPS
+from tensorbind.saved_model._nodes import BRANCH_OPS, CALL_OPS, LOOP_OPS, attr
 
 # Calls nested deeper than this are not followed, which also ends recursion.
 _MAX_DEPTH = 100
@@ -22,7 +22,7 @@ _CARRIERS = frozenset(
 )
 _CARRIER_FAMILIES = ("TensorArray", "TensorList")
 _MEASURES = ("TensorArraySize", "TensorListLength", "TensorListElementShape")
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall", "BatchFunction")
+_CALLS = (*CALL_OPS, "BatchFunction")
 _ANY_OUTPUT = -1
 
 
@@ -161,6 +161,5 @@ class Dataflow:
 
 def _callees(node: proto.NodeDef, *attributes: str) -> Iterator[str]:
     for attribute in attributes:
-        if attribute in node.attr:
-            value = node.attr[attribute]
-            yield from (each.name for each in (value.func, *value.list.func) if each.name)
+        value = attr(node, attribute)
+        yield from (each.name for each in (value.func, *value.list.func) if each.name)

@@ -10,12 +10,17 @@ from tensorbind.core._files import PathLike, as_path, atomic_write
 from tensorbind.core._markup import escaped, label, svg
 from tensorbind.core._wording import listing, unknown_name
 from tensorbind.errors import InvalidArgumentError, ResourceExhaustedError
-from tensorbind.saved_model._locate import choose_meta_graph, locate, read_saved_model
+from tensorbind.saved_model._locate import locate
+from tensorbind.saved_model._read import choose_meta_graph, read_saved_model
 from tensorbind.saved_model._scopes import Box, scope_boxes
 from tensorbind.saved_model._specs import default_key, signature_specs
 
-_WIDTH, _HEIGHT, _ROW, _GAP, _TOP, _LETTERS = 210, 48, 68, 16, 84, 30
-_SHORT_COLUMN = 16
+_WIDTH, _HEIGHT = 210, 48  # of a box, in pixels
+_ROW = 68  # from the top of one row to that of the next
+_GAP = 16  # between the boxes of a row
+_TOP = 84  # room for the title, and for edges that continue from the column before
+_LETTERS = 30  # of a box's name
+_SHORT_COLUMN = 16  # rows that never need a second column
 _MOST_BENDS = 100_000
 _FILLS = {"input": "#d5efd5", "output": "#fde0c5", "scope": "#f1f1f1"}
 _HEAVY_FILL = "#d6e6f7"

@@ -29,7 +29,7 @@ def encode_examples(
     for position, record in enumerate(records):
         if not isinstance(record, Mapping):
             raise InvalidTypeError(
-                f"record {position}: expected a dict of features, got {reprlib.repr(record)}"
+                f"record {position}: expected a dict of features, but got {reprlib.repr(record)}"
             )
         example = proto.Example()
         for name, value in record.items():
@@ -62,7 +62,7 @@ def _fill(
     if None in converted:
         raise InvalidTypeError(
             f"{where}: expected {_EXPECTED.get(dtype, dtype)}, "
-            f"got {reprlib.repr(values[converted.index(None)])}"
+            f"but got {reprlib.repr(values[converted.index(None)])}"
         )
     if dtype == "float32":
         target.float_list.value.extend(converted)
@@ -95,12 +95,12 @@ def _check_length(length: int, shape: tuple[int | None, ...], where: str) -> Non
     if None in shape:
         if step and length % step:
             raise InvalidArgumentError(
-                f"{where}: expected a multiple of {step} values, got {length}"
+                f"{where}: expected a multiple of {step} values, but got {length}"
             )
     elif length != step:
         remedy = "" if length else "; use None to leave a feature out"
         raise InvalidArgumentError(
-            f"{where}: expected {step} value{'s' * (step != 1)}, got {length}{remedy}"
+            f"{where}: expected {step} value{'s' * (step != 1)}, but got {length}{remedy}"
         )
 
 

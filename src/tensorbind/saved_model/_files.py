@@ -1,11 +1,11 @@
-"""What every reader of a model's files shares: their names, and errors that say what went wrong."""
+"""Finding a model's graph file, and telling real files from what a failed download leaves."""
 
 from pathlib import Path
 
 from tensorbind.core._files import GRAPH_FILES
 from tensorbind.errors import DataLossError
 
-COPY_AGAIN = "Copy or download the model again."
+COPY_AGAIN = "copy or download the model again"
 
 
 def graph_file(folder: Path) -> Path | None:
@@ -23,9 +23,9 @@ def head(path: Path) -> bytes:
 def refuse_placeholder(start: bytes, label: str) -> None:
     """Raise if a file with these first bytes only stands in for the real one."""
     if not start:
-        raise DataLossError(f"{label} is empty. {COPY_AGAIN}")
+        raise DataLossError(f"{label} is empty; {COPY_AGAIN}")
     if start.startswith(b"version https://git-lfs"):
         raise DataLossError(
-            f"{label} is a Git LFS pointer, not the file itself. "
-            "Run `git lfs install` and `git lfs pull` in its repository."
+            f"{label} is a Git LFS pointer, not the file itself; "
+            "run `git lfs install` and `git lfs pull` in its repository"
         )

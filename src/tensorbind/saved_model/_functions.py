@@ -1,10 +1,9 @@
 """Calling the saved `tf.function`s of a loaded model."""
 
-import copy
 import functools
 import itertools
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, NoReturn
 
 import tensorbind.proto as proto
 from tensorbind.core._options import RunOptionsLike, with_timeout
@@ -15,22 +14,24 @@ from tensorbind.errors import DataLossError, UnimplementedError
 from tensorbind.saved_model import _composites, _object_graph, _structure
 from tensorbind.saved_model._nodes import call_node, typed_node
 from tensorbind.saved_model._overloads import choose
-from tensorbind.saved_model._resident import Resident
+from tensorbind.saved_model._resident import Resident, not_picklable
 from tensorbind.saved_model._structure import Overload, Slot
 
 
 class SavedFunction:
     """A saved `tf.function`. Call it as the original was called; it returns the same structure,
-    of arrays, `Sparse` and `Ragged` values."""
+    of arrays, `Sparse` and `Ragged` values. `path` is its key in `model.functions`."""
 
-    def __init__(self, model: Resident, path: str, node: int) -> None:
+    def __init__(
+        self, model: Resident, path: str, node: int, options: proto.RunOptions | None = None
+    ) -> None:
         self.path = path
         self._model = model
         self._node = node
         objects = model.meta_graph.object_graph_def
         self._overloads = _structure.overloads(objects, node)
         self._parameters = _structure.parameters(objects, node)
-        self._options: proto.RunOptions | None = None
+        self._options = options
         self._calls: dict[str, list[proto.NodeDef]] = {}  # placeholders, then the call
         self._runners: dict[str, Runner] = {}
 
@@ -48,11 +49,15 @@ class SavedFunction:
 
     def with_options(
         self, *, timeout: float | None = None, run_options: RunOptionsLike | None = None
-    ) -> Self:
+    ) -> "SavedFunction":
         """This function with a `timeout` in seconds, or with RunOptions, for each call."""
-        other = copy.copy(self)
-        other._options, other._runners = with_timeout(run_options, timeout, self._options), {}
+        options = with_timeout(run_options, timeout, self._options)
+        other = SavedFunction(self._model, self.path, self._node, options)
+        other._calls = self._calls
         return other
+
+    def __reduce__(self) -> NoReturn:
+        raise not_picklable("saved function")
 
     def __repr__(self) -> str:
         lines = _structure.describe_overloads(self._model.meta_graph.object_graph_def, self._node)
@@ -87,6 +92,14 @@ class SavedFunction:
         function = graph.functions.get(overload.function)
         if function is None or len(function.signature.input_arg) != len(inputs):
             raise DataLossError(f"function {quoted(self.path)} does not match its saved arguments")
+        results = list(_structure.slots(overload.result))
+        if sum(len(slot.parts) for slot in results) != len(function.signature.output_arg):
+            for slot in results:
+                if slot.info.kind == "composite":
+                    raise UnimplementedError(
+                        f"function {quoted(self.path)} returns a {slot.info}, which is not "
+                        "supported; save the model again with a function that returns its tensors"
+                    )
         nodes.append(call_node(f"{scope}call", function, inputs))
         graph.add(nodes)
         return nodes
@@ -99,14 +112,15 @@ class SavedFunction:
         objects = model.meta_graph.object_graph_def
         is_known = 0 <= node < len(objects.nodes)
         maker = _object_graph.child(objects, node, "_create_resource") if is_known else None
-        if maker is None:
+        traces = [] if maker is None else _object_graph.trace_names(objects.nodes[maker])
+        if not traces or traces[0] not in model.graph.functions:
             raise UnimplementedError(
                 f"function {quoted(self.path)} uses an object that the graph has no tensor for; "
                 "save the model again with the function as a signature"
             )
         # A resource is found by its shared name, so making it again gives the same one.
-        name = _structure.overloads(objects, maker)[0].function
-        call = call_node(f"{model.graph.new_prefix()}resource", model.graph.functions[name], ())
+        function = model.graph.functions[traces[0]]
+        call = call_node(f"{model.graph.new_prefix()}resource", function, ())
         model.graph.add([call])
         return call.name
 

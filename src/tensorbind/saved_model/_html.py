@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from tensorbind.core._markup import block, folded, paragraph, table
 from tensorbind.saved_model._info import MetaGraphInfo, ModelInfo, TensorDescription
-from tensorbind.saved_model._report import _feature
+from tensorbind.saved_model._report import feature_row
 from tensorbind.saved_model._specs import TensorInfo
 
 
@@ -20,7 +20,7 @@ def signature_table(
     for name, each in inputs.items():
         if isinstance(each, TensorDescription) and each.takes is not None:
             takes = f"{name} takes {each.takes}"
-            if features := [_feature(*feature) for feature in each.takes.features.items()]:
+            if features := [feature_row(*pair) for pair in each.takes.features.items()]:
                 parts.append(folded(takes, table("", ("feature", "type", ""), features)))
             else:
                 parts.append(paragraph(takes))

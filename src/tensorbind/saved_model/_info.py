@@ -20,6 +20,8 @@ class TensorDescription(TensorInfo):
 
 @dataclass(frozen=True)
 class SignatureInfo:
+    """A signature's inputs and outputs by name, and the method name that it was saved with."""
+
     inputs: Mapping[str, TensorDescription]
     outputs: Mapping[str, TensorDescription]
     method: str
@@ -27,6 +29,8 @@ class SignatureInfo:
 
 @dataclass(frozen=True)
 class VariableInfo:
+    """A variable, without its value."""
+
     dtype: str
     shape: Shape
     trainable: bool
@@ -34,6 +38,8 @@ class VariableInfo:
 
 @dataclass(frozen=True)
 class MetaGraphInfo:
+    """The part of a model that one set of tags loads."""
+
     tags: tuple[str, ...]
     saved_by: str | None
     """The version of TensorFlow that saved it, if that was recorded."""
@@ -59,6 +65,7 @@ class ModelInfo:
 
     @property
     def tag_sets(self) -> tuple[tuple[str, ...], ...]:
+        """The tags of each MetaGraph."""
         return tuple(each.tags for each in self.meta_graphs)
 
     def __str__(self) -> str:

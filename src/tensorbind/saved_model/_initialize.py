@@ -6,22 +6,23 @@ from google.protobuf.message import DecodeError
 
 import tensorbind.proto as proto
 from tensorbind.errors import DataLossError
+from tensorbind.saved_model._files import COPY_AGAIN
 from tensorbind.saved_model._nodes import node_name
 
 INIT_SIGNATURE = "__saved_model_init_op"
-_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 
 
 def collection(meta_graph: proto.MetaGraphDef, name: str) -> proto.CollectionDef:
     return meta_graph.collection_def.get(name) or proto.CollectionDef()
 
 
-def init_ops(meta_graph: proto.MetaGraphDef) -> list[str]:
+def _init_ops(meta_graph: proto.MetaGraphDef) -> list[str]:
     """The model's init op, by the newest convention that it follows."""
     if INIT_SIGNATURE in meta_graph.signature_def:
         outputs = meta_graph.signature_def[INIT_SIGNATURE].outputs.values()
         return [node_name(each.name) for each in outputs]
-    listed = (collection(meta_graph, name).node_list.value for name in _INIT_COLLECTIONS)
+    listed = (collection(meta_graph, name).node_list.value for name in INIT_COLLECTIONS)
     return [node_name(name) for name in next(filter(None, listed), ())]
 
 
@@ -32,7 +33,7 @@ def runnable_init_ops(meta_graph: proto.MetaGraphDef, usable: Container[str]) ->
     to do, and lets a table with a missing op fail only the signatures that read it.
     """
     nodes = {node.name: node for node in meta_graph.graph_def.node}
-    pending = init_ops(meta_graph) or list(
+    pending = _init_ops(meta_graph) or list(
         collection(meta_graph, "table_initializer").node_list.value
     )
     parts: dict[str, bool] = {}
@@ -52,4 +53,4 @@ def asset_files(meta_graph: proto.MetaGraphDef) -> list[proto.AssetFileDef]:
             proto.AssetFileDef.FromString(each.value) for each in packed
         ]
     except DecodeError:
-        raise DataLossError("the model's list of assets is damaged; copy it again") from None
+        raise DataLossError(f"the model's list of assets is damaged; {COPY_AGAIN}") from None

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
 import tensorbind.proto as proto
 from tensorbind._native import dtypes
+from tensorbind.core._files import PathLike
 from tensorbind.core._op_usage import OpUsage
 from tensorbind.core._wording import listing, unknown_name
 from tensorbind.errors import DataLossError, InvalidTypeError, TensorbindError
@@ -22,20 +22,21 @@ from tensorbind.saved_model._info import (
     TensorDescription,
     VariableInfo,
 )
-from tensorbind.saved_model._locate import choose_meta_graph, locate, read_saved_model
+from tensorbind.saved_model._initialize import asset_files, collection
+from tensorbind.saved_model._locate import locate
+from tensorbind.saved_model._nodes import VARIABLE_OPS, attr, node_name
 from tensorbind.saved_model._object_graph import function_paths, variable_paths
 from tensorbind.saved_model._op_packages import package_for
+from tensorbind.saved_model._read import meta_graphs_for, read_saved_model
 from tensorbind.saved_model._specs import TensorInfo, shape_from, signature_specs
 from tensorbind.saved_model._string_inputs import describe_string_input
 from tensorbind.saved_model._structure import describe_overloads
 
-_VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
-
 
 def inspect(
-    path: str | os.PathLike[str],
-    *,
+    path: PathLike,
     tags: str | Iterable[str] | None = None,
+    *,
     signature: str | None = None,
 ) -> ModelInfo:
     """Describe a model, at any path that `load` takes. Nothing in it is run.
@@ -45,18 +46,15 @@ def inspect(
     if not isinstance(signature, str | None):
         raise InvalidTypeError(f"expected a signature's key, but got {type(signature).__name__}")
     with locate(path) as folder:
-        saved_model = read_saved_model(folder.path)
-        chosen = saved_model.meta_graphs if tags is None else [choose_meta_graph(saved_model, tags)]
-        graphs = [_describe(each, signature) for each in chosen]
+        chosen = meta_graphs_for(read_saved_model(folder.path), tags)
+        graphs = [describe_meta_graph(each, signature) for each in chosen]
         problems = tuple(_problems(folder.path, graphs))
     if signature is not None:
         graphs = [each for each in graphs if each.signatures]
         if not graphs:
             keys = {key for each in chosen for key in signature_specs(each)}
             raise unknown_name("signature", signature, sorted(keys))
-    # An archive's unpacked folder is gone by now.
-    where = folder.path if folder.path.exists() else Path(path).absolute()
-    return ModelInfo(str(where), tuple(graphs), problems)
+    return ModelInfo(str(folder.source), tuple(graphs), problems)
 
 
 def describe_inputs(
@@ -75,7 +73,8 @@ def describe_inputs(
     }
 
 
-def _describe(meta_graph: proto.MetaGraphDef, only: str | None) -> MetaGraphInfo:
+def describe_meta_graph(meta_graph: proto.MetaGraphDef, only: str | None = None) -> MetaGraphInfo:
+    """With `only`, the other signatures are left out."""
     flow = Dataflow(meta_graph.graph_def)
     objects = meta_graph.object_graph_def
     ops = sorted(OpUsage(meta_graph.graph_def).all_ops())
@@ -101,7 +100,7 @@ def _describe(meta_graph: proto.MetaGraphDef, only: str | None) -> MetaGraphInfo
             for path, node in function_paths(meta_graph).items()
         },
         variables=_variables(meta_graph),
-        assets=_assets(meta_graph),
+        assets=tuple(sorted({each.filename for each in asset_files(meta_graph)})),
         ops=tuple(ops),
         packages=packages,
     )
@@ -114,32 +113,25 @@ def _variables(meta_graph: proto.MetaGraphDef) -> dict[str, VariableInfo]:
             path: VariableInfo(dtypes.name(each.dtype), shape_from(each.shape), each.trainable)
             for path, each in saved.items()
         }
-    with _collection(meta_graph, "trainable_variables") as collection:
-        names = [proto.VariableDef.FromString(v).variable_name for v in collection.bytes_list.value]
-    trainable = {name.partition(":")[0] for name in (*names, *collection.node_list.value)}
+    trainable = _trainable_nodes(meta_graph)
     return {
         node.name: VariableInfo(
-            dtypes.name(node.attr["dtype"].type),
-            shape_from(node.attr["shape"].shape),
+            dtypes.name(attr(node, "dtype").type),
+            shape_from(attr(node, "shape").shape),
             node.name in trainable,
         )
         for node in meta_graph.graph_def.node
-        if node.op in _VARIABLE_OPS
+        if node.op in VARIABLE_OPS
     }
 
 
-def _assets(meta_graph: proto.MetaGraphDef) -> tuple[str, ...]:
-    with _collection(meta_graph, "saved_model_assets") as collection:
-        collected = [proto.AssetFileDef.FromString(v.value) for v in collection.any_list.value]
-    return tuple(sorted({each.filename for each in meta_graph.asset_file_def or collected}))
-
-
-@contextmanager
-def _collection(meta_graph: proto.MetaGraphDef, name: str) -> Iterator[proto.CollectionDef]:
+def _trainable_nodes(meta_graph: proto.MetaGraphDef) -> set[str]:
+    listed = collection(meta_graph, "trainable_variables")
     try:
-        yield meta_graph.collection_def.get(name, proto.CollectionDef())
+        names = [proto.VariableDef.FromString(v).variable_name for v in listed.bytes_list.value]
     except DecodeError:
-        raise DataLossError(f"The model's collection {name} is damaged. {COPY_AGAIN}") from None
+        raise DataLossError(f"the model's list of variables is damaged; {COPY_AGAIN}") from None
+    return set(map(node_name, (*names, *listed.node_list.value)))
 
 
 def _problems(folder: Path, graphs: list[MetaGraphInfo]) -> Iterator[str]:
@@ -152,4 +144,4 @@ def _problems(folder: Path, graphs: list[MetaGraphInfo]) -> Iterator[str]:
             yield str(error)
     assets = sorted({name for graph in graphs for name in graph.assets})
     if missing := [name for name in assets if not os.path.exists(folder / "assets" / name)]:
-        yield f"The assets folder lacks {listing(missing)}. {COPY_AGAIN}"
+        yield f"the assets folder lacks {listing(missing)}; {COPY_AGAIN}"

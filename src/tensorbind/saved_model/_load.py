@@ -1,7 +1,6 @@
 """Loading a SavedModel into a session."""
 
 import dataclasses
-import os
 import warnings
 from collections.abc import Iterable, Mapping
 
@@ -14,10 +13,11 @@ from tensorbind.core._session import Session
 from tensorbind.errors import NotFoundError, TensorbindWarning
 from tensorbind.saved_model import _initialize, _phases, _tuned
 from tensorbind.saved_model._bundle import SavedModelBundle
-from tensorbind.saved_model._locate import ModelFolder, choose_meta_graph, locate, read_saved_model
+from tensorbind.saved_model._locate import ModelFolder, locate
 from tensorbind.saved_model._model_graph import ModelGraph
 from tensorbind.saved_model._nodes import node_name
 from tensorbind.saved_model._op_support import check_attributes, unusable_ops
+from tensorbind.saved_model._read import choose_meta_graph, one_or_many, read_saved_model
 from tensorbind.saved_model._resident import Resident
 from tensorbind.saved_model._restore import checkpoint_prefix, foreign_variables, plan_restore
 from tensorbind.saved_model._specs import SignatureSpec, TensorInfo, signature_specs
@@ -76,7 +76,7 @@ def load(
         load_libraries(op_libraries)
         model = _make_resident(folder, saved_model, meta_graph, settings, threads)
         specs = signature_specs(meta_graph)
-        _start(model, _usable_tensors(model, specs), options)
+        _start(model, _signature_tensors(model, specs), options)
         return SavedModelBundle(model, {key: _as_built(model, spec) for key, spec in specs.items()})
     except BaseException:
         (model or folder).close()
@@ -84,8 +84,7 @@ def load(
 
 
 def library_paths(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
-    several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike)
-    return list(paths if several else [paths] if paths is not None else [])  # type: ignore[arg-type,list-item]
+    return [] if paths is None else one_or_many(paths)
 
 
 def load_libraries(paths: PathLike | Iterable[PathLike]) -> None:
@@ -113,17 +112,24 @@ def _make_resident(
     session = Session(graph.graph, config, threads=threads)
     session._native.handle.what = graph.graph._native.handle.what = "model"
     # One node that fits no device would stop the session from running anything.
-    here = {kind for _, kind, _ in session._native.devices()} | {"DEFAULT"}
-    for op in {node.op for node in graph.nodes.values()} - unusable.keys():
-        kinds = {kernel.device_type for kernel in kernel_defs(op)}
-        if "GPU" in kinds and not kinds & here:
-            unusable[op] = "Has a kernel only for GPUs, and this session has none."
+    unusable |= _gpu_only({node.op for node in graph.nodes.values()} - unusable.keys(), session)
     dropped = graph.exclude(unusable) if unusable else {}
     return Resident(folder, saved_model, meta_graph, graph, session, unusable, dropped)
 
 
-def _usable_tensors(model: Resident, specs: Mapping[str, SignatureSpec]) -> list[str]:
-    """The tensors of the signatures that can run. Raises if the model is of no use at all."""
+def _gpu_only(ops: set[str], session: Session) -> dict[str, str]:
+    """The ops that need a GPU which the session lacks, in the form of `unusable_ops`."""
+    here = {kind for _, kind, _ in session._native.devices()} | {"DEFAULT"}
+    devices = {op: {kernel.device_type for kernel in kernel_defs(op)} for op in ops}
+    return {
+        op: "has a kernel only for GPUs, and this session has none"
+        for op, kinds in devices.items()
+        if "GPU" in kinds and not kinds & here
+    }
+
+
+def _signature_tensors(model: Resident, specs: Mapping[str, SignatureSpec]) -> list[str]:
+    """The signatures' tensors. Raises if missing ops leave nothing that can be called."""
     tensors = [
         [name for info in (*spec.inputs.values(), *spec.outputs.values()) for name in info.tensors]
         for spec in specs.values()

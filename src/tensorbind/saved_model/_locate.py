@@ -7,8 +7,8 @@ import weakref
 from pathlib import Path
 from typing import Self
 
-from tensorbind.core._files import GRAPH_FILES, file_errors
-from tensorbind.core._wording import shown
+from tensorbind.core._files import GRAPH_FILES, PathLike, file_errors
+from tensorbind.core._wording import quoted, shown
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.saved_model import _wrong_kind
 from tensorbind.saved_model._files import graph_file, head
@@ -18,11 +18,15 @@ __all__ = ["ModelFolder", "choose_meta_graph", "locate", "read_saved_model"]
 
 
 class ModelFolder:
-    """The folder that holds a model's graph file. Closing deletes it if it was unpacked."""
+    """The folder that holds a model's graph file. Closing deletes it if it was unpacked.
 
-    def __init__(self, path: Path, scratch: Path | None = None) -> None:
+    `source` is the lasting name for the model: the archive if there is one, or else the folder.
+    """
+
+    def __init__(self, path: Path, archive: Path | None = None) -> None:
         self.path = path
-        self._cleanup = weakref.finalize(self, _remove, scratch, os.getpid()) if scratch else None
+        self.source = archive or path
+        self._cleanup = weakref.finalize(self, _remove, path, os.getpid()) if archive else None
 
     def close(self) -> None:
         if self._cleanup is not None:
@@ -44,7 +48,7 @@ def _remove(scratch: Path, owner: int) -> None:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def locate(path: str | os.PathLike[str]) -> ModelFolder:
+def locate(path: PathLike) -> ModelFolder:
     """Find the model at a folder, a graph file, a parent of numbered versions or an archive."""
     given = _as_path(path)
     with file_errors("read", given):
@@ -55,7 +59,7 @@ def locate(path: str | os.PathLike[str]) -> ModelFolder:
         if not given.exists():
             raise _wrong_kind.of_missing(given)
         if not given.is_file():
-            raise InvalidArgumentError(f"{shown(given)} is neither a regular file nor a folder.")
+            raise InvalidArgumentError(f"{shown(given)} is neither a regular file nor a folder")
         if given.name in GRAPH_FILES:
             return ModelFolder(given.parent)
         start = head(given)
@@ -70,15 +74,15 @@ def _as_path(path: object) -> Path:
     text = os.fspath(path) if isinstance(path, str | os.PathLike) else path
     if not isinstance(text, str):
         raise InvalidTypeError(
-            f"Expected the model's path as a str or a pathlib.Path, got {type(path).__name__}."
+            f"expected the model's path as a str or a pathlib.Path, but got {type(path).__name__}"
         )
     if not text or "\0" in text:
-        raise InvalidArgumentError(f"Expected the path of a SavedModel, got {text[:100]!r}.")
+        raise InvalidArgumentError(f"expected the path of a SavedModel, but got {quoted(text)}")
     # pathlib folds "gs://bucket" into "gs:/bucket".
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", text) and not os.path.exists(text):
         raise InvalidArgumentError(
-            f"{shown(text)} is a URL, and tensorbind reads only local files. "
-            "Download the model, then pass its folder or archive."
+            f"{shown(text)} is a URL, and tensorbind reads only local files; "
+            "download the model, then pass its folder or archive"
         )
     if not os.path.lexists(text):
         text = os.path.expanduser(text)
@@ -100,13 +104,13 @@ def _unpacked(archive: Path, *, zipped: bool) -> ModelFolder:
     from tensorbind.saved_model import _archive
 
     scratch = Path(tempfile.mkdtemp(prefix="tensorbind-")).absolute()
-    model = ModelFolder(scratch, scratch)
+    model = ModelFolder(scratch, archive)
     try:
         (_archive.unpack_zip if zipped else _archive.unpack_tar)(archive, scratch)
         while (found := _model_in(model.path)) is None:
             children = _wrapped(model.path)
             if len(children) != 1:
-                raise _wrong_kind.of_folder(model.path, f"The archive {shown(archive)}")
+                raise _wrong_kind.of_folder(model.path, f"the archive {shown(archive)}")
             model.path = children[0]
         model.path = found
     except BaseException:

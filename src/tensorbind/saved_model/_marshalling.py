@@ -23,7 +23,7 @@ Call = Callable[[Collection[Any]], Result]
 
 
 class Inputs:
-    """Turns the values of inputs into those of their tensors."""
+    """Turns the values of inputs into those of their tensors. `fetches` are names from the file."""
 
     def __init__(
         self, model: Resident, given: Mapping[str, TensorInfo], fetches: list[str]
@@ -50,25 +50,25 @@ class Inputs:
 
     def _encoded(self, value: Any, info: TensorInfo, label: str) -> Any:
         """Dicts of features as serialized tf.Examples, and anything else as it is."""
-        single = isinstance(value, Mapping)
-        if not (
-            single or (isinstance(value, list | tuple) and value and isinstance(value[0], Mapping))
-        ):
+        if isinstance(value, Mapping):
+            value = [value]
+        elif not _starts_with_dict(value):
             return value
+        from tensorbind.saved_model._dataflow import Dataflow
         from tensorbind.saved_model._examples import encode_examples
         from tensorbind.saved_model._string_inputs import describe_string_input
 
         tensor = info.tensors[0]
         if tensor not in self._decodings:
-            graph_def = self._model.meta_graph.graph_def
-            self._decodings[tensor] = describe_string_input(graph_def, tensor, self._fetches)
+            flow = Dataflow(self._model.meta_graph.graph_def)
+            self._decodings[tensor] = describe_string_input(flow, tensor, self._fetches)
         decoding = self._decodings[tensor]
         if decoding is None or decoding.kind != "example":
             raise InvalidTypeError(
                 f"{label} expects {decoding or 'strings'}, but got dicts, which serve only for a "
                 "tf.Example input"
             )
-        records = encode_examples([value] if single else value, decoding.features)
+        records = encode_examples(value, decoding.features)
         if info.shape == () and len(records) == 1:
             return records[0]
         return [[record] for record in records] if len(info.shape or ()) == 2 else records
@@ -86,6 +86,12 @@ def assembled(call: Call, outputs: Mapping[str, TensorInfo], values: Collection[
         for info in outputs.values()
     ]
     return Result({name: index for index, name in enumerate(outputs)}, joined, flat._metadata)
+
+
+def _starts_with_dict(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim == 1 and value.size > 0 and isinstance(value[0], Mapping)
+    return isinstance(value, list | tuple) and len(value) > 0 and isinstance(value[0], Mapping)
 
 
 def _equal(first: Any, second: Any, label: str) -> bool:

@@ -69,9 +69,11 @@ class ModelGraph:
     def new_prefix(self) -> str:
         """A name scope for nodes of our own."""
         with self._lock:
-            self._prefixes += 1
-            prefix = f"tensorbind_{self._prefixes}/"
-            return self.new_prefix() if any(n.startswith(prefix) for n in self.nodes) else prefix
+            while True:
+                self._prefixes += 1
+                prefix = f"tensorbind_{self._prefixes}/"
+                if not any(name.startswith(prefix) for name in self.nodes):
+                    return prefix
 
     def add(
         self, nodes: Sequence[proto.NodeDef], functions: Iterable[proto.FunctionDef] = ()
@@ -94,6 +96,7 @@ class ModelGraph:
                 self._import([node for name, node in self.nodes.items() if name in nodes], called)
 
     def complete(self) -> Graph:
+        """The graph, with all that is not yet imported."""
         self.graph._native.handle.check_open()
         with self._lock:
             if not self._is_complete:

@@ -1,6 +1,7 @@
 """Paths through a TF2 model's object graph, such as `encoder.kernel` or `en.tokenize`."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterable, Iterator
 
 import tensorbind.proto as proto
 
@@ -20,6 +21,8 @@ PLUMBING = frozenset(
     }
 )
 FUNCTION_KINDS = ("function", "bare_concrete_function")
+_VALUE_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
+_SLOT_MARK = "/.OPTIMIZER_SLOT/"
 
 
 def function_paths(meta_graph: proto.MetaGraphDef) -> dict[str, int]:
@@ -62,6 +65,52 @@ def variable_paths(meta_graph: proto.MetaGraphDef) -> dict[str, int]:
     return {
         path: node for node, path in paths.items() if nodes and nodes[node].HasField("variable")
     }
+
+
+def variables_at_keys(objects: proto.SavedObjectGraph, keys: Iterable[str]) -> dict[str, int]:
+    """The node of each checkpoint key that is a variable's, and leads to one.
+
+    Such a key is the path to the variable. That of a slot is the path to the variable that it
+    serves, a mark, the path to the optimizer, and the slot's name.
+    """
+    nodes = objects.nodes
+
+    @functools.cache
+    def children(node: int) -> dict[str, int]:
+        return {_escaped(each.local_name): each.node_id for each in nodes[node].children}
+
+    @functools.cache
+    def slots(node: int) -> dict[tuple[int, str], int]:
+        return {
+            (each.original_variable_node_id, _escaped(each.slot_name)): each.slot_variable_node_id
+            for each in nodes[node].slot_variables
+        }
+
+    def exists(node: int) -> bool:
+        return 0 <= node < len(nodes)
+
+    def follow(path: str) -> int:
+        node = 0
+        for name in path.split("/") if path else ():
+            node = children(node).get(name, -1) if exists(node) else -1
+        return node
+
+    found = {}
+    for key in keys:
+        path, is_slot, rest = key.removesuffix(_VALUE_SUFFIX).partition(_SLOT_MARK)
+        node = follow(path)
+        if is_slot:
+            owner, _, name = rest.rpartition("/")
+            optimizer = follow(owner)
+            node = slots(optimizer).get((node, name), -1) if exists(optimizer) else -1
+        if key.endswith(_VALUE_SUFFIX) and exists(node):
+            found[key] = node
+    return found
+
+
+def _escaped(name: str) -> str:
+    """A name as it appears in a checkpoint key."""
+    return name.replace(".", "..").replace("/", ".S")
 
 
 def child(objects: proto.SavedObjectGraph, node: int, name: str) -> int | None:

@@ -7,7 +7,7 @@ import tensorbind.proto as proto
 from tensorbind.core._libraries import load_library
 from tensorbind.core._op_usage import OpUsage
 from tensorbind.core._registry import has_kernel, op_def, runtime_version
-from tensorbind.core._wording import listing, shown
+from tensorbind.core._wording import listing, quoted, shown
 from tensorbind.errors import MissingOpError, TensorbindError
 from tensorbind.saved_model import _op_packages
 
@@ -24,12 +24,13 @@ _EVERYDAY = frozenset(
 _REWRITTEN = frozenset({"AccumulateNV2"})  # Replaced by other ops before a graph runs.
 _PYTHON_CALLS = frozenset({"EagerPyFunc", "PyFunc", "PyFuncStateless"})
 _MESSAGE_LIMIT = 500  # Leaves a caller room to say which signature it was.
+_LINES_LIMIT = _MESSAGE_LIMIT - 60  # Leaves room to name the ops that got no line.
 
 
 def unusable_ops(graph_def: proto.GraphDef) -> dict[str, str]:
     """Each op type in a graph or its functions that cannot run here, with the reason and remedy.
 
-    Ops with the same cause get the same sentence, so that `explain` can group them.
+    Ops with the same cause get the same words, so that `explain` can group them.
     """
     usage = OpUsage(graph_def)
     ops = usage.all_ops() - _EVERYDAY
@@ -56,8 +57,8 @@ def _not_loadable(op: str, error: TensorbindError) -> str:
     if package and package.requires and "built for" in str(error):
         return (
             f"{package.name} {package.version} is installed but cannot be loaded: it was built "
-            f"for {package.requires}, and this is TensorFlow {runtime_version()}. Install a "
-            "release that matches."
+            f"for {package.requires}, and this is TensorFlow {runtime_version()}; install a "
+            "release that matches"
         )
     return shown(" ".join(str(error).split()), 380)
 
@@ -66,37 +67,37 @@ def _unknown(op: str) -> str:
     version = runtime_version()
     if installed := _op_packages.installed_package_for(op):
         return (
-            f"Not defined by the installed {installed.name} {installed.version}. Try "
-            f"`pip install -U {installed.name}`, or pass the library in `op_libraries=`."
+            f"not defined by the installed {installed.name} {installed.version}; try "
+            f"`pip install -U {installed.name}`, or pass the library in `op_libraries=`"
         )
     if package := _op_packages.package_for(op):
         other = _op_packages.alternative_for(op)
         return (
-            f"Defined by a package that is not installed. Run `pip install {package}`"
-            f"{f' (or {other})' if other else ''}, in a release built for TensorFlow {version}."
+            f"defined by a package that is not installed; run `pip install {package}`"
+            f"{f' (or {other})' if other else ''}, in a release built for TensorFlow {version}"
         )
     if _op_packages.is_contrib(op):
         return (
-            "Removed with TensorFlow 1's tf.contrib. Save the model again without it, or build "
-            f"the op for TensorFlow {version} and pass the library in `op_libraries=`."
+            "removed with TensorFlow 1's tf.contrib; save the model again without it, or build "
+            f"the op for TensorFlow {version} and pass the library in `op_libraries=`"
         )
     return (
-        f"Unknown to TensorFlow {version}. For a custom op, pass its compiled library in "
-        "`op_libraries=`."
+        f"unknown to TensorFlow {version}; for a custom op, pass its compiled library in "
+        "`op_libraries=`"
     )
 
 
 def _no_kernel(op: str) -> str:
     if op in _PYTHON_CALLS:
         return (
-            "Calls Python code (tf.py_function or tf.numpy_function), which is not saved with a "
-            "model and has no kernel here. Save the model again with TensorFlow ops in its place."
+            "calls Python code (tf.py_function or tf.numpy_function), which is not saved with a "
+            "model and has no kernel here; save the model again with TensorFlow ops in its place"
         )
     if "TPU" in op or op.startswith(("Infeed", "Outfeed")):
-        return "Has no kernel in this runtime: it needs a TPU. Use a MetaGraph saved for the CPU."
+        return "has no kernel in this runtime: it needs a TPU; use a MetaGraph saved for the CPU"
     return (
-        f"Has no kernel in this runtime (TensorFlow {runtime_version()}). Run the model with the "
-        "TensorFlow that saved it, or save it again without the op."
+        f"has no kernel in this runtime (TensorFlow {runtime_version()}); run the model with the "
+        "TensorFlow that saved it, or save it again without the op"
     )
 
 
@@ -106,16 +107,16 @@ def explain(problems: Mapping[str, str]) -> str:
     for op, reason in sorted(problems.items()):
         groups.setdefault(reason, []).append(op)
     count = f"{len(problems)} ops" if len(problems) != 1 else "an op"
-    message = f"The model needs {count} that cannot run here."
+    message = f"the model needs {count} that cannot run here:"
     left_out: list[str] = []
     for reason, ops in groups.items():
         line = f"\n  {listing(ops, 130 // len(groups))}: {reason}"
-        if "\n" not in message or len(message + line) <= _MESSAGE_LIMIT - 60:
+        if "\n" not in message or len(message + line) <= _LINES_LIMIT:
             message += line
         else:
             left_out += ops
     if left_out:
-        message = f"{message[: _MESSAGE_LIMIT - 60]}\n  Also: {listing(left_out, 30)}."
+        message = f"{message[:_LINES_LIMIT]}\n  also {listing(left_out, 30)}"
     return message[:_MESSAGE_LIMIT]
 
 
@@ -129,15 +130,15 @@ def check_attributes(meta_graph: proto.MetaGraphDef) -> None:
     if _release(info.tensorflow_version) <= _release(ours):
         return
     versions = (
-        f"The model was saved by TensorFlow {shown(info.tensorflow_version, 40)}, and this "
+        f"the model was saved by TensorFlow {shown(info.tensorflow_version, 40)}, and this "
         f"runtime is TensorFlow {ours}"
     )
-    remedy = f"Upgrade tensorbind and tensorflow, or save the model with TensorFlow {ours}."
+    remedy = f"upgrade tensorbind and tensorflow, or save the model with TensorFlow {ours}"
     needed = meta_graph.graph_def.versions.min_consumer
     if needed > (supported := _graph_version()):
         raise MissingOpError(
             f"{versions}, which reads graphs up to version {supported} where the model needs "
-            f"{needed}. {remedy}"
+            f"{needed}; {remedy}"
         )
     defaults = {
         (op.name, attr.name): attr.default_value
@@ -148,8 +149,8 @@ def check_attributes(meta_graph: proto.MetaGraphDef) -> None:
     for node, name in list(_unknown_attributes(meta_graph.graph_def)):
         if defaults.get((node.op, name)) != node.attr[name]:
             raise MissingOpError(
-                f"{versions}, whose {node.op} op lacks the attribute '{shown(name, 60)}' that "
-                f"node '{shown(node.name, 100)}' sets. {remedy}"
+                f"{versions}, whose {node.op} op lacks the attribute {quoted(name, 60)} that "
+                f"node {quoted(node.name, 100)} sets; {remedy}"
             )
         del node.attr[name]
 

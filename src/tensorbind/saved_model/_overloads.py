@@ -1,5 +1,6 @@
 """Choosing the trace of a saved function that fits a call's arguments."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,14 @@ from tensorbind.saved_model._structure import Overload, Parameters, Slot, slots
 
 Arguments = dict[str | int, Any]
 
+# What counts against an overload, from the most to the least.
+_LISTS_AS_RAGGED = 3
+_OTHER_KIND = 2  # such as integers given for floats
+_OTHER_WIDTH = 1
+_NOT_32_BITS = 0.1  # as in TensorFlow, Python's numbers are first of all 32 bits wide
+_FREE_RANK = 0.01
+_FREE_SIZE = 0.0001
+
 
 class Match:
     """The tensors that a call gives an overload, and how much converting they took."""
@@ -26,19 +35,20 @@ class Match:
 
     def take(self, slot: Slot, value: Any, label: str) -> None:
         parts = _composites.split(value, slot.info, len(slot.parts), label)
-        self.cost += 3 * (slot.info.kind == "ragged" and not hasattr(value, "row_splits"))
+        if slot.info.kind == "ragged" and not hasattr(value, "row_splits"):
+            self.cost += _LISTS_AS_RAGGED
         for part, dtype in zip(parts, slot.parts, strict=True):
             array = as_array(part, dtype, label)
             self.tensors.append(array)
             is_exact = hasattr(part, "dtype") and part.dtype == array.dtype
             if not is_exact and dtype != dtypes.STRING:
                 same_kind = np.asarray(part).dtype.kind == array.dtype.kind
-                # As in TensorFlow, Python's numbers are first of all 32 bits wide.
-                self.cost += (1 if same_kind else 2) + 0.1 * (array.dtype.itemsize != 4)
+                self.cost += _OTHER_WIDTH if same_kind else _OTHER_KIND
+                self.cost += _NOT_32_BITS * (array.dtype.itemsize != 4)
         shape = slot.info.shape
         if slot.info.kind == "dense":
             check_shape(self.tensors[-1].shape, shape, slot.parts[0], label)
-        self.cost += 0.01 if shape is None else 0.0001 * shape.count(None)  # prefer the specific
+        self.cost += _FREE_RANK if shape is None else _FREE_SIZE * shape.count(None)
 
 
 def choose(
@@ -126,10 +136,13 @@ def _match(match: Match, wanted: Any, value: Any, label: str) -> None:
 
 
 def _same(fixed: Any, value: Any) -> bool:
+    """Whether a value is the one that a trace fixed."""
     if isinstance(fixed, np.ndarray):
         return np.array_equal(fixed, value)
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(fixed, float) and math.isnan(fixed):
+        return isinstance(value, float) and math.isnan(value)
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
         value = np.dtype(value).name  # a traced dtype is decoded as its name
     plain = (bool, int, float, str, list, tuple, dict, type(None))

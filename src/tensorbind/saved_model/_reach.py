@@ -5,33 +5,36 @@ Whatever cannot be followed counts as unknown, and so as a finding.
 """
 
 import collections
-import contextlib
 import dataclasses
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import tensorbind.proto as proto
 from tensorbind.core._graph_function import function_references
-from tensorbind.errors import DataLossError, TensorbindError
+from tensorbind.errors import DataLossError
 from tensorbind.saved_model import _effects
 from tensorbind.saved_model._captures import object_tensors
-from tensorbind.saved_model._initialize import INIT_SIGNATURE, asset_files, collection
+from tensorbind.saved_model._initialize import (
+    INIT_COLLECTIONS,
+    INIT_SIGNATURE,
+    asset_files,
+    collection,
+)
 from tensorbind.saved_model._nodes import CALL_OPS, attr, data_inputs, full_name, node_name
 from tensorbind.saved_model._object_graph import trace_names
+from tensorbind.saved_model._specs import tensor_names
 
 # The ways in.
 LOADING, CALLING, RESTORING, SAVING = "loading", "calling", "restoring", "saving"
 NOTHING = "nothing"
 
-_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
 _SAME_VALUE = ("Identity", "PlaceholderWithDefault")
 _HANDLE_READERS = ("Identity", "ReadVariableOp", "VarIsInitializedOp", "DisableCopyOnRead")
 # What savers add to the prefix. No series of these climbs out of its folder.
 _SUFFIX = re.compile(rb"[\w-]*|\.\w+|_temp\w*/part")
-_DEEPEST = 40
-_MOST_CONTEXTS = 64
+_DEEPEST = 40  # ops between a path and where it comes from
+_MOST_CONTEXTS = 64  # sets of arguments for which one function is followed
 
 
 class _Value(NamedTuple):
@@ -102,14 +105,14 @@ class _Body:
         return _UNKNOWN
 
 
-def uses(meta_graph: proto.MetaGraphDef, folder: Path, ops: Iterable[str]) -> Iterator[Use]:
+def uses(meta_graph: proto.MetaGraphDef, ops: Iterable[str]) -> Iterator[Use]:
     """Every node of these ops, in the graph and all its functions, by each way to it."""
-    return _Walk(meta_graph, folder, frozenset(ops)).uses()
+    return _Walk(meta_graph, frozenset(ops)).uses()
 
 
 class _Walk:
-    def __init__(self, meta_graph: proto.MetaGraphDef, folder: Path, ops: frozenset[str]) -> None:
-        self._meta_graph, self._folder, self._ops = meta_graph, folder, ops
+    def __init__(self, meta_graph: proto.MetaGraphDef, ops: frozenset[str]) -> None:
+        self._meta_graph, self._ops = meta_graph, ops
         self._nodes = {node.name: node for node in meta_graph.graph_def.node}
         self._functions = collections.defaultdict[str, list[proto.FunctionDef]](list)
         for function in meta_graph.graph_def.library.function:
@@ -124,6 +127,22 @@ class _Walk:
 
     def uses(self) -> Iterator[Use]:
         self._walk_graph()
+        self._call_from_outside()
+        self._walk_functions()
+        for name in self._functions.keys() - self._contexts.keys():
+            self._call(name, NOTHING, ())
+        self._walk_functions()
+        # Saved functions can set an object's variable, and with no saver a checkpoint sets any.
+        if self._given_assets:
+            graph = _Body(None, self._nodes, {})
+            self._lose_track(map(graph.value, object_tensors(self._meta_graph).values()))
+        has_saver = self._meta_graph.saver_def.restore_op_name
+        trusted = self._given_assets - self._changed if has_saver else set()
+        for use, variables in self._found:
+            yield use._replace(own=use.own and variables <= trusted)
+
+    def _call_from_outside(self) -> None:
+        """Note the functions that can run although no node of the graph calls them."""
         objects = self._meta_graph.object_graph_def
         assets = {index for index, each in enumerate(objects.nodes) if each.HasField("asset")}
         for name, saved in objects.concrete_functions.items():
@@ -140,20 +159,6 @@ class _Walk:
                 self._call(name, CALLING, ())
         for gradient in self._meta_graph.graph_def.library.gradient:
             self._call(gradient.gradient_func, CALLING, ())
-        self._walk_functions()
-        for name in self._functions.keys() - self._contexts.keys():
-            self._call(name, NOTHING, ())
-        self._walk_functions()
-        # Saved functions can set an object's variable, and with no saver a checkpoint sets any.
-        if self._given_assets:
-            graph = _Body(None, self._nodes, {})
-            with contextlib.suppress(TensorbindError):  # then no saved function can be called
-                captured = object_tensors(self._meta_graph, self._folder).values()
-                self._lose_track(map(graph.value, captured))
-        has_saver = self._meta_graph.saver_def.restore_op_name
-        trusted = self._given_assets - self._changed if has_saver else set()
-        for use, variables in self._found:
-            yield use._replace(own=use.own and variables <= trusted)
 
     def _walk_graph(self) -> None:
         meta_graph, saver = self._meta_graph, self._meta_graph.saver_def
@@ -163,7 +168,7 @@ class _Walk:
         for key, signature in meta_graph.signature_def.items():
             roots[LOADING if key == INIT_SIGNATURE else CALLING] += _tensors(signature.outputs)
             fed |= dict.fromkeys(map(full_name, _tensors(signature.inputs)), _UNKNOWN)
-        for name in _INIT_COLLECTIONS:
+        for name in (*INIT_COLLECTIONS, "table_initializer"):
             roots[LOADING] += collection(meta_graph, name).node_list.value
         roots[CALLING] += collection(meta_graph, "saved_model_train_op").node_list.value
         prefix = {full_name(saver.filename_tensor_name): _PREFIX}
@@ -258,10 +263,5 @@ def _accounted_for(node: proto.NodeDef, body: _Body, way: str) -> tuple[bool, se
     return node.op in _effects.CACHES and paths([1]) == {_EMPTY}, set()
 
 
-def _tensors(infos: Mapping[str, proto.TensorInfo]) -> Iterator[str]:
-    pending = list(infos.values())
-    for info in pending:
-        pending += info.composite_tensor.components
-        sparse = info.coo_sparse
-        names = sparse.values_tensor_name, sparse.indices_tensor_name
-        yield from filter(None, (info.name, *names, sparse.dense_shape_tensor_name))
+def _tensors(infos: Mapping[str, proto.TensorInfo]) -> list[str]:
+    return [name for info in infos.values() for name in tensor_names(info)]

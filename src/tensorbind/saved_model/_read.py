@@ -1,6 +1,7 @@
 """Read a SavedModel's graph file, and choose among its MetaGraphs."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from google.protobuf.message import DecodeError
 
 import tensorbind.proto as proto
 from tensorbind.core._files import file_errors
-from tensorbind.core._wording import listing, shown
+from tensorbind.core._wording import listing, quoted, shown
 from tensorbind.errors import (
     DataLossError,
     InvalidArgumentError,
@@ -33,20 +34,20 @@ def read_saved_model(folder: Path) -> proto.SavedModel:
         label = shown(path)
         if path.suffix == ".cpb":
             raise UnimplementedError(
-                f"{label} is a chunked SavedModel, which is not supported. "
-                "Save the model again without `experimental_image_format`."
+                f"{label} is a chunked SavedModel, which is not supported; "
+                "save the model again without `experimental_image_format`"
             )
         if path.stat().st_size > MAX_GRAPH_BYTES:
             raise ResourceExhaustedError(
-                f"{label} is larger than 2 GiB, the limit of its format. "
-                "Save the model again with its weights in variables rather than constants."
+                f"{label} is larger than 2 GiB, the limit of its format; "
+                "save the model again with its weights in variables rather than constants"
             )
         data = path.read_bytes()
     refuse_placeholder(data[:64], label)
     model = _parse_text(data, label) if path.suffix == ".pbtxt" else _parse_binary(data, label)
     if not model.meta_graphs:
         raise _wrong_kind.of_graph_bytes(data, label) or DataLossError(
-            f"{label} holds no MetaGraph: it is damaged, or not a SavedModel. {COPY_AGAIN}"
+            f"{label} holds no MetaGraph: it is damaged, or not a SavedModel; {COPY_AGAIN}"
         )
     return model
 
@@ -58,7 +59,7 @@ def _parse_binary(data: bytes, label: str) -> proto.SavedModel:
         if "depth" in str(error).lower():
             raise _too_deep(label) from None
         raise _wrong_kind.of_graph_bytes(data, label) or DataLossError(
-            f"{label} cannot be parsed: it is truncated or damaged. {COPY_AGAIN}"
+            f"{label} cannot be parsed: it is truncated or damaged; {COPY_AGAIN}"
         ) from None
     # A GraphDef's library has the field number of meta_graphs, so a GraphDef may parse.
     if data.startswith(b"\n") and (other := _wrong_kind.of_graph_bytes(data, label)):
@@ -82,14 +83,14 @@ def _parse_text(data: bytes, label: str) -> proto.SavedModel:
     except (text_format.Error, ValueError) as error:
         raise DataLossError(
             f"{label} cannot be parsed as text: it is truncated or damaged "
-            f"({shown(error, 160)}). {COPY_AGAIN}"
+            f"({shown(error, 160)}); {COPY_AGAIN}"
         ) from None
 
 
 def _too_deep(label: str) -> ResourceExhaustedError:
     return ResourceExhaustedError(
-        f"{label} is nested too deeply: the limit is {_MAX_NESTING} levels. "
-        "Save the model again with flatter arguments and results."
+        f"{label} is nested too deeply: the limit is {_MAX_NESTING} levels; "
+        "save the model again with flatter arguments and results"
     )
 
 
@@ -104,25 +105,38 @@ def choose_meta_graph(
     for graph in graphs:
         if set(graph.meta_info_def.tags) == wanted:
             return graph
-    choices = listing((str(sorted(graph.meta_info_def.tags)) for graph in graphs), 300)
+    choices = listing((sorted(graph.meta_info_def.tags) for graph in graphs), 300)
     if tags is None:
         raise InvalidArgumentError(
-            f"The model has {len(graphs)} MetaGraphs and none is tagged just 'serve'. "
-            f"Pass one of these as tags: {choices}."
+            f"the model has {len(graphs)} MetaGraphs and none is tagged just 'serve'; "
+            f"pass one of these as tags: {choices}"
         )
     raise UnknownNameError(
-        f"The model has no MetaGraph with the tags {shown(sorted(wanted), 120)}. "
-        f"Its tag sets are: {choices}."
+        f"the model has no MetaGraph with the tags {quoted(sorted(wanted), 120)}; "
+        f"its tag sets are {choices}"
     )
 
 
+def meta_graphs_for(
+    saved_model: proto.SavedModel, tags: str | Iterable[str] | None
+) -> Sequence[proto.MetaGraphDef]:
+    """The MetaGraph with exactly these tags. With None: all of them."""
+    return saved_model.meta_graphs if tags is None else [choose_meta_graph(saved_model, tags)]
+
+
 def tag_set(tags: object) -> set[str]:
+    """The tags in a list, or in one string with commas."""
     if isinstance(tags, str):
         return {tag.strip() for tag in tags.split(",")} - {""}
-    is_scalar_array = getattr(tags, "shape", None) == ()
-    items = list(tags) if isinstance(tags, Iterable) and not is_scalar_array else [tags]
+    items = one_or_many(tags)
     if not all(isinstance(item, str) for item in items):
         raise InvalidTypeError(
-            f"Expected tags as a str or a list of str, such as ['serve'], got {shown(repr(tags))}."
+            f"expected tags as a str or a list of str, such as ['serve'], but got {quoted(tags)}"
         )
     return set(map(str, items))
+
+
+def one_or_many(argument: object) -> list[Any]:
+    """The items of an argument that takes one name or path, or several."""
+    is_one = isinstance(argument, str | bytes | os.PathLike) or getattr(argument, "ndim", 1) == 0
+    return list(argument) if isinstance(argument, Iterable) and not is_one else [argument]

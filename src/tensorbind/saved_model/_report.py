@@ -72,7 +72,7 @@ def _signatures(signatures: Mapping[str, SignatureInfo]) -> Iterator[str]:
                 elif features:
                     listed.append((key, features))
                     yield f"      takes {tensor.takes}, or dicts, with these features:"
-                    yield from _table([_feature(*each) for each in features.items()], 8)
+                    yield from _table([feature_row(*each) for each in features.items()], 8)
                 else:
                     yield f"      takes {tensor.takes}"
 
@@ -81,7 +81,8 @@ def _tensor_name(tensors: Sequence[str]) -> str:
     return tensors[0] if len(tensors) == 1 else ""
 
 
-def _feature(name: str, feature: Feature) -> tuple[str, str, str]:
+def feature_row(name: str, feature: Feature) -> tuple[str, str, str]:
+    """Its name, its type, and whether it may be left out."""
     note = "required" if feature.required else "optional"
     if feature.default is not None:
         values = [

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import tensorbind.proto as proto
 from tensorbind.core._runner import Runner
 from tensorbind.core._session import Session
-from tensorbind.errors import MissingOpError
+from tensorbind.errors import InvalidTypeError, MissingOpError
 from tensorbind.saved_model._locate import ModelFolder
 from tensorbind.saved_model._model_graph import ModelGraph
 from tensorbind.saved_model._nodes import node_name
@@ -27,6 +27,10 @@ class Resident:
     unusable_ops: Mapping[str, str]  # why each cannot run
     dropped_nodes: Mapping[str, set[str]]  # the unusable ops that each needs
     restored: Sequence[Assignment] = ()
+
+    @property
+    def is_closed(self) -> bool:
+        return self.session._native.handle.closed
 
     def check_open(self) -> None:
         self.session._native.handle.check_open()
@@ -57,9 +61,16 @@ class Resident:
         """The graph's tensor for each node of the object graph that has one."""
         from tensorbind.saved_model._captures import object_tensors
 
-        return object_tensors(self.meta_graph, self.folder.path)
+        return object_tensors(self.meta_graph)
 
     def close(self) -> None:
         self.graph.graph.close()
         self.session.close()
         self.folder.close()
+
+
+def not_picklable(part: str) -> InvalidTypeError:
+    return InvalidTypeError(
+        f"a {part} is part of a loaded model and cannot be pickled or copied; "
+        "send the model's path and load it in each process"
+    )

@@ -33,6 +33,7 @@ Nodes = Mapping[str, proto.NodeDef]
 Index = Mapping[str, proto.BundleEntryProto]
 
 _PLAIN_RESTORE_OPS = {"Const", "RestoreV2", "Identity", "AssignVariableOp", "NoOp"}
+_MOST_IDENTITIES = 8  # between RestoreV2 and an assignment; a damaged graph may have a cycle
 _PART = re.compile(r"(.+)/part_(\d+)")
 
 
@@ -158,7 +159,7 @@ def keras_twins(nodes: Nodes, assignments: Sequence[Assignment]) -> dict[str, st
 
 def _restored(tensor: str, body: Nodes) -> tuple[bytes, bytes] | None:
     """The key and part that a tensor of a restore function is read from."""
-    for _ in range(8):
+    for _ in range(_MOST_IDENTITIES):
         node = body.get(node_name(tensor))
         if node is None or node.op != "Identity" or not node.input:
             break

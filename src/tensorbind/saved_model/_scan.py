@@ -20,8 +20,9 @@ from tensorbind.errors import (
 )
 from tensorbind.saved_model import _effects, _reach
 from tensorbind.saved_model._initialize import asset_files
-from tensorbind.saved_model._locate import choose_meta_graph, locate, read_saved_model
+from tensorbind.saved_model._locate import locate
 from tensorbind.saved_model._op_packages import package_for
+from tensorbind.saved_model._read import meta_graphs_for, one_or_many, read_saved_model
 
 _WAYS = {
     _reach.LOADING: "when the model is loaded",
@@ -42,7 +43,9 @@ class ScanFinding:
     name: str
     """The node's name, or the asset's."""
     function: str | None
+    """The library function that holds the node, or None for the graph itself."""
     tags: tuple[str, ...]
+    """Those of its MetaGraph."""
     reason: str
 
     def __str__(self) -> str:
@@ -85,10 +88,8 @@ class Denied:
 
     @classmethod
     def parse(cls, deny_ops: str | Iterable[str]) -> "Denied":
-        several = isinstance(deny_ops, Iterable) and not isinstance(deny_ops, str | bytes)
-        given: list[object] = list(deny_ops) if several else [deny_ops]
         names: set[str] = set()
-        for each in given:
+        for each in one_or_many(deny_ops):
             if not isinstance(each, str):
                 raise InvalidTypeError(f"expected names in deny_ops, but got {type(each).__name__}")
             names.update(each.replace(",", " ").split())
@@ -124,16 +125,14 @@ def scan(
     """
     denied = Denied.parse("default" if deny_ops is None else deny_ops)
     with locate(path) as folder:
-        saved_model = read_saved_model(folder.path)
-        chosen = saved_model.meta_graphs if tags is None else [choose_meta_graph(saved_model, tags)]
+        chosen = meta_graphs_for(read_saved_model(folder.path), tags)
         findings = [found for each in chosen for found in _findings(folder.path, each, denied)]
     used = {op for each in chosen for op in OpUsage(each.graph_def).all_ops()}
-    # An archive's unpacked folder is gone by now.
-    where = folder.path if folder.path.exists() else Path(path).absolute()
-    return ScanReport(str(where), tuple(findings), (*_notes(used), *denied.doubts(used)))
+    return ScanReport(str(folder.source), tuple(findings), (*_notes(used), *denied.doubts(used)))
 
 
 def refuse_denied(folder: Path, meta_graph: proto.MetaGraphDef, denied: Denied) -> None:
+    """The check behind `load(deny_ops=...)`."""
     if findings := list(_findings(folder, meta_graph, denied)):
         more = f", and {len(findings) - 1} more" if findings[1:] else ""
         raise PermissionDeniedError(
@@ -149,9 +148,7 @@ def _findings(
 ) -> Iterator[ScanFinding]:
     tags = tuple(sorted(meta_graph.meta_info_def.tags))
     ops = denied.ops | {op for op, kind in _effects.KINDS.items() if kind in denied.kinds}
-    uses = [
-        use for use in _reach.uses(meta_graph, folder, ops) if not use.own or use.op in denied.ops
-    ]
+    uses = [use for use in _reach.uses(meta_graph, ops) if not use.own or use.op in denied.ops]
     seen = set()
     for use in sorted(uses, key=lambda use: (list(_WAYS).index(use.way), use.node)):
         if (use.op, use.node, use.function) not in seen:

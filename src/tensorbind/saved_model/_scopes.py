@@ -10,9 +10,10 @@ from tensorbind.errors import ResourceExhaustedError
 from tensorbind.saved_model._nodes import CALL_OPS, attr, data_inputs, node_name
 from tensorbind.saved_model._specs import SignatureSpec, shape_from
 
-MOST_STEPS = 500_000
-MOST_BOXES = 1000
+_MOST_STEPS = 500_000
+_MOST_BOXES = 1000
 _COMFORTABLE_BOXES = 300
+_DEEPEST_SCOPE = 32
 _LAYER_OPS = 24  # a scope with more is opened, if there is room
 
 
@@ -40,6 +41,8 @@ class _Frame:
 
 
 class _Flattener:
+    """Makes a box for each op that the outputs need, as if every call were inlined."""
+
     def __init__(self, graph_def: proto.GraphDef) -> None:
         self._root = _Frame({node.name: node for node in graph_def.node})
         self._functions = {each.signature.name: each for each in graph_def.library.function}
@@ -62,9 +65,9 @@ class _Flattener:
     def _producer(self, frame: _Frame, tensor: str) -> Box | None:
         while (name := node_name(tensor)) not in frame.boxes:
             self._steps += 1
-            if self._steps > MOST_STEPS:
+            if self._steps > _MOST_STEPS:
                 raise ResourceExhaustedError(
-                    f"cannot draw a signature of more than {MOST_STEPS:,} ops and arguments, "
+                    f"cannot draw a signature of more than {_MOST_STEPS:,} ops and arguments, "
                     "or one whose functions call themselves"
                 )
             if frame.caller is not None and name in frame.arguments:
@@ -96,7 +99,7 @@ class _Flattener:
             parts = [part for part in call.name.split("/") if not part.startswith(CALL_OPS)]
             names = (each.name for each in signature.input_arg)
             arguments = dict(zip(names, data_inputs(call), strict=False))
-            scope = (*frame.scope, *parts)[:32]
+            scope = (*frame.scope, *parts)[:_DEEPEST_SCOPE]
             frame.calls[call.name] = _Frame(self._bodies[signature.name], scope, frame, arguments)
         results, pieces = [each.name for each in signature.output_arg], tensor.split(":")
         by_index = {str(index): name for index, name in enumerate(results)}
@@ -110,17 +113,7 @@ class _Flattener:
 def scope_boxes(graph_def: proto.GraphDef, spec: SignatureSpec) -> list[Box]:
     """The boxes, each after its sources except in a loop. Weights and constants are left out."""
     outputs = _Flattener(graph_def).outputs(spec)
-    boxes = _in_order(outputs)
-    if fed := [box for box in boxes if box.kind == "input"]:
-        consumers = collections.defaultdict(list)
-        for box in boxes:
-            for source in box.sources:
-                consumers[source].append(box)
-        kept = {*fed, *outputs}
-        for box in fed:
-            fed += [each for each in dict.fromkeys(consumers[box]) if each not in kept]
-            kept.update(consumers[box])
-        boxes = [box for box in boxes if box in kept]
+    boxes = _downstream_of_inputs(_in_order(outputs))
     merged = {box: Box(box.kind, box.path, shape=box.shape) for box in boxes if box.kind != "op"}
     for path, members in _groups([box for box in boxes if box.kind == "op"]).items():
         ops = [box.ops[0] for box in members]
@@ -130,15 +123,33 @@ def scope_boxes(graph_def: proto.GraphDef, spec: SignatureSpec) -> list[Box]:
     for box in set(merged.values()):
         box.sources = [each for each in dict.fromkeys(box.sources) if each is not box]
     drawn = _in_order([merged[box] for box in outputs])
-    if len(drawn) > MOST_BOXES:
+    if len(drawn) > _MOST_BOXES:
         raise ResourceExhaustedError(
-            f"expected at most {MOST_BOXES:,} boxes to draw, but the signature has {len(drawn):,} "
+            f"expected at most {_MOST_BOXES:,} boxes to draw, but the signature has {len(drawn):,} "
             "that no name scope groups; use `show` without --graph"
         )
     return drawn
 
 
+def _downstream_of_inputs(boxes: list[Box]) -> list[Box]:
+    """The outputs and what depends on an input; or everything, if there is no input."""
+    pending = [box for box in boxes if box.kind == "input"]
+    if not pending:
+        return boxes
+    consumers = collections.defaultdict(list)
+    for box in boxes:
+        for source in box.sources:
+            consumers[source].append(box)
+    kept = set()
+    while pending:
+        if (box := pending.pop()) not in kept:
+            kept.add(box)
+            pending += consumers[box]
+    return [box for box in boxes if box in kept or box.kind == "output"]
+
+
 def _in_order(outputs: list[Box]) -> list[Box]:
+    """These boxes and all that they depend on, each after its sources except in a loop."""
     order, seen = [], set(outputs)
     stack = [(box, iter(box.sources)) for box in reversed(outputs)]
     while stack:
@@ -155,7 +166,7 @@ def _groups(ops: list[Box]) -> dict[tuple[str, ...], list[Box]]:
     """Open scopes, the largest first, until they are the size of layers or the page is full."""
     closed: dict[tuple[str, ...], list[Box]] = {}
     pending: dict[tuple[str, ...], list[Box]] = {(): ops} if ops else {}
-    while pending and len(closed) <= MOST_BOXES:
+    while pending and len(closed) <= _MOST_BOXES:
         path = max(pending, key=lambda each: len(pending[each]))
         members = pending.pop(path)
         parts = collections.defaultdict(list)

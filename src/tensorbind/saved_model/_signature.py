@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Collection, Iterable, Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from tensorbind.core._wording import listing, quoted, unknown_name
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindError
 from tensorbind.saved_model._marshalling import Call, Inputs, assembled, flattened
 from tensorbind.saved_model._nodes import full_name, node_name
-from tensorbind.saved_model._resident import Resident
+from tensorbind.saved_model._resident import Resident, not_picklable
 from tensorbind.saved_model._specs import SignatureSpec, TensorInfo
 
 _REMEMBERED_CALLS = 256
@@ -23,7 +23,8 @@ _REMEMBERED_CALLS = 256
 class Signature:
     """A named entry point of a model. Call it with keywords, one mapping, or one bare value.
 
-    `inputs` and `outputs` describe it. It keeps its model alive, and many threads may call it.
+    `key` is its name and `method` the method name that it was saved with. `inputs` and `outputs`
+    map names to `TensorInfo`. It keeps its model alive, and many threads may call it.
     """
 
     def __init__(
@@ -63,6 +64,9 @@ class Signature:
         options = with_timeout(run_options, timeout, self._options)
         spec = SignatureSpec(self.inputs, self.outputs, self.method)
         return Signature(self._model, self.key, spec, options)
+
+    def __reduce__(self) -> NoReturn:
+        raise not_picklable("signature")
 
     def __repr__(self) -> str:
         inputs, outputs = (
@@ -119,6 +123,7 @@ class Signature:
         return [tensor for info in self.outputs.values() for tensor in info.tensors]
 
     def _prepare(self, names: tuple[str, ...]) -> Call:
+        """The call for these inputs, in this order."""
         model = self._model
         model.check_open()
         for name in names:
@@ -134,15 +139,8 @@ class Signature:
         feeds = {
             full_name(t): f"input {quoted(n)}" for n, info in given.items() for t in info.tensors
         }
-        graph = model.graph.graph
         model.graph.require(fetches)
-        # An output may be an operation that has no value, such as a metric's update.
-        actions = {
-            name: info.tensors[0]
-            for name, info in self.outputs.items()
-            if ":" not in info.tensors[0]
-            and not graph._native.output_count(graph[info.tensors[0]]._node)
-        }
+        actions = self._actions()
         outputs = {name: info for name, info in self.outputs.items() if name not in actions}
         keys = [name for name, info in outputs.items() for _ in info.tensors]
         runner = model.bind(
@@ -154,10 +152,20 @@ class Signature:
         call: Call = runner._run
         plain = all(info.kind == "dense" and info.dtype != "string" for info in given.values())
         if not plain or len(feeds) < len(given):
-            call = functools.partial(flattened, call, Inputs(model, given, fetches))
+            call = functools.partial(flattened, call, Inputs(model, given, self._fetches()))
         if any(info.kind != "dense" for info in outputs.values()):
             call = functools.partial(assembled, call, outputs)
         return call
+
+    def _actions(self) -> dict[str, str]:
+        """The outputs that are operations with no value, such as a metric's update."""
+        graph = self._model.graph.graph
+        return {
+            name: tensor
+            for name, info in self.outputs.items()
+            for tensor in info.tensors
+            if ":" not in tensor and not graph._native.output_count(graph[tensor]._node)
+        }
 
     def _unfed(self, names: Iterable[str], fetches: Iterable[str]) -> list[str]:
         """The inputs, or else the bare placeholders, that the fetches need beyond `names`."""
@@ -186,11 +194,8 @@ class Signature:
 
     def _check_fed(self, names: tuple[str, ...], fetches: list[str]) -> None:
         if missing := self._unfed(names, fetches):
-            kind = (
-                f" ({self.inputs[missing[0]]})"
-                if missing[1:] == [] and missing[0] in self.inputs
-                else ""
-            )
+            only = self.inputs.get(missing[0]) if len(missing) == 1 else None
+            kind = f" ({only})" if only else ""
             raise InvalidArgumentError(
                 f"signature {quoted(self.key, 60)} also needs {listing(missing, 260)}{kind:.80}, "
                 f"but got only {listing(names, 120)}"
@@ -199,5 +204,5 @@ class Signature:
     def _unknown_input(self, name: object) -> TensorbindError:
         error = unknown_name("input", name, self.inputs)
         if self._only_input and self.inputs[self._only_input[0]].dtype == "string":
-            return type(error)(f"{error} For tf.Example features, pass a list of dicts.")
+            return type(error)(f"{error} (for tf.Example features, pass a list of dicts)")
         return error

@@ -1,13 +1,23 @@
 """Calls of a function that compute only some of its results, from only the arguments they need."""
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
 
 import tensorbind.proto as proto
 from tensorbind.core._retention import is_reader
 from tensorbind.saved_model._model_graph import ModelGraph
-from tensorbind.saved_model._nodes import CALL_OPS, attr, call_node, data_inputs, node_name
+from tensorbind.saved_model._nodes import (
+    CALL_OPS,
+    attr,
+    call_node,
+    data_inputs,
+    node_name,
+    typed_node,
+)
 
 _MAX_DEPTH = 100
+_CHECKS = ("Assert", "If")  # `tf.debugging` puts its Assert in a branch
+_COMPILING = ("_XlaMustCompile", "_noinline")  # some ops run only under XLA
 
 
 def sliced_fetches(graph: ModelGraph, fetches: Sequence[str]) -> list[str]:
@@ -30,6 +40,21 @@ def sliced_fetches(graph: ModelGraph, fetches: Sequence[str]) -> list[str]:
     return [f"{sliced.name}:{kept.index(position)}" for position in positions]
 
 
+@dataclasses.dataclass
+class _Needs:
+    """What some tensors of a function depend on."""
+
+    nodes: dict[str, proto.NodeDef] = dataclasses.field(default_factory=dict)
+    arguments: set[str] = dataclasses.field(default_factory=set)
+    results: dict[str, set[int]] = dataclasses.field(default_factory=dict)  # of each inner call
+
+    def renumbered(self, tensor: str) -> str:
+        name = node_name(tensor)
+        if name not in self.results:
+            return tensor
+        return f"{name}:output:{sorted(self.results[name]).index(_position(tensor))}"
+
+
 class _Slicer:
     def __init__(self, functions: Mapping[str, proto.FunctionDef], prefix: str) -> None:
         self._functions = functions
@@ -47,44 +72,68 @@ class _Slicer:
         function = self.made[key]
         names = [argument.name for argument in whole.signature.input_arg]
         passed = dict(zip(names, data_inputs(call), strict=False))
-        return call_node(name, function, [passed[a.name] for a in function.signature.input_arg])
+        sliced = call_node(name, function, [passed[a.name] for a in function.signature.input_arg])
+        _copy_compiling(call, sliced)
+        return sliced
 
     def _slice(
         self, whole: proto.FunctionDef, results: Sequence[int], depth: int
     ) -> proto.FunctionDef:
         body = {node.name: node for node in whole.node_def}
         outputs = [whole.signature.output_arg[position] for position in results]
-        kept: dict[str, proto.NodeDef] = {}
-        used: dict[str, set[int]] = {}  # the results that are needed of each inner call
-        pending, reached = [whole.ret[each.name] for each in outputs], set()
+        returned = [whole.ret[each.name] for each in outputs]
+        # The function's assertions stay, as far as they ask for no further argument.
+        arguments = self._needs(body, returned, depth).arguments
+        checks = [
+            name
+            for name, node in body.items()
+            if node.op in _CHECKS and self._needs(body, [name], depth).arguments <= arguments
+        ]
+        needs = self._needs(body, [*returned, *checks], depth)
+        part = proto.FunctionDef(node_def=needs.nodes.values())
+        for node in part.node_def:
+            earlier = [f"^{name}" for name in checks if f"^{name}" in body[node.name].input]
+            node.input[:] = [*map(needs.renumbered, data_inputs(node)), *earlier]
+        for output, tensor in zip(outputs, returned, strict=True):
+            name = f"{self._prefix}/{output.name}"
+            inputs = [needs.renumbered(tensor), *(f"^{check}" for check in checks)]
+            part.node_def.append(typed_node(name, "Identity", inputs, T=output.type))
+            part.ret[output.name] = f"{name}:output:0"
+        part.signature.name, part.signature.is_stateful = whole.signature.name, True
+        part.signature.input_arg.extend(
+            each for each in whole.signature.input_arg if each.name in needs.arguments
+        )
+        part.signature.output_arg.extend(outputs)
+        _copy_compiling(whole, part)
+        return part
+
+    def _needs(
+        self, body: Mapping[str, proto.NodeDef], tensors: Iterable[str], depth: int
+    ) -> _Needs:
+        needs = _Needs()
+        pending, seen = list(tensors), set()
         while pending:
             tensor = pending.pop()
             name = node_name(tensor)
-            is_new = tensor not in reached
-            reached.add(tensor)
-            if not is_new or name not in body:
-                continue
-            node = body[name]
-            if node.op in CALL_OPS and depth < _MAX_DEPTH:
-                used.setdefault(name, set()).add(_position(tensor))
-                node = self.slice_call(node, name, used[name], depth + 1)
-            kept[name] = node
-            pending += data_inputs(node)
+            if name not in body:
+                needs.arguments.add(name)
+            elif tensor not in seen:
+                seen.add(tensor)
+                node = body[name]
+                if node.op in CALL_OPS and depth < _MAX_DEPTH:
+                    needs.results.setdefault(name, set()).add(_position(tensor))
+                    node = self.slice_call(node, name, needs.results[name], depth + 1)
+                needs.nodes[name] = node
+                pending += data_inputs(node)
+        return needs
 
-        def renumbered(tensor: str) -> str:
-            name = node_name(tensor)
-            if name not in used:
-                return tensor
-            return f"{name}:output:{sorted(used[name]).index(_position(tensor))}"
 
-        part = proto.FunctionDef(node_def=kept.values())
-        for node in part.node_def:
-            node.input[:] = [renumbered(tensor) for tensor in data_inputs(node)]
-        part.ret.update({each.name: renumbered(whole.ret[each.name]) for each in outputs})
-        part.signature.name, part.signature.is_stateful = whole.signature.name, True
-        part.signature.input_arg.extend(a for a in whole.signature.input_arg if a.name in reached)
-        part.signature.output_arg.extend(outputs)
-        return part
+def _copy_compiling(
+    source: proto.NodeDef | proto.FunctionDef, target: proto.NodeDef | proto.FunctionDef
+) -> None:
+    for name in _COMPILING:
+        if name in source.attr:
+            target.attr[name].CopyFrom(source.attr[name])
 
 
 def _position(tensor: str) -> int:

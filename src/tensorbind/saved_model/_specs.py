@@ -35,6 +35,8 @@ class TensorInfo:
 
 @dataclasses.dataclass(frozen=True)
 class SignatureSpec:
+    """A signature as the file describes it, with nothing to call."""
+
     inputs: Mapping[str, TensorInfo]
     outputs: Mapping[str, TensorInfo]
     method: str
@@ -84,11 +86,11 @@ def _described(
     info: proto.TensorInfo, nodes: Mapping[str, proto.NodeDef], producer: int
 ) -> TensorInfo:
     if info.HasField("composite_tensor"):
-        return composite_info(info.composite_tensor.type_spec, _tensor_names(info))
+        return composite_info(info.composite_tensor.type_spec, tensor_names(info))
     dtype = info.dtype
     shape = shape_from(info.tensor_shape) if info.HasField("tensor_shape") else None
     if info.HasField("coo_sparse"):
-        return TensorInfo(dtypes.name(dtype), shape, "sparse", _tensor_names(info))
+        return TensorInfo(dtypes.name(dtype), shape, "sparse", tensor_names(info))
     name, _, index = info.name.partition(":")
     if node := nodes.get(name):
         attrs, position = node.attr, int(index) if index.isdecimal() else 0
@@ -107,10 +109,11 @@ def _described(
     return TensorInfo(dtypes.name(dtype), shape, "dense", (info.name,))
 
 
-def _tensor_names(info: proto.TensorInfo) -> tuple[str, ...]:
+def tensor_names(info: proto.TensorInfo) -> tuple[str, ...]:
+    """The graph's tensors for an input or output, in the order of `TensorInfo.tensors`."""
     if info.HasField("coo_sparse"):
         coo = info.coo_sparse
         return coo.indices_tensor_name, coo.values_tensor_name, coo.dense_shape_tensor_name
     if info.HasField("composite_tensor"):
-        return tuple(n for part in info.composite_tensor.components for n in _tensor_names(part))
+        return tuple(n for part in info.composite_tensor.components for n in tensor_names(part))
     return (info.name,)

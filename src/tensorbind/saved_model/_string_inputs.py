@@ -8,6 +8,7 @@ from typing import Literal
 
 import tensorbind.proto as proto
 from tensorbind.saved_model._dataflow import Dataflow, Reader, Scope
+from tensorbind.saved_model._nodes import attr, data_inputs
 
 Kind = Literal[
     "example",
@@ -88,14 +89,12 @@ class StringInput:
 
 
 def describe_string_input(
-    graph_def: proto.GraphDef | Dataflow, tensor_name: str, fetches: Iterable[str] | None = None
+    flow: Dataflow, tensor_name: str, fetches: Iterable[str] | None = None
 ) -> StringInput | None:
     """How the graph decodes the tensor, or None if it is used as plain text.
 
-    With `fetches`, ops that those tensors do not need are ignored. To ask about many tensors
-    of one graph, pass a `Dataflow` of it.
+    With `fetches`, ops that those tensors do not need are ignored.
     """
-    flow = graph_def if isinstance(graph_def, Dataflow) else Dataflow(graph_def)
     readers = flow.readers(tensor_name, fetches)
     for kind, ops in _KINDS.items():
         matching = [each for each in readers if each.node.op in ops and not each.decodings]
@@ -127,7 +126,7 @@ def _strictness(feature: Feature) -> tuple[bool, bool]:
 
 def _features(node: proto.NodeDef, scope: Scope) -> list[tuple[str, Feature]] | None:
     def listed(name: str) -> proto.AttrValue.ListValue:
-        return node.attr.get(name, proto.AttrValue()).list
+        return attr(node, name).list
 
     def dtypes(name: str) -> list[str]:
         return [_FEATURE_DTYPES.get(code, "unknown") for code in listed(name).type]
@@ -140,7 +139,7 @@ def _features(node: proto.NodeDef, scope: Scope) -> list[tuple[str, Feature]] | 
     ragged = [Feature(dtype, (None,), "ragged") for dtype in dtypes("ragged_value_types")]
 
     # All three ops list sparse keys, then dense, then ragged, and end with the dense defaults.
-    inputs = [reference for reference in node.input if not reference.startswith("^")]
+    inputs = data_inputs(node)
     first_default = len(inputs) - len(dense)
     keys: Sequence[object]
     if node.op == "ParseSingleExample":

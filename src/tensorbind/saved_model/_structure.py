@@ -7,9 +7,12 @@ from typing import Any
 
 import tensorbind.proto as proto
 from tensorbind._native import dtypes
+from tensorbind.core._wording import quoted
 from tensorbind.errors import DataLossError
 from tensorbind.saved_model._object_graph import trace_names
 from tensorbind.saved_model._specs import TensorInfo, composite_info, shape_from
+
+_MAX_RAGGED_RANK = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Overload:
 
 
 def decode(value: proto.StructuredValue) -> Any:
+    """The Python value, with a Slot in the place of each tensor spec."""
     match value.WhichOneof("kind"):
         case "float64_value" | "int64_value" | "string_value" | "bool_value" as kind:
             return getattr(value, kind)
@@ -109,7 +113,7 @@ def overloads(objects: proto.SavedObjectGraph, node_id: int) -> list[Overload]:
                 result = decode(saved.output_signature)
                 found.append(Overload(name, tuple(args), kwargs, result, tuple(saved.bound_inputs)))
             case _:
-                raise DataLossError(f"the saved function {name[:80]!r} has no readable arguments")
+                raise DataLossError(f"the saved function {quoted(name)} has no readable arguments")
     return found
 
 
@@ -146,11 +150,15 @@ def _composite_slot(spec: proto.TypeSpecProto) -> Slot:
     if info.kind == "sparse":
         return Slot(info, (proto.DT_INT64, state[1].tensor_dtype_value, proto.DT_INT64))
     if info.kind == "ragged" and len(state) == 4:
-        splits = [state[3].tensor_dtype_value] * min(state[2].int64_value, 64)
+        splits = [state[3].tensor_dtype_value] * min(state[2].int64_value, _MAX_RAGGED_RANK)
         return Slot(info, (state[1].tensor_dtype_value, *splits))
+    if spec.type_spec_class == spec.INDEXED_SLICES_SPEC:
+        # The dtypes of the values, the indices and, if there is one, the dense shape.
+        types = (each.tensor_dtype_value for each in state[1:4])
+        return Slot(info, tuple(filter(None, types)))
     if spec.type_spec_class == spec.VARIABLE_SPEC:
         return Slot(info, (proto.DT_RESOURCE,))
     parts = tuple(part for slot in slots(decode(spec.type_state)) for part in slot.parts)
-    if spec.type_spec_class in (spec.DATA_DATASET_SPEC, spec.OPTIONAL_SPEC):
+    if spec.type_spec_class in (spec.DATA_DATASET_SPEC, spec.OPTIONAL_SPEC, spec.TENSOR_ARRAY_SPEC):
         parts = (proto.DT_VARIANT,)
     return Slot(info, parts)

@@ -1,4 +1,4 @@
-"""Making names and values that came from a model safe to show."""
+"""Values from a model in forms that text and JSON can hold."""
 
 import base64
 import math

@@ -27,6 +27,8 @@ class Settings(NamedTuple):
 
 
 class _Process:
+    """What an earlier load fixed for the whole process."""
+
     onednn_turned_on_by: Path | None = None
 
 
@@ -149,8 +151,8 @@ def configure(config: proto.ConfigProto, settings: Settings, threads: int | None
 
 def choose_onednn(settings: Settings, folder: Path) -> None:
     """Call it before the runtime opens: oneDNN is on or off for the whole process from then on."""
-    is_open = not runtime.has_read_settings() and runtime.setting(runtime.ONEDNN) is None
-    if is_open and settings.onednn is not None:
+    is_undecided = not runtime.has_read_settings() and runtime.setting(runtime.ONEDNN) is None
+    if is_undecided and settings.onednn is not None:
         runtime.fix_setting("onednn", runtime.ONEDNN, str(int(settings.onednn)))
         _Process.onednn_turned_on_by = folder if settings.onednn else None
     elif _Process.onednn_turned_on_by and not settings.onednn:

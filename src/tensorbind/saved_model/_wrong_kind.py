@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 
 import tensorbind.proto as proto
 from tensorbind.core._files import GRAPH_FILES
-from tensorbind.core._wording import listing, shown
+from tensorbind.core._wording import listing, quoted, shown
 from tensorbind.errors import (
     DataLossError,
     InvalidArgumentError,
@@ -17,27 +17,25 @@ from tensorbind.errors import (
 )
 from tensorbind.saved_model._files import COPY_AGAIN, head, refuse_placeholder
 
-_EXPORT = (
-    'Convert it with Keras: `model = keras.models.load_model(path)`, `model.export("folder")`.'
-)
+_EXPORT = 'convert it with Keras: `model = keras.models.load_model(path)`, `model.export("folder")`'
 _REBUILD = (
-    "It holds weights but nothing to run. Restore it with the code that built the model, then "
-    "save that with `model.export` (Keras) or `tf.saved_model.save`."
+    "it holds only weights, so restore it with the code that built the model, then "
+    "save that with `model.export` (Keras) or `tf.saved_model.save`"
 )
-_ORIGINAL = "ask for the SavedModel that it was converted from."
+_ORIGINAL = "ask for the SavedModel that it was converted from"
 
 _KERAS = ("a Keras model (.keras)", _EXPORT)
 _HDF5 = ("a Keras HDF5 file (.h5)", _EXPORT)
 _WEIGHTS = ("a Keras weights file (.weights.h5)", _REBUILD)
-_TFLITE = ("a TensorFlow Lite model (.tflite)", f"Run it with LiteRT, or {_ORIGINAL}")
-_ONNX = ("an ONNX model (.onnx)", f"Run it with ONNX Runtime, or {_ORIGINAL}")
-_TFJS = ("a TensorFlow.js model", f"Run it with TensorFlow.js, or {_ORIGINAL}")
-_TORCH = ("a PyTorch model", "Run it with PyTorch.")
+_TFLITE = ("a TensorFlow Lite model (.tflite)", f"run it with LiteRT, or {_ORIGINAL}")
+_ONNX = ("an ONNX model (.onnx)", f"run it with ONNX Runtime, or {_ORIGINAL}")
+_TFJS = ("a TensorFlow.js model", f"run it with TensorFlow.js, or {_ORIGINAL}")
+_TORCH = ("a PyTorch model", "run it with PyTorch")
 _CHECKPOINT = ("a TensorFlow checkpoint", _REBUILD)
-_FROZEN = ("a frozen graph (GraphDef)", "Run it with `tb.Session(tb.Graph.load(path))`.")
+_FROZEN = ("a frozen graph (GraphDef)", "run it with `tb.Session(tb.Graph.load(path))`")
 _RENAMED = (
     "a SavedModel's graph under another name",
-    "Name it saved_model.pb (saved_model.pbtxt if it is text), beside its variables folder.",
+    "name it saved_model.pb (saved_model.pbtxt if it is text), beside its variables folder",
 )
 _BY_SUFFIX = {
     ".keras": _KERAS,
@@ -51,25 +49,25 @@ _BY_SUFFIX = {
     ".index": _CHECKPOINT,
     ".meta": _CHECKPOINT,
 }
-_EXPECTED = "Expected a folder with saved_model.pb, or a .tar.gz or .zip of one."
+_EXPECTED = "pass a folder with saved_model.pb, or a .tar.gz or .zip of one"
 _SNIFF_BYTES = 2**28
 
-_Kind = tuple[str, str]
+_Kind = tuple[str, str]  # what it is, and the remedy
 
 
 def _error(label: str, kind: _Kind, verb: str = "is") -> TensorbindError:
     what, remedy = kind
     if kind is _RENAMED:
-        return InvalidArgumentError(f"{label} {verb} {what}. {remedy}")
-    return InvalidArgumentError(f"{label} {verb} {what}, not a SavedModel. {remedy}")
+        return InvalidArgumentError(f"{label} {verb} {what}; {remedy}")
+    return InvalidArgumentError(f"{label} {verb} {what}, not a SavedModel; {remedy}")
 
 
 def of_missing(path: Path) -> TensorbindError:
     if Path(f"{path}.index").is_file():
         return _error(shown(path), _CHECKPOINT, "is the prefix of")
     if path.is_symlink():
-        return PathNotFoundError(f"{shown(path)} is a link to something that does not exist.")
-    return PathNotFoundError(f"{shown(path)} does not exist. {_EXPECTED}")
+        return PathNotFoundError(f"{shown(path)} is a link to something that does not exist")
+    return PathNotFoundError(f"{shown(path)} does not exist; {_EXPECTED}")
 
 
 def of_zip(names: Collection[str], label: str) -> TensorbindError | None:
@@ -89,12 +87,12 @@ def of_file(path: Path, label: str) -> TensorbindError:
     if error := _part_of_model(path, label):
         return error
     if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
-        return DataLossError(f"{label} is a web page, saved in place of the model. {COPY_AGAIN}")
+        return DataLossError(f"{label} is a web page, saved in place of the model; {COPY_AGAIN}")
     if kind := _kind_of(path):
         return _error(label, kind)
     if path.name.endswith((".zip", ".tar", ".tgz", ".tar.gz")):
-        return DataLossError(f"{label} is named like an archive but is not one. {COPY_AGAIN}")
-    return InvalidArgumentError(f"{label} is not a SavedModel. {_EXPECTED}")
+        return DataLossError(f"{label} is named like an archive but is not one; {COPY_AGAIN}")
+    return InvalidArgumentError(f"{label} is not a SavedModel; {_EXPECTED}")
 
 
 def of_graph_bytes(data: bytes, label: str) -> TensorbindError | None:
@@ -107,7 +105,7 @@ def of_folder(folder: Path, label: str) -> TensorbindError:
     children = sorted(folder.iterdir())
     names = [child.name for child in children]
     if not names:
-        return PathNotFoundError(f"{label} is empty. {_EXPECTED}")
+        return PathNotFoundError(f"{label} is empty; {_EXPECTED}")
     if error := _part_of_model(folder, label):
         return error
     inside = sorted(
@@ -119,8 +117,8 @@ def of_folder(folder: Path, label: str) -> TensorbindError:
     )
     if inside:
         return PathNotFoundError(
-            f"{label} has no saved_model.pb of its own. Pass the folder of one of the models "
-            f"inside it: {listing(inside)}."
+            f"{label} has no saved_model.pb of its own; pass the folder of one of the models "
+            f"inside it: {listing(inside)}"
         )
     if _is_keras(names):
         return _error(label, _KERAS, "holds")
@@ -128,10 +126,10 @@ def of_folder(folder: Path, label: str) -> TensorbindError:
         if child.name in GRAPH_FILES and child.is_symlink():
             return of_missing(child)
         if child.is_file() and (kind := _kind_of(child)):
-            return _error(f"{label} holds {shown(child.name, 60)}, which", kind)
+            return _error(f"{label} holds {quoted(child.name, 60)}, which", kind)
     return PathNotFoundError(
-        f"{label} has no saved_model.pb or saved_model.pbtxt, and no numbered version that has. "
-        f"It holds: {listing(names)}."
+        f"{label} has no saved_model.pb or saved_model.pbtxt, and no numbered version that has; "
+        f"it holds {listing(names)}"
     )
 
 
@@ -143,7 +141,7 @@ def _part_of_model(path: Path, label: str) -> TensorbindError | None:
         return None
     if not any((owner / name).is_file() for name in GRAPH_FILES):
         return None
-    return InvalidArgumentError(f"{label} is only part of a SavedModel. Pass {shown(owner)}.")
+    return InvalidArgumentError(f"{label} is only part of a SavedModel; pass {shown(owner)}")
 
 
 def _is_keras(names: Collection[str]) -> bool:
