@@ -1,6 +1,6 @@
 import pytest
 
-CALLS = ["numbers", "strings", "errors", "eager"]
+CALLS = ["numbers", "strings", "errors", "inner_errors", "eager"]
 FULL = {"loads": 1000, "training": 10_000, **dict.fromkeys(CALLS, 1_000_000)}
 
 
@@ -9,10 +9,6 @@ def test_memory_does_not_grow(run):
     growth = run("growth", *(f"{kind}={count}" for kind, count in counts.items()))
     assert growth.keys() == counts.keys()
     assert max(growth.values()) < 2, growth
-
-
-def test_errors_inside_a_saved_function_do_not_grow_memory(run):
-    assert run("growth", "inner_errors=5000")["inner_errors"] < 2
 
 
 @pytest.mark.long

@@ -8,6 +8,7 @@ import numpy as np
 from small_model import PATH, WEIGHTS, X, load_and_call, outcome, resident_mb
 
 import tensorbind as tb
+from tensorbind._native.runtime import release_memory
 from tensorbind.train import losses, optimizers
 
 NO_ROWS = np.full(200, 99, "i")
@@ -71,6 +72,7 @@ def loads():
 def growth(action, count):
     for _ in range(max(count // 20, 10)):
         action()
+    release_memory()  # or a leak could fill what the start left free
     before = resident_mb()
     for _ in range(count):
         action()

@@ -1,7 +1,7 @@
 """The model that the other programs use, and what they share. Run it to write the model."""
 
 import gc
-import os
+import re
 import sys
 from pathlib import Path
 
@@ -33,8 +33,11 @@ def load_and_call(path=PATH):
 
 
 def resident_mb():
+    """Without the pages of files, which the system drops as it likes, and so could hide a leak."""
     gc.collect()
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
+    return (
+        int(re.search(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
+    )
 
 
 if __name__ == "__main__":
