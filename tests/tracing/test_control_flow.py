@@ -85,6 +85,13 @@ def test_only_the_chosen_branch_has_effects():
     assert hits.numpy().tolist() == [2, 3]
 
 
+def test_a_predicate_of_unknown_rank_must_turn_out_a_scalar():
+    choose = tb.function(lambda p: tb.cond(p, lambda: 1, lambda: 2**40)).trace(tb.Spec(tb.Bool))
+    assert choose(False).item() == 2**40
+    with pytest.raises(tb.errors.InvalidArgumentError):
+        choose([False, False])
+
+
 def test_static_shapes_survive():
     graph = tb.Graph()
     flag, x = graph.placeholder(tb.Bool, []), graph.placeholder(tb.Float32, [4, 3])
@@ -110,7 +117,7 @@ def test_a_timeout_stops_an_endless_loop():
         (lambda x: tb.cond(x > 0, lambda: x, lambda: None), "None in one branch"),
         (lambda x: tb.cond(x > 0, lambda: x, lambda: x > 0), "expects Int32, but got Bool"),
         (lambda x: tb.switch(x, []), "list of functions"),
-        (lambda x: tb.while_loop(lambda i: i < 3, lambda i: i, x), "must be a tuple"),
+        (lambda x: tb.while_loop(lambda i: i < 3, lambda i: i, x), "expected a tuple"),
         (lambda x: tb.while_loop(lambda i: i < 3, lambda i: i / 2, [x]), "expects Int32"),
         (lambda x: tb.while_loop(lambda i, j: i < 3, lambda i, j: i, [x, x]), "a state like"),
     ],

@@ -1,5 +1,10 @@
 import collections
+import copy
+import dataclasses
+import enum
+import functools
 import gc
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -61,6 +66,82 @@ def test_nested_structures():
         assert result["sum"].item() == 50
         assert (result["parts"][0].left.item(), result["parts"][0].right) == (2, None)
         assert result["parts"][1].item() == 3
+
+
+def test_dicts_keep_their_order():
+    @tb.function
+    def joined(parts):
+        return {"z": ops.stack(list(parts.values())), "a": 0}
+
+    one, two = tb.Int32(1), tb.Int32(2)
+    assert joined({"b": one, "a": two})["z"].tolist() == [1, 2]
+    assert joined({"a": two, "b": one})["z"].tolist() == [2, 1]
+    assert list(joined({"a": one})) == ["z", "a"]
+    declared = joined.trace({"y": tb.Spec(tb.Int32), "x": tb.Spec(tb.Int32)})
+    assert declared({"x": 1, "y": 2})["z"].tolist() == [2, 1]
+    side = enum.Enum("Side", "RIGHT LEFT")
+    assert joined({side.RIGHT: one, side.LEFT: two})["z"].tolist() == [1, 2]
+
+
+def test_arguments_that_change_or_cannot_be_hashed():
+    @dataclasses.dataclass(frozen=True)
+    class Column:
+        cells: list
+
+        def __array__(self, dtype=None, copy=None):
+            return np.array(self.cells, dtype)
+
+    double, column = tb.function(lambda x: ops.math.add(x, x)), Column([1])
+    assert double(column).tolist() == [2]
+    column.cells[0] = 5
+    assert double(column).tolist() == [10]
+    size, members = tb.function(lambda given: len(given)), {1}
+    assert [size(members).item(), members.add(2), size(members).item()] == [1, None, 2]
+    settings = dataclasses.make_dataclass("Settings", ["sizes"], frozen=True)([3])
+    assert tb.function(lambda given: given.sizes[0])(settings).item() == 3
+
+
+def test_optional_and_unresolved_annotations():
+    @tb.function
+    def kinds(a: "tb.Float64", b: tb.Int64 | None = None, c: "Unknown" = None):  # noqa: F821
+        return a, b
+
+    assert [type(each) for each in kinds(1, 2)] == [tb.Float64, tb.Int64]
+    assert kinds(1)[1] is None
+
+
+class Scaler:
+    def __init__(self):
+        self.factor = tb.Variable(2)
+
+    @tb.function
+    def scale(self, x):
+        return x * self.factor
+
+    negate = tb.function(staticmethod(lambda x: -x))
+    increment = tb.function(functools.partial(ops.math.add, 1))
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_an_object_is_copied_without_its_traces(clone):
+    first, x = Scaler(), tb.Int32(1)
+    assert first.scale(x).item() == 2
+    second = clone(first)
+    second.factor = tb.Variable(5)
+    assert [each.scale(x).item() for each in (second, first)] == [5, 2]
+
+
+def test_other_kinds_of_method():
+    class Slotted:
+        __slots__ = ()
+        same = tb.function(lambda self, x: x)
+
+    scaler, slotted, x = Scaler(), Slotted(), tb.Int32(1)
+    for _ in range(2):
+        assert [f(x).item() for f in (scaler.negate, scaler.increment, slotted.same)] == [-1, 2, 1]
+    assert len(slotted.same.traces) == 1
 
 
 def test_sparse_and_ragged_values():
@@ -187,6 +268,7 @@ def _recursion():
         (lambda: tb.function(lambda x: x)(), "missing a required argument"),
         (lambda: tb.function(lambda x: x)(tb.Spec(tb.Int32)), "trace"),
         (lambda: tb.function(3), "expected a function"),
+        (lambda: tb.function(dict), "wrap it"),
         (_leak, "traced earlier"),
         (_recursion, "calls itself"),
     ],

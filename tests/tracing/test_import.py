@@ -134,6 +134,11 @@ def test_an_archive_lasts_while_its_assets_are_used(tmp_path):
     assert not path.exists()
 
 
+def test_denied_ops():
+    assert_refused(lambda: import_model(tf2("module"), deny_ops="ReadFile"), "deny_ops")
+    assert import_model(tf2("keras_saved"), deny_ops="default").signatures
+
+
 def test_refusals(model, tmp_path):
     assert_refused(lambda: model(X), "by name")
     assert_refused(lambda: model(a=X), "'b'")

@@ -1,4 +1,6 @@
+import copy
 import gc
+import pickle
 import weakref
 
 import numpy as np
@@ -57,6 +59,38 @@ def test_a_function_changes_a_table_in_order():
 
     assert [int(count(word)) for word in "aba"] == [1, 1, 2]
     assert dict(zip(*map(listed, table.export()), strict=True)) == {b"a": 2, b"b": 1}
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tb.function])
+def test_ragged_and_sparse_keys(wrap):
+    lookup = wrap(LookupTable(["a", "b"], [5, 6], -1).lookup)
+    rows = tb.Ragged.from_rows([[["a"], []], [["b", "?"]]], ragged_rank=2)
+    assert lookup(rows).to_list() == [[[5], []], [[6, -1]]]
+    cells = lookup(tb.Sparse([[1]], ["b"], [3]))
+    assert (listed(cells.indices), listed(cells.values)) == ([[1]], [6])
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_is_a_table_of_its_own(clone, written):
+    words = LookupTable.from_file(written(b"a\nb\n"), oov_buckets=np.int64(1))
+    assert listed(clone(words)[["b", "?"]]) == [1, 2]
+    counts = MutableLookupTable(tb.String, tb.Int64, 0)
+    counts.insert("a", 1)
+    other = clone(counts)
+    other.insert("b", 2)
+    assert [listed(each[["a", "b"]]) for each in (counts, other)] == [[1, 0], [1, 2]]
+
+
+def test_a_table_whose_file_has_changed_is_not_saved(written, tmp_path):
+    table = LookupTable.from_file(written(b"a\nb\n"))
+    serve = tb.function(table.lookup).trace(tb.Spec(tb.String))
+    written(b"b\na\n")
+    assert int(serve("a")) == 0
+    assert_refused(lambda: tb.save(tmp_path / "model", serve), "has changed")
+    assert_refused(lambda: in_graph(table.size), "has changed")
+    written(b"a\nb\n")
+    tb.save(tmp_path / "model", serve)
+    assert tb.load(tmp_path / "model")("a")[0] == 0
 
 
 def test_each_session_has_its_own_table():

@@ -21,6 +21,39 @@ def test_changes():
     assert (np.ones(2) @ v + v[0]).tolist() == [17, 17]
 
 
+def test_every_operator_with_an_equals_sign_assigns():
+    v = original = tb.Variable([3.0, 4.0])
+    v *= 4
+    v /= 2
+    v **= 2
+    v %= 10
+    assert v is original
+    assert (v.tolist(), f"{tb.Variable(0.25):.1%}", tb.Variable(3).item()) == ([6, 4], "25.0%", 3)
+
+
+@pytest.mark.parametrize("shape", [[2], [None], None])
+@pytest.mark.parametrize("one", [1, np.float32(1), tb.Float32(1)])
+def test_any_scalar_can_be_added(shape, one):
+    v = tb.Variable([1.0, 2.0], shape=shape)
+    v.assign_add(one)
+    tb.function(lambda: v.assign_sub(one * 3))()
+    assert v.tolist() == [-1, 0]
+
+
+@pytest.mark.parametrize("method", ["scatter_add", "scatter_sub", "scatter_update"])
+@pytest.mark.parametrize("shape", [[2, 3], [None, None], None])
+def test_rows_that_are_too_short_are_refused(method, shape):
+    v = tb.Variable(np.zeros((2, 3), "f"), shape=shape)
+    change = getattr(v, method)
+    free = tb.function(change).trace(tb.Spec(tb.Int32, [None]), tb.Spec(tb.Float32))
+    for call in (change, free):
+        with pytest.raises(errors.InvalidArgumentError):
+            call([0, 1], [[1.0], [2.0]])
+    assert not v.numpy().any()
+    free([1], [[1, 2, 3]])
+    assert abs(v).tolist() == [[0, 0, 0], [1, 2, 3]]
+
+
 def test_other_dtypes_and_free_shapes():
     words = tb.Variable(["a"], shape=[None])
     words.assign(["b", "c"])

@@ -22,24 +22,25 @@ State = TypeVar("State", bound=Sequence[Any])
 def cond(predicate: Any, if_true: Callable[[], R], if_false: Callable[[], R]) -> R:
     """Run one of two functions. In a graph both are traced, and must return alike."""
     chooser = _scalar(predicate, Bool, "cond's predicate")
+    _checked(if_true), _checked(if_false)
     if chooser.graph is None:
-        return cast(R, _as_tensors(_checked(if_true if chooser else if_false)(), "a branch"))
+        return cast(R, _as_tensors((if_true if chooser else if_false)(), "a branch"))
     return cast(R, _branch(chooser, [if_true, if_false]))
 
 
 def switch(
-    index: Any, branches: Sequence[Callable[[], R]], default: Callable[[], R] | None = None
+    index: Any, branches: Sequence[Callable[[], R]], *, default: Callable[[], R] | None = None
 ) -> R:
     """Run `branches[index]`. An index out of range runs `default`, or else the last branch."""
     if not isinstance(branches, Sequence) or not branches:
-        raise InvalidArgumentError(
-            f"switch expects a list of functions, but got {quoted(branches)}"
+        raise InvalidTypeError(
+            f"expected a list of functions for switch, but got {quoted(branches)}"
         )
-    choices = [*branches, default] if default else list(branches)
+    choices = list(map(_checked, branches if default is None else [*branches, default]))
     chooser = _scalar(index, Integral, "switch's index")
     if chooser.graph is None:
         chosen = choices[int(chooser) if 0 <= int(chooser) < len(choices) else -1]
-        return cast(R, _as_tensors(_checked(chosen)(), "a branch"))
+        return cast(R, _as_tensors(chosen(), "a branch"))
     if not isinstance(chooser, Int32):  # clipped first, so that narrowing cannot wrap around
         wide = execute("Cast", [chooser], {"DstT": "int64"})[0]
         clipped = execute("Minimum", [execute("Maximum", [wide, -1])[0], len(choices)])[0]
@@ -58,31 +59,29 @@ def while_loop(
 
     `state` is a tuple or list of tensors or nested structures. Their dtypes must stay the same.
     Their shapes may change: a graph's loop is then traced again for the looser shapes.
+    `max_iterations` ends the loop after that many rounds, whatever the condition.
     """
     if not isinstance(state, list | tuple):
-        raise InvalidTypeError(f"while_loop's state must be a tuple, but got {quoted(state)}")
+        raise InvalidTypeError(f"expected a tuple as while_loop's state, but got {quoted(state)}")
     _checked(condition), _checked(body)
-    if max_iterations is not None:
-        limit = _scalar(max_iterations, Integral, "max_iterations")
-        _, result = while_loop(
-            lambda count, inner: (
-                _scalar(condition(*inner), Bool, "the condition") & (count < limit)
-            ),
-            lambda count, inner: (count + 1, _next_state(body(*inner), inner)),
-            (type(limit)(0), state),
-        )
-        return cast(State, result)
     values, layout = as_results(state, "while_loop's state")
     if any(value is None for value in values):
-        raise InvalidTypeError("while_loop's state must be tensors, but has a None")
+        raise InvalidTypeError("expected tensors in while_loop's state, but got a None")
     tensors = cast("list[Tensor]", values)
+    if max_iterations is not None:
+        limit = _scalar(max_iterations, Integral, "max_iterations")
+        _, tensors = while_loop(
+            lambda count, inner: _proceeds(condition, inner, layout) & (count < limit),
+            lambda count, inner: (count + 1, _step(body, inner, layout)),
+            (type(limit)(0), tensors),
+        )
+        return cast(State, _nest.unflatten(layout, tensors))
     graph = graph_of(tensors)
     while graph is None:
-        current = _nest.unflatten(layout, tensors)
-        proceed = _scalar(condition(*current), Bool, "the condition")
+        proceed = _proceeds(condition, tensors, layout)
         if proceed.graph is None:
             if not proceed:
-                return cast(State, current)
+                return cast(State, _nest.unflatten(layout, tensors))
             tensors = _step(body, tensors, layout)
         graph = graph_of([proceed, tensors])  # the functions may use a graph's tensors
     with changed(graph=graph):
@@ -95,7 +94,7 @@ def _branch(chooser: Tensor, branches: Sequence[Callable[[], Any]]) -> Any:
         returned = []
         for graph, branch in zip(graphs, branches, strict=True):
             with graph.tracing():
-                returned.append(results_of(_checked(branch)(), "a branch"))
+                returned.append(results_of(branch(), "a branch"))
         layout = returned[0][1]
         if not all(_nest.same_form(layout, other) for _, other in returned):
             shown = " and ".join(f"{_nest.unflatten(f, v)!r:.200}" for v, f in returned[:2])
@@ -128,12 +127,11 @@ def emit_branch(
         forms = [form.merge(Form.of(each)) for form, each in zip(forms, results, strict=True)]
     attrs: dict[str, Any] = {"Tout": [form.dtype for form in forms]}
     if isinstance(chooser, Bool):
-        op, attrs = (
-            "If",
-            {**attrs, "then_branch": functions[0], "else_branch": functions[1]},
-        )
+        op = "If"
+        attrs.update(then_branch=functions[0], else_branch=functions[1])
     else:
-        op, attrs = "Case", {**attrs, "branches": functions}
+        op = "Case"
+        attrs.update(branches=functions)
     return _emit(op, (chooser, list(map(captured_tensor, sources))), attrs, functions, forms)
 
 
@@ -143,13 +141,10 @@ def _agreed(column: Sequence[Any]) -> list[Tensor]:
         return []
     if any(leaf is None for leaf in column):
         raise InvalidArgumentError("a result is None in one branch but not in another")
-    code = (
-        first_dtype(list(column))
-        or max(
-            (as_tensor(leaf) for leaf in column),
-            key=lambda tensor: not isinstance(tensor, Integral),
-        )._code
-    )
+    code = first_dtype(list(column))
+    if code is None:  # among plain values, 1 gives way to 1.5 and to 2**40
+        kinds = [type(as_tensor(leaf)) for leaf in column]
+        code = max(kinds, key=lambda k: (not issubclass(k, Integral), k is not Int32))._code
     return [as_tensor(leaf, code, "the same result of another branch") for leaf in column]
 
 
@@ -176,7 +171,7 @@ def _loop(
     test_graph = TraceGraph("loop_condition")
     test_inputs = [test_graph.add_input(form, "state") for form in forms]
     with test_graph.tracing():
-        proceed = _scalar(condition(*_nest.unflatten(layout, test_inputs)), Bool, "the condition")
+        proceed = _proceeds(condition, test_inputs, layout)
     return emit_loop(state, (test_graph, test_inputs, proceed), (body_graph, body_inputs, results))
 
 
@@ -205,6 +200,10 @@ def emit_loop(
     attrs = {"cond": functions[0], "body": functions[1]}
     inputs = [*state, *map(captured_tensor, sources)]
     return _emit("While", [inputs], attrs, functions, forms)[: len(state)]
+
+
+def _proceeds(condition: Callable[..., Any], state: list[Tensor], layout: _nest.Layout) -> Any:
+    return _scalar(condition(*_nest.unflatten(layout, state)), Bool, "the condition")
 
 
 def _step(body: Callable[..., Any], state: list[Tensor], layout: _nest.Layout) -> list[Tensor]:
@@ -251,9 +250,11 @@ def _scalar(value: Any, family: type[Tensor], what: str) -> Any:
     tensor = as_tensor(value, None, what)
     if not isinstance(tensor, family) or tensor.shape not in ((), None):
         raise InvalidTypeError(
-            f"{what} must be a scalar {family.__name__}, but is "
+            f"expected a scalar {family.__name__} as {what}, but got "
             f"{type(tensor).__name__}{shape_text(tensor.shape)}"
         )
+    if tensor.shape is None:  # the runtime would take any tensor with elements for true
+        return execute("EnsureShape", [tensor], {"shape": ()})[0]
     return tensor
 
 

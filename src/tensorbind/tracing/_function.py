@@ -1,50 +1,55 @@
 """`function`: tracing a Python function once for each kind of arguments."""
 
-import contextlib
 import functools
 import inspect
 import re
 import threading
-import typing
 import warnings
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
-import numpy as np
-
 from tensorbind.core._making import as_tensor
-from tensorbind.core._shapes import fits
 from tensorbind.core._spec import Spec
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindWarning
 from tensorbind.tracing import _nest
+from tensorbind.tracing._arguments import annotated_dtypes, covers, flatten_arguments, leaf_key
 from tensorbind.tracing._trace_graph import Form, TraceGraph
-from tensorbind.tracing._traced import TracedFunction, as_results, form_of
+from tensorbind.tracing._traced import TracedFunction, as_results
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _TOO_MANY_TRACES = 32
-_BY_VALUE = (type(None), bool, int, str, bytes)
+_METHODS = "_traced_methods"
 
 
 class Function(Generic[P, R]):
-    """A Python function that runs as a graph. `function` makes these."""
+    """A Python function that runs as a graph. `function` makes these.
 
-    def __init__(self, python_function: Callable[P, R], xla: bool = False) -> None:
+    python_function: the original, which runs op by op when it is called.
+    """
+
+    def __init__(self, python_function: Callable[P, R], *, xla: bool = False) -> None:
         if not callable(python_function):
             raise InvalidTypeError(f"expected a function, but got {quoted(python_function)}")
         functools.update_wrapper(self, python_function, updated=())
         self.python_function = python_function
         self._name = getattr(python_function, "__name__", type(python_function).__name__)
         self._xla = xla
-        self._signature = inspect.signature(python_function)
+        try:
+            self._signature = inspect.signature(python_function)
+        except ValueError:
+            raise InvalidTypeError(
+                f"{quoted(python_function)} does not state its parameters; wrap it in a lambda"
+            ) from None
         self._traces: dict[Hashable, TracedFunction[R]] = {}
         self._declared: list[tuple[list[Any], _nest.Layout, TracedFunction[R]]] = []
         self._quick: dict[object, TracedFunction[R]] = {}  # for calls with only tensors
         self._lock = threading.RLock()
         self._in_progress: set[Hashable] = set()
+        self._last_owner = _Methods(None)  # for an instance that takes no attributes
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         given: Any = args
@@ -53,8 +58,7 @@ class Function(Generic[P, R]):
         if is_plain and (traced := self._quick.get(quick)):
             return traced._call(given)
         arguments = self._bind(args, kwargs)
-        leaves, layout = _nest.flatten(list(arguments.values()))
-        leaves = [as_tensor(x) if isinstance(x, np.ndarray | np.generic) else x for x in leaves]
+        leaves, layout = flatten_arguments(arguments)
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         if any(isinstance(leaf, Spec) for leaf in leaves):
             raise InvalidTypeError(f"a Spec has no value to call {self._name} with; use `trace`")
@@ -69,17 +73,16 @@ class Function(Generic[P, R]):
         Later calls whose tensors fit the Specs use this trace, and make no new one.
         """
         arguments = self._bind(args, kwargs)
-        leaves, layout = _nest.flatten(list(arguments.values()))
-        leaves = [as_tensor(x) if isinstance(x, np.ndarray | np.generic) else x for x in leaves]
+        leaves, layout = flatten_arguments(arguments)
         traced = self._trace_for(tuple(arguments), leaves, layout, exact=True)
         if _is_reusable(traced) and all(traced is not each for _, _, each in self._declared):
-            self._declared.append((list(map(_key, leaves)), layout, traced))
+            self._declared.append((list(map(leaf_key, leaves)), layout, traced))
         return traced
 
     @property
     def traces(self) -> list[TracedFunction[R]]:
         """The traces that have been made so far."""
-        return list({id(each): each for each in self._traces.values()}.values())
+        return list(self._traces.values())
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> "Function[P, R]": ...
@@ -87,26 +90,25 @@ class Function(Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None) -> "Function[..., R]": ...
     def __get__(self, instance: object, owner: type | None = None) -> "Function[..., R]":
         """As a method, it has traces of its own for each instance, which go with the instance."""
-        if instance is None:
+        if instance is None or not hasattr(self.python_function, "__get__"):
             return self
-        held = getattr(instance, "__dict__", {})
-        name = f"_function_{id(self)}"
-        if name not in held or held[name].python_function.__self__ is not instance:
-            held[name] = Function(self.python_function.__get__(instance), self._xla)
-        bound: Function[..., R] = held[name]
-        return bound
+        attributes = getattr(instance, "__dict__", None)
+        held, name = (
+            (attributes, _METHODS) if isinstance(attributes, dict) else (vars(self), "_last_owner")
+        )
+        if name not in held or held[name].instance is not instance:  # a copy has the original's
+            held[name] = _Methods(instance)
+        bound: dict[object, Function[..., R]] = held[name].bound
+        if self not in bound:
+            bound[self] = Function(self.python_function.__get__(instance), xla=self._xla)
+        return bound[self]
 
     def __repr__(self) -> str:
         return f"<Function {self._name}{self._signature}>"
 
     @functools.cached_property
     def _annotated(self) -> dict[str, int]:
-        """The dtype of each parameter that is annotated with one."""
-        hints: Mapping[str, Any] = {}
-        with contextlib.suppress(NameError, TypeError):  # names that only a type checker knows
-            hints = typing.get_type_hints(self.python_function)
-        classes = {name: hint for name, hint in hints.items() if isinstance(hint, type)}
-        return {n: cls._code for n, cls in classes.items() if issubclass(cls, Tensor)}
+        return annotated_dtypes(self.python_function, self._signature)
 
     def _bind(self, args: Any, kwargs: Any) -> dict[str, Any]:
         try:
@@ -114,24 +116,22 @@ class Function(Generic[P, R]):
         except TypeError as error:
             raise InvalidTypeError(f"{self._name}{self._signature!s:.300}: {error}") from None
         bound.apply_defaults()
-        for name, value in bound.arguments.items():
-            parameter = self._signature.parameters[name]
-            is_one = parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-            if name in self._annotated and is_one and not isinstance(value, Spec | None):
-                label = f"argument {quoted(name)}"
-                bound.arguments[name] = as_tensor(value, self._annotated[name] or None, label)
+        for name, code in self._annotated.items():
+            if not isinstance(value := bound.arguments[name], Spec | None):
+                bound.arguments[name] = as_tensor(value, code or None, f"argument {quoted(name)}")
         return bound.arguments
 
     def _trace_for(
         self, names: tuple[str, ...], leaves: list[Any], layout: _nest.Layout, exact: bool = False
     ) -> TracedFunction[R]:
-        keys = list(map(_key, leaves))
-        key = (layout, *keys)
+        """Unless `exact`, a looser trace that `trace` made will do."""
+        keys = list(map(leaf_key, leaves))
+        key = (layout, _nest.key_orders(layout), *keys)
         with self._lock:
             if key in self._traces:
                 return self._traces[key]
             for declared, declared_layout, traced in () if exact else self._declared:
-                if declared_layout == layout and all(map(_covers, declared, keys)):
+                if declared_layout == layout and all(map(covers, declared, keys)):
                     return traced
             if key in self._in_progress:
                 raise InvalidArgumentError(
@@ -157,6 +157,7 @@ class Function(Generic[P, R]):
     def _trace(
         self, names: tuple[str, ...], leaves: list[Any], layout: _nest.Layout
     ) -> tuple[TracedFunction[R], bool]:
+        """A new trace, and whether making it made a variable or a table."""
         graph = TraceGraph(self._name)
         inputs, passed, described = [], [], []
         for leaf, (position, *rest) in zip(leaves, _nest.paths(layout), strict=True):
@@ -181,7 +182,7 @@ class Function(Generic[P, R]):
             graph.finish(inputs + captured, outputs, self._xla),
             self._signature,
             dict(zip(names, _nest.unflatten(layout, described), strict=True)),
-            _nest.unflatten(result_layout, map(form_of, results)),
+            _nest.unflatten(result_layout, [None if r is None else Form.of(r) for r in results]),
             graph.sources,
         )
         graph.release()
@@ -190,9 +191,9 @@ class Function(Generic[P, R]):
     def _warn_if_many(self) -> None:
         if len(self._traces) == _TOO_MANY_TRACES:
             warnings.warn(
-                f"{self._name} has been traced {_TOO_MANY_TRACES} times, which is slow. Pass "
+                f"{self._name} has been traced {_TOO_MANY_TRACES} times, which is slow; pass "
                 "changing numbers as tensors, and for changing shapes call "
-                f"{self._name}.trace(Spec(dtype, [None, ...])) first.",
+                f"{self._name}.trace(Spec(dtype, [None, ...])) first",
                 TensorbindWarning,
                 stacklevel=4,
             )
@@ -205,41 +206,24 @@ def function(*, xla: bool = False) -> Callable[[Callable[P, R]], Function[P, R]]
 def function(python_function: Any = None, /, *, xla: bool = False) -> Any:
     """Run a Python function as a graph, which is traced once for each kind of arguments.
 
-    Tensors and arrays count by dtype and shape, and any other argument by its value. A parameter
-    that is annotated with a tensor class converts what it is given. `xla` compiles the graph.
+    Tensors and arrays count by dtype and shape, plain values by value, and other objects by
+    identity. A parameter that is annotated with a tensor class converts what it is given.
+    `xla` compiles the graph.
     """
     if python_function is None:
         return functools.partial(Function, xla=xla)
-    return Function(python_function, xla)
+    return Function(python_function, xla=xla)
 
 
-class _Identity:
-    """Stands in a key for an object that cannot be compared. It keeps the object's id taken."""
+class _Methods:
+    """The traced methods of one instance. A pickle or a deep copy of it starts without traces."""
 
-    def __init__(self, value: object) -> None:
-        self.value = value
+    def __init__(self, instance: object) -> None:
+        self.instance = instance
+        self.bound: dict[object, Any] = {}
 
-    def __hash__(self) -> int:
-        return id(self.value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other.value is self.value
-
-
-def _key(leaf: Any) -> tuple[Any, ...]:
-    if isinstance(leaf, Tensor | Spec):
-        return Spec, leaf.dtype, leaf.shape
-    if isinstance(leaf, float | complex):
-        return type(leaf), repr(leaf)  # tells the zeros apart, and NaN from nothing but itself
-    if isinstance(leaf, _BY_VALUE) or (isinstance(leaf, Hashable) and not hasattr(leaf, "shape")):
-        return type(leaf), leaf
-    return type(leaf), _Identity(leaf)
-
-
-def _covers(declared: tuple[Any, ...], key: tuple[Any, ...]) -> bool:
-    if declared[0] is not Spec or declared[:2] != key[:2]:
-        return declared == key
-    return fits(key[2], declared[2])
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Methods, (None,)
 
 
 def _is_reusable(traced: TracedFunction[Any]) -> bool:

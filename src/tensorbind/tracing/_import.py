@@ -63,6 +63,7 @@ class ImportedModel:
     signatures: by key. Each takes keywords, one mapping or one bare value, and returns a dict.
     functions, variables: by attribute path, such as "encoder.kernel".
     objects: the variables, tables and assets, by path.
+    assets, path: the asset files, and the model's folder.
     """
 
     def __init__(self, objects: Objects) -> None:
@@ -125,6 +126,7 @@ def import_model(
     tags: str | Iterable[str] | None = None,
     *,
     op_libraries: PathLike | Iterable[PathLike] = (),
+    deny_ops: str | Iterable[str] | None = None,
 ) -> ImportedModel:
     """Rebuild a TF2 SavedModel so that it can be called eagerly, in a function or in a Graph.
 
@@ -133,6 +135,10 @@ def import_model(
     folder = locate(path)
     try:
         meta_graph = choose_meta_graph(read_saved_model(folder.path), tags)
+        if deny_ops is not None:
+            from tensorbind.saved_model._scan import Denied, refuse_denied
+
+            refuse_denied(folder.path, meta_graph, Denied.parse(deny_ops))
         refuse_tf1(meta_graph)
         load_libraries(op_libraries)
         check_attributes(meta_graph)

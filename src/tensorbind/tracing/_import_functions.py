@@ -48,6 +48,7 @@ class TensorMatch(Match):
                     f"{label} expects {info}, but got shape {shape_text(tensor.shape)}"
                 )
             self.tensors.append(tensor)
+        # Among overloads that fit, the one with the fewest free sizes is chosen.
         self.cost += 0.01 if info.shape is None else 0.0001 * info.shape.count(None)
         return None
 
@@ -115,7 +116,10 @@ class ImportedSignature(ImportedTrace):
 
 
 class ImportedFunction:
-    """A saved `tf.function`. Call it as the original was called, eagerly or in a graph."""
+    """A saved `tf.function`. Call it as the original was called, eagerly or in a graph.
+
+    path: its place in the model, such as "encoder.call".
+    """
 
     def __init__(self, objects: Objects, path: str, node: int) -> None:
         self.path = path
@@ -151,8 +155,7 @@ class ImportedFunction:
 def signature_function(objects: Objects, key: str) -> str:
     """The name of the library function behind a signature, or an empty one."""
     holder = _object_graph.child(objects.saved, 0, "signatures")
-    node = None if holder is None else _object_graph.child(objects.saved, holder, key)
-    return "" if node is None else [*_object_graph.trace_names(objects.saved.nodes[node]), ""][0]
+    return "" if holder is None else objects.trace_name(holder, key)
 
 
 def import_signature(objects: Objects, key: str, spec: SignatureSpec) -> ImportedSignature:
@@ -220,8 +223,8 @@ def _bind(
     )
     plain = list(range(len(arguments))), list(range(len(function.output_types)))
     places, picks = order or plain
-    fits = sorted(places) == plain[0] and len(picks) == len(results)
-    if not fits or len(arguments) + len(captures) != len(function.input_types):
+    is_whole = sorted(places) == plain[0] and len(picks) == len(results)
+    if not is_whole or len(arguments) + len(captures) != len(function.input_types):
         raise DataLossError(f"function {quoted(label)} does not match its saved arguments")
     hidden = objects.found_by_name(overload.function)
     has_constants = any(isinstance(each, Tensor) for each in captures)

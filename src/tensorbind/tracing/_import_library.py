@@ -15,7 +15,7 @@ from tensorbind.saved_model._nodes import attr
 from tensorbind.saved_model._op_support import explain, unusable_ops
 from tensorbind.tracing._import_resource import Cleanup
 from tensorbind.tracing._resource import new_shared_name
-from tensorbind.tracing._variable import _ANONYMOUS
+from tensorbind.tracing._variable import ANONYMOUS_NAME
 
 _REF_VARIABLES = {"Variable", "VariableV2", "TemporaryVariable"}
 _V1_CONTROL_FLOW = {
@@ -143,6 +143,6 @@ def shared_name(node: proto.NodeDef) -> str:
     if "shared_name" not in attrs and "use_node_name_sharing" not in attrs:
         return ""
     name = attr(node, "shared_name").s.decode("latin-1")
-    if name == _ANONYMOUS:
+    if name == ANONYMOUS_NAME:
         return ""
     return name or (node.name if attr(node, "use_node_name_sharing").b else "")

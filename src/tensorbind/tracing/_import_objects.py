@@ -25,6 +25,7 @@ from tensorbind.saved_model._specs import shape_from
 from tensorbind.tracing._import_library import Library
 from tensorbind.tracing._import_resource import ITSELF, ImportedResource, Step
 from tensorbind.tracing._resource import Asset
+from tensorbind.tracing._tables import table_keys
 from tensorbind.tracing._variable import Variable
 
 
@@ -34,6 +35,7 @@ class Objects:
     def __init__(self, meta_graph: proto.MetaGraphDef, folder: ModelFolder) -> None:
         self.meta_graph = meta_graph
         self.saved = meta_graph.object_graph_def
+        self.tags = list(meta_graph.meta_info_def.tags)
         self.folder = folder
         self.library = Library(meta_graph.graph_def)
         self.graph_nodes = {node.name: node for node in meta_graph.graph_def.node}
@@ -43,7 +45,7 @@ class Objects:
         self._resources = [
             number
             for number in range(len(self.saved.nodes))
-            if self._step_name(number, "_create_resource")
+            if self.trace_name(number, "_create_resource")
         ]
         self._unfinished: set[int] = set()
 
@@ -71,6 +73,11 @@ class Objects:
             for number in (self._resources if names else ())
             if names & self._names(number, "_create_resource", "_initialize")
         ]
+
+    def trace_name(self, number: int, child: str) -> str:
+        """The library function behind an object's attribute, or an empty name."""
+        node = _object_graph.child(self.saved, number, child)
+        return "" if node is None else [*_object_graph.trace_names(self.saved.nodes[node]), ""][0]
 
     def _bound(self, function: str) -> Iterable[int]:
         saved = self.saved.concrete_functions.get(function)
@@ -142,30 +149,26 @@ class Objects:
         from tensorbind.saved_model._load import load
 
         paths = _object_graph.variable_paths(self.meta_graph)
-        with load(self.folder.path, list(self.meta_graph.meta_info_def.tags)) as model:
+        with load(self.folder.path, tags=self.tags, tuned=False) as model:
             return {
                 n: as_tensor(model.variables[path], self.saved.nodes[n].variable.dtype)
                 for path, n in paths.items()
                 if n in numbers and path in model.variables
             }
 
-    def _step_name(self, number: int, child: str) -> str:
-        node = _object_graph.child(self.saved, number, child)
-        return "" if node is None else [*_object_graph.trace_names(self.saved.nodes[node]), ""][0]
-
     def _names(self, number: int, *children: str) -> set[str]:
         return self.library.shared_names(
-            filter(None, [self._step_name(number, c) for c in children])
+            filter(None, [self.trace_name(number, c) for c in children])
         )
 
     @functools.cached_property
     def _names_in_use(self) -> set[str]:
         """The resources that are found by name in functions other than those that make them."""
-        makers = {self._step_name(number, "_create_resource") for number in self._resources}
+        makers = {self.trace_name(number, "_create_resource") for number in self._resources}
         return self.library.shared_names(set(self.saved.concrete_functions) - makers)
 
     def _step(self, number: int, child: str) -> Step | None:
-        if not (name := self._step_name(number, child)):
+        if not (name := self.trace_name(number, child)):
             return None
         is_filling = child == "_initialize"
         function = self.library.get(name, owns_resources=is_filling)
@@ -182,13 +185,9 @@ class Objects:
         assert create is not None
         keeps_name = bool(self._names(number, "_create_resource") & self._names_in_use)
         resource = ImportedResource(create, self._step(number, "_initialize"), keeps_name)
-        if resource.is_mutable_table:
-            for name, key in self._keys.get(number, {}).items():
-                if name != "OBJECT_CONFIG_JSON" and not key.endswith("-values"):
-                    stem = key.removesuffix("-keys")
-                    read = read_tensors(self._prefix, [f"{stem}-keys", f"{stem}-values"])
-                    contents = {full.removeprefix(stem): value for full, value in read.items()}
-                    resource._restore_values(resource.handle, contents)
+        if resource._is_mutable_table and (keys := table_keys(self._keys.get(number, {}))):
+            read = read_tensors(self._prefix, keys.values())
+            resource._restore_values(resource.handle, {end: read[k] for end, k in keys.items()})
         return resource
 
 

@@ -46,7 +46,7 @@ class ImportedResource(ResourceObject):
         self._start()
 
     @property
-    def is_mutable_table(self) -> bool:
+    def _is_mutable_table(self) -> bool:
         return any("Mutable" in node.op and "HashTable" in node.op for node in self._makers)
 
     def __repr__(self) -> str:
@@ -79,7 +79,7 @@ class ImportedResource(ResourceObject):
             )
 
     def _saved_values(self, handle: Resource) -> Mapping[str, Tensor]:
-        if not self.is_mutable_table:
+        if not self._is_mutable_table:
             return {}
         key, value = (attr(self._makers[0], name).type for name in ("key_dtype", "value_dtype"))
         return table_contents(handle, key, value)

@@ -1,9 +1,10 @@
 """Nested dicts, lists, tuples, and sparse and ragged values: taking them apart and back.
 
 The order of the leaves is TensorFlow's: dicts by sorted key, ragged values before their splits.
+A dict is put back together in the order that it had.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -16,8 +17,14 @@ from tensorbind.saved_model._specs import TensorInfo
 # None for a leaf; otherwise the type, its keys if it is a mapping, and the children's layouts.
 Layout = tuple[type, tuple[Any, ...], tuple["Layout", ...]] | None
 
-_MAX_DEPTH = 100
+MAX_DEPTH = 100
 _COMPOSITES = {Sparse: TensorInfo("", None, "sparse"), Ragged: TensorInfo("", None, "ragged")}
+
+
+class _ReorderedKeys(tuple[Any, ...]):
+    """The sorted keys of a dict that had them in another order, which comparisons ignore."""
+
+    original: tuple[Any, ...]
 
 
 def flatten(structure: Any) -> tuple[list[Any], Layout]:
@@ -45,6 +52,13 @@ def paths(layout: Layout) -> list[tuple[Any, ...]]:
     return [(name, *rest) for name, child in pairs for rest in paths(child)]
 
 
+def key_orders(layout: Layout) -> tuple[Any, ...]:
+    """What tells equal layouts apart: the orders of their dicts."""
+    if layout is None:
+        return ()
+    return getattr(layout[1], "original", None), *map(key_orders, layout[2])
+
+
 def same_form(first: Layout, second: Layout) -> bool:
     """Whether two layouts are equal if lists and tuples count as one."""
     if first is None or second is None:
@@ -65,7 +79,7 @@ def children(node: Any) -> tuple[list[Any], Layout]:
         items = list(node)
         kind = kind if hasattr(node, "_make") else list if isinstance(node, list) else tuple
     elif isinstance(node, dict | Result | MappingProxyType):
-        kind, keys = dict, tuple(sorted(node, key=lambda key: (type(key).__name__, key)))
+        kind, keys = dict, _sorted_keys(node)
         items = [node[key] for key in keys]
     elif kind is Sparse:
         items = [node.indices, node.values, node.dense_shape]
@@ -80,13 +94,26 @@ def children(node: Any) -> tuple[list[Any], Layout]:
     return items, (kind, keys, (None,) * len(items))
 
 
+def _sorted_keys(node: Mapping[Any, Any]) -> tuple[Any, ...]:
+    original = tuple(node)
+    try:
+        keys = tuple(sorted(original, key=lambda key: (type(key).__name__, key)))
+    except TypeError:  # keys without an order, such as the members of an Enum
+        keys = tuple(sorted(original, key=repr))
+    if keys == original:
+        return keys
+    reordered = _ReorderedKeys(keys)
+    reordered.original = original
+    return reordered
+
+
 def _flatten(node: Any, leaves: list[Any], depth: int) -> Layout:
     items, layout = children(node)
     if layout is None:
         leaves.append(node)
         return None
-    if depth > _MAX_DEPTH:
-        raise InvalidArgumentError(f"a structure contains itself, or is over {_MAX_DEPTH} deep")
+    if depth > MAX_DEPTH:
+        raise InvalidArgumentError(f"a structure contains itself, or is over {MAX_DEPTH} deep")
     return layout[0], layout[1], tuple([_flatten(item, leaves, depth + 1) for item in items])
 
 
@@ -96,7 +123,10 @@ def _unflatten(layout: Layout, leaves: Iterator[Any]) -> Any:
     kind, keys, layouts = layout
     items = [_unflatten(child, leaves) for child in layouts]
     if kind is dict:
-        return dict(zip(keys, items, strict=True))
+        made = dict(zip(keys, items, strict=True))
+        if isinstance(keys, _ReorderedKeys):
+            return {key: made[key] for key in keys.original}
+        return made
     if kind in _COMPOSITES:
         return join(_COMPOSITES[kind], items)
     return getattr(kind, "_make", kind)(items)

@@ -6,12 +6,14 @@ import os
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from tensorbind.core._files import PathLike, as_path, file_errors
 from tensorbind.core._graph import Graph
 from tensorbind.core._scope import CURRENT, changed
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Resource, String
+from tensorbind.tracing._function import function
 from tensorbind.tracing._trace_graph import TraceGraph, outside_traces
 
 _PROCESS = os.urandom(3).hex()
@@ -29,6 +31,12 @@ class Asset:
         with file_errors("read", self.path):
             self.path.stat()
         self._tensor = String(os.fsencode(self.path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Asset, (self.path,)
+
+    def __deepcopy__(self, memo: object) -> "Asset":
+        return self  # it never changes, and a copy would not keep an unpacked archive
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -72,6 +80,7 @@ class ResourceObject(abc.ABC):
 
     @property
     def graph(self) -> Graph | None:
+        """The Graph that it was made in, or None if it was made eagerly."""
         return self.handle.graph
 
     def _start(self) -> None:
@@ -96,8 +105,6 @@ class ResourceObject(abc.ABC):
         return self._add_to(graph, values)
 
     def _add_to(self, graph: Graph, values: Mapping[str, Tensor]) -> Resource:
-        from tensorbind.tracing._function import function
-
         def initialize(handle: Resource) -> Resource:
             self._initialize(handle)
             if values:

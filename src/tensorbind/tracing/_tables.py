@@ -1,13 +1,12 @@
 """Lookup tables."""
 
-import codecs
-import operator
+import numbers
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import tensorbind.proto as proto
 from tensorbind.core._dispatch import apply, graph_of
-from tensorbind.core._files import PathLike, file_errors
+from tensorbind.core._files import PathLike
 from tensorbind.core._making import as_tensor, dtype_code, tensor_class
 from tensorbind.core._operation import Operation
 from tensorbind.core._registry import kernel_defs
@@ -15,15 +14,19 @@ from tensorbind.core._scope import changed
 from tensorbind.core._shapes import may_fit
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Int32, Int64, Resource, String
+from tensorbind.core._values import Ragged, Sparse
 from tensorbind.core._wording import listing, quoted, shape_text
 from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
 from tensorbind.tracing._resource import Asset, ResourceObject
 from tensorbind.tracing._trace_graph import Form
+from tensorbind.tracing._vocabulary import Vocabulary
 
 Field = int | Literal["line", "line_number"]
 
 _ANY_SHAPE = proto.AttrValue(shape=proto.TensorShapeProto(unknown_rank=True))
-_FIELDS = {"line": -2, "line_number": -1}
+_FIELDS = {"line": -2, "line_number": -1}  # as the op numbers them
+_MAX_COLUMNS = 2**31
+_MAX_BUCKETS = 2**62
 # For each op that makes a table, the one whose table is freed with its handle.
 ANONYMOUS_OPS = {
     "HashTableV2": "AnonymousHashTable",
@@ -38,7 +41,16 @@ class _Table(ResourceObject):
     value_dtype: type[Tensor]
 
     def lookup(self, keys: Any) -> Any:
-        """The value for each key, or the default. The keys may have any shape."""
+        """The value for each key, or the default. The keys may have any shape.
+
+        Ragged or Sparse keys give a value of the same kind.
+        """
+        if isinstance(keys, Ragged):
+            return Ragged(self.lookup(keys.values), keys.row_splits)
+        if isinstance(keys, Sparse):
+            if self.default.shape:
+                raise InvalidTypeError("a Sparse cannot hold vectors; look up its `values`")
+            return Sparse(keys.indices, self.lookup(keys.values), keys.dense_shape)
         with changed(graph=graph_of([self, keys])):
             return self._find(as_tensor(keys, self.key_dtype._code, "the table's keys"))
 
@@ -56,6 +68,17 @@ class _Table(ResourceObject):
         """All the keys and their values, in no particular order."""
         keys, values = table_contents(self.handle, self.key_dtype, self.value_dtype).values()
         return keys, values
+
+    def __getstate__(self) -> tuple[dict[str, Any], Mapping[str, Tensor]]:
+        settings = {name: value for name, value in vars(self).items() if name != "handle"}
+        return settings, self._saved_values(self.handle)
+
+    def __setstate__(self, state: tuple[dict[str, Any], Mapping[str, Tensor]]) -> None:
+        settings, values = state
+        vars(self).update(settings)
+        self._start()
+        if values:
+            self._restore_values(self.handle, values)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.key_dtype.__name__} to {self.value_dtype.__name__}>"
@@ -88,7 +111,12 @@ class _Table(ResourceObject):
 
 
 class LookupTable(_Table):
-    """A map from keys to values that does not change. Python's integers are taken as Int64."""
+    """A map from keys to values that does not change. Python's integers are taken as Int64.
+
+    default: the value for any other key.
+    """
+
+    _vocabulary: Vocabulary | None = None
 
     def __init__(
         self,
@@ -106,6 +134,8 @@ class LookupTable(_Table):
                 "expected keys and values as two lists of one length, but got shapes "
                 f"{shape_text(keys.shape)} and {shape_text(values.shape)}"
             )
+        if not len(keys):
+            raise InvalidArgumentError("expected at least one key, but got none")
         self._declare("HashTableV2", type(keys), type(values), default)
         self._fill("LookupTableImportV2", (keys, values), {}, 0)
 
@@ -139,7 +169,7 @@ class LookupTable(_Table):
             tensor_class(dtype_code(dtype or (Int64 if field == "line_number" else String)))
             for dtype, field in ((key_dtype, key), (value_dtype, value))
         )
-        if type(oov_buckets) is not int or not 0 <= oov_buckets < 2**62:
+        if not _is_count(oov_buckets, _MAX_BUCKETS):
             raise InvalidArgumentError(
                 f"expected a count as oov_buckets, but got {quoted(oov_buckets)}"
             )
@@ -151,12 +181,13 @@ class LookupTable(_Table):
             default = "" if values is String else -1
         table = cls.__new__(cls)
         table._declare("HashTableV2", keys, values, default)
-        attrs.update(delimiter=delimiter, vocab_size=_count_lines(asset))
-        table._fill("InitializeTableFromTextFileV2", (asset,), attrs, oov_buckets)
+        table._vocabulary = Vocabulary(asset)
+        attrs.update(delimiter=delimiter, vocab_size=table._vocabulary.size)
+        table._fill("InitializeTableFromTextFileV2", (asset,), attrs, int(oov_buckets))
         return table
 
     def _fill(self, op: str, inputs: tuple[Any, ...], attrs: dict[str, Any], buckets: int) -> None:
-        self.oov_buckets = buckets
+        self._oov_buckets = buckets
         self._filler = op, inputs, attrs
         try:
             self._start()
@@ -168,14 +199,16 @@ class LookupTable(_Table):
             ) from None
 
     def _initialize(self, handle: Resource) -> None:
+        if self._vocabulary is not None:
+            self._vocabulary.check_unchanged()
         op, inputs, attrs = self._filler
         apply(op, (handle, *inputs), attrs)
 
     def _find(self, keys: Tensor) -> Tensor:
         ids = super()._find(keys)
-        if self.oov_buckets:
+        if self._oov_buckets:
             text = keys if isinstance(keys, String) else apply("AsString", (keys,))
-            bucket = apply("StringToHashBucketFast", (text,), {"num_buckets": self.oov_buckets})
+            bucket = apply("StringToHashBucketFast", (text,), {"num_buckets": self._oov_buckets})
             is_known = apply("NotEqual", (ids, self.default))
             ids = apply("SelectV2", (is_known, ids, bucket + self.size()))
         return ids
@@ -230,6 +263,15 @@ def table_contents(handle: Resource, key_dtype: Any, value_dtype: Any) -> dict[s
     return dict(zip(("-keys", "-values"), parts, strict=True))
 
 
+def table_keys(attributes: Mapping[str, str]) -> dict[str, str]:
+    """A mutable table's checkpoint keys, by suffix. A writer lists both, or else their stem."""
+    for name, key in attributes.items():
+        if name != "OBJECT_CONFIG_JSON" and not key.endswith("-values"):
+            stem = key.removesuffix("-keys")
+            return {suffix: stem + suffix for suffix in ("-keys", "-values")}
+    return {}
+
+
 def replace_contents(handle: Resource, values: Mapping[str, Tensor]) -> None:
     parts = [values["-keys"], values["-values"]]
     if graph_of([handle, *parts]) is not None:
@@ -265,39 +307,14 @@ def _check_kernel(op: str, key: type[Tensor], value: type[Tensor]) -> None:
 def _index(field: Field) -> int:
     if isinstance(field, str) and field in _FIELDS:
         return _FIELDS[field]
-    if (
-        not isinstance(field, str)
-        and hasattr(field, "__index__")
-        and 0 <= operator.index(field) < 2**31
-    ):
-        return operator.index(field)
+    if _is_count(field, _MAX_COLUMNS):
+        return int(field)
     raise InvalidArgumentError(
         f"expected 'line', 'line_number' or a column's number, but got {quoted(field)}"
     )
 
 
-def _count_lines(asset: Asset) -> int:
-    """Without blank ones at the end. Refuses what the runtime would read as other words."""
-    label = f"the vocabulary {quoted(str(asset.path), 200)}"
-    if not asset.path.is_file():
-        raise InvalidArgumentError(f"expected {label} to be a file, but it is not")
-    count = 0
-    with file_errors("read", asset.path), asset.path.open("rb") as file:
-        if file.peek(3).startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise InvalidArgumentError(
-                f"{label} starts with a byte order mark (BOM), which the runtime would read as "
-                "part of the first line; save it as UTF-8 without a BOM"
-            )
-        for number, line in enumerate(file, 1):
-            if text := line.rstrip(b"\r\n"):
-                if b"\r" in text:
-                    raise InvalidArgumentError(
-                        f"{label} has a bare carriage return in line {number}; save it with LF "
-                        "or CRLF line endings"
-                    )
-                if number != count + 1:
-                    raise InvalidArgumentError(f"line {count + 1} of {label} is blank; remove it")
-                count = number
-    if not count:
-        raise InvalidArgumentError(f"expected an entry on each line of {label}, but it is empty")
-    return count
+def _is_count(value: object, limit: int) -> bool:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        return False
+    return 0 <= int(value) < limit

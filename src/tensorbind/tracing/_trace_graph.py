@@ -17,9 +17,12 @@ from tensorbind.core._operation import Operation
 from tensorbind.core._scope import CURRENT, Scope, changed
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_proto import shape_to_proto
+from tensorbind.saved_model._nodes import BRANCH_OPS, CALL_OPS, LOOP_OPS
 
+# Ops that run functions, and so do to state whatever those do.
+FUNCTION_OPS = frozenset({*CALL_OPS, *BRANCH_OPS, *LOOP_OPS})
 # Stateful ops that only look at state: they keep their place among writes, but need not run.
-_READS = frozenset(
+READ_OPS = frozenset(
     {
         "LookupTableExportV2",
         "LookupTableFindV2",
@@ -139,9 +142,8 @@ class TraceGraph(Graph):
         forms = [Form.of(tensor) for tensor in inputs]
         definition.attr["_input_shapes"].list.shape.extend(shape_to_proto(f.shape) for f in forms)
         for argument, form in zip(definition.signature.input_arg, forms, strict=True):
-            for each in proto.CppShapeInferenceResult.HandleData.FromString(
-                form.contents
-            ).shape_and_type:
+            contents = proto.CppShapeInferenceResult.HandleData.FromString(form.contents)
+            for each in contents.shape_and_type:
                 argument.handle_data.add(dtype=each.dtype, shape=each.shape)
         if xla:
             definition.attr["_XlaMustCompile"].b = definition.attr["_noinline"].b = True
@@ -197,19 +199,20 @@ class TraceGraph(Graph):
         scope: Scope,
     ) -> list[Pointer]:
         effect = _effect(spec, functions)
-        earlier = self._last_write + self._reads * (effect == "write") if effect else []
-        return list(
-            dict.fromkeys(super()._control_inputs(spec, inputs, functions, scope) + earlier)
-        )
+        earlier = super()._control_inputs(spec, inputs, functions, scope)
+        if effect:
+            earlier = earlier + self._last_write + (self._reads if effect == "write" else [])
+        return list(dict.fromkeys(earlier))
 
 
 def _effect(spec: OpSpec, functions: Sequence[GraphFunction]) -> str:
+    """What an op does to shared state: "read", "write", or nothing."""
     if not spec.is_stateful or spec.name.startswith(_UNORDERED):
         return ""
-    is_call = spec.name in ("StatefulPartitionedCall", "If", "Case", "While")
+    is_call = spec.name in FUNCTION_OPS
     if is_call and functions and not any(each.definition.control_ret for each in functions):
         return "read"
-    return "read" if spec.name in _READS else "write"
+    return "read" if spec.name in READ_OPS else "write"
 
 
 def owner_of(tensor: Tensor) -> Any:

@@ -16,7 +16,7 @@ from tensorbind.core._tensor import Tensor
 from tensorbind.core._wording import listing, quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.tracing import _nest
-from tensorbind.tracing._trace_graph import Form, captured_tensor
+from tensorbind.tracing._trace_graph import captured_tensor
 
 R_co = TypeVar("R_co", covariant=True)
 
@@ -133,7 +133,3 @@ def _match(wanted: Any, value: Any, label: str, tensors: list[Tensor]) -> None:
 
 def _is_same(fixed: Any, value: Any) -> bool:
     return fixed is value or (not hasattr(value, "shape") and (fixed == value) is True)
-
-
-def form_of(tensor: Tensor | None) -> Form | None:
-    return None if tensor is None else Form.of(tensor)

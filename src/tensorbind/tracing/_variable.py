@@ -1,6 +1,7 @@
 """Variables: tensors' mutable counterpart."""
 
 import itertools
+import operator
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, Self, cast, overload
@@ -19,15 +20,26 @@ from tensorbind.core._operators import Operators
 from tensorbind.core._scope import changed
 from tensorbind.core._shapes import may_fit
 from tensorbind.core._tensor_proto import shape_to_proto
-from tensorbind.core._tensor_types import Resource
+from tensorbind.core._tensor_types import Bool, Int64, Resource, String
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.tracing._trace_graph import TraceGraph, outside_traces
 
 # The runtime gives a handle of this name no entry in its tables, and frees it with its tensor.
-_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+ANONYMOUS_NAME = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 _COUNTER = itertools.count()
 _AS_INITIAL: Any = object()
+
+
+def _in_place(operation: Callable[[Any, Any], Any], symbol: str) -> Callable[[Any, Any], Any]:
+    """Without one, `v *= 2` would leave the variable as it is, and make `v` name a tensor."""
+
+    def method(self: "Variable[Any]", other: Any) -> "Variable[Any]":
+        self._refuse_unrun(symbol)
+        self.assign(operation(self, other))
+        return self
+
+    return method
 
 
 class Variable(Operators, Generic[T]):
@@ -37,7 +49,11 @@ class Variable(Operators, Generic[T]):
     in a Graph, each Session holds a value for it. An eager one that a Graph uses is copied there.
 
     initial_value: an array, a tensor, or a function that gives one.
+    trainable: whether tapes watch it and layers list it for training.
     shape: the shapes that it may take, if more than that of the initial value.
+
+    `handle` is the Resource tensor that the ops on variables take. `constraint` is None, or a
+    function that an optimizer applies to the value after each step.
     """
 
     @overload
@@ -79,7 +95,6 @@ class Variable(Operators, Generic[T]):
     ) -> None:
         self.name = check_name(name)
         self.trainable = bool(trainable)
-        # Applied to the value by an optimizer, after each step.
         self.constraint: Callable[[Any], Any] | None = None
         with outside_traces():
             is_maker = callable(initial_value) and not isinstance(initial_value, type)
@@ -100,10 +115,12 @@ class Variable(Operators, Generic[T]):
 
     @property
     def graph(self) -> Graph | None:
+        """The Graph that it was made in, or None if it was made eagerly."""
         return self.handle.graph
 
     @property
     def ndim(self) -> int | Any:
+        """The number of dimensions, or None if that is free."""
         return None if self.shape is None else len(self.shape)
 
     def read(self) -> T:
@@ -114,26 +131,42 @@ class Variable(Operators, Generic[T]):
         """The value now, as a read-only array."""
         return self.read().numpy()
 
+    def item(self) -> Any:
+        """The value now, which has one element, as a Python number or bytes."""
+        return self.read().item()
+
+    def tolist(self) -> Any:
+        """The value now, as nested lists."""
+        return self.read().tolist()
+
     def assign(self, value: Operand[T] | Value) -> Operation | None:
         """Replace the value. Like the other changes, in a Graph it returns the operation to run."""
-        return self._change("AssignVariableOp", value, self.shape)
+        with changed(graph=graph_of([self, value])):
+            tensor = as_tensor(value, self.dtype._code, self._label)
+            _check_fits(tensor.shape, self.shape, self._label)
+            if self.shape is not None and not _is_known(tensor.shape):
+                tensor = apply("EnsureShape", (tensor,), {"shape": self.shape})
+            return cast("Operation | None", apply("AssignVariableOp", (self.handle, tensor)))
 
     def assign_add(self, delta: Operand[T] | Value) -> Operation | None:
-        return self._change("AssignAddVariableOp", self._broadcast(delta), self.shape)
+        """Add a scalar, or a value of the same shape."""
+        return self._shift("AssignAddVariableOp", delta)
 
     def assign_sub(self, delta: Operand[T] | Value) -> Operation | None:
-        return self._change("AssignSubVariableOp", self._broadcast(delta), self.shape)
+        """Subtract a scalar, or a value of the same shape."""
+        return self._shift("AssignSubVariableOp", delta)
 
     def scatter_update(self, indices: Any, rows: Operand[T] | Value) -> Operation | None:
-        """Replace the rows at `indices`."""
-        return self._change("ResourceScatterUpdate", rows, None, indices)
+        """Replace the rows at `indices`. `rows` has one for each index, or is a scalar."""
+        return self._scatter("ResourceScatterUpdate", indices, rows)
 
     def scatter_add(self, indices: Any, rows: Operand[T] | Value) -> Operation | None:
         """Add to the rows at `indices`. An index may repeat."""
-        return self._change("ResourceScatterAdd", rows, None, indices)
+        return self._scatter("ResourceScatterAdd", indices, rows)
 
     def scatter_sub(self, indices: Any, rows: Operand[T] | Value) -> Operation | None:
-        return self._change("ResourceScatterSub", rows, None, indices)
+        """Subtract from the rows at `indices`. An index may repeat."""
+        return self._scatter("ResourceScatterSub", indices, rows)
 
     def __setitem__(self, key: Any, value: Operand[T] | Value) -> None:
         """Assign to integers and slices, as NumPy does."""
@@ -155,6 +188,18 @@ class Variable(Operators, Generic[T]):
         self.assign_sub(delta)
         return self
 
+    __imul__ = _in_place(operator.mul, "*=")
+    __itruediv__ = _in_place(operator.truediv, "/=")
+    __ifloordiv__ = _in_place(operator.floordiv, "//=")
+    __imod__ = _in_place(operator.mod, "%=")
+    __ipow__ = _in_place(operator.pow, "**=")
+    __imatmul__ = _in_place(operator.matmul, "@=")
+    __iand__ = _in_place(operator.and_, "&=")
+    __ior__ = _in_place(operator.or_, "|=")
+    __ixor__ = _in_place(operator.xor, "^=")
+    __ilshift__ = _in_place(operator.lshift, "<<=")
+    __irshift__ = _in_place(operator.rshift, ">>=")
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return self.read().__array__(dtype, copy)
 
@@ -172,6 +217,9 @@ class Variable(Operators, Generic[T]):
 
     def __float__(self) -> float:
         return float(self.read())
+
+    def __format__(self, specification: str) -> str:
+        return format(self.read(), specification) if specification else str(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = (self.read(), self.name, self.trainable, self.shape)
@@ -199,6 +247,7 @@ class Variable(Operators, Generic[T]):
         return self.handle
 
     def _contents(self) -> bytes:
+        """What shape inference knows of the value behind the handle."""
         data = proto.CppShapeInferenceResult.HandleData(is_set=True)
         data.shape_and_type.add(dtype=self.dtype._code, shape=shape_to_proto(self.shape))
         return data.SerializeToString()
@@ -212,7 +261,7 @@ class Variable(Operators, Generic[T]):
         """A new handle in the current scope, with `value` as its first value."""
         graph = graph_of(value)
         _check_fits(value.shape, self.shape, self._label)
-        shared_name = _ANONYMOUS if graph is None else f"{self.name}_{next(_COUNTER)}"
+        shared_name = ANONYMOUS_NAME if graph is None else f"{self.name}_{next(_COUNTER)}"
         attrs = {"dtype": self.dtype, "shape": self.shape, "shared_name": shared_name}
         handle: Resource = apply("VarHandleOp", (), attrs, self.name)
         assignment = apply("AssignVariableOp", (handle, value), None, f"{self.name}/Assign")
@@ -220,18 +269,45 @@ class Variable(Operators, Generic[T]):
             graph.add_initializer(assignment)
         return handle
 
-    def _change(self, op: str, value: Any, shape: Shape, *indices: Any) -> Operation | None:
-        with changed(graph=graph_of([self, value, *indices])):
-            tensor = as_tensor(value, self.dtype._code, self._label)
-            _check_fits(tensor.shape, shape, self._label)
-            if op == "AssignVariableOp" and shape is not None and not _is_known(tensor.shape):
-                tensor = apply("EnsureShape", (tensor,), {"shape": shape})
-            return cast("Operation | None", apply(op, (self.handle, *indices, tensor)))
+    def _shift(self, op: str, delta: Any) -> Operation | None:
+        if self.dtype in (Bool, String):
+            raise InvalidTypeError(
+                f"expected numbers to add to or subtract from, but {self._label} is "
+                f"{self.dtype.__name__}; use assign"
+            )
+        with changed(graph=graph_of([self, delta])):
+            tensor = as_tensor(delta, self.dtype._code, self._label)
+            if tensor.shape == () and self.shape != ():
+                tensor = apply("BroadcastTo", (tensor, self._present_shape()))
+            _check_fits(tensor.shape, self.shape, self._label)
+            return cast("Operation | None", apply(op, (self.handle, tensor)))
 
-    def _broadcast(self, delta: Any) -> Any:
-        if isinstance(delta, int | float) and self.shape and _is_known(self.shape):
-            return np.broadcast_to(delta, self.shape)
-        return delta
+    def _scatter(self, op: str, indices: Any, rows: Any) -> Operation | None:
+        """The kernels that add and subtract read past the end of rows that are too short."""
+        if self.shape == ():
+            raise InvalidArgumentError(f"{self._label} is a scalar, and has no rows; use assign")
+        with changed(graph=graph_of([self, indices, rows])):
+            is_empty = isinstance(indices, list | tuple) and not indices
+            places = as_tensor(indices, Int64._code if is_empty else None, "the indices")
+            tensor = as_tensor(rows, self.dtype._code, self._label)
+            if tensor.shape != ():
+                has_ranks = places.shape is not None and self.shape is not None
+                wanted = (*places.shape, *self.shape[1:]) if has_ranks else None
+                if not may_fit(tensor.shape, wanted):
+                    raise InvalidArgumentError(
+                        f"expected a scalar or rows of shape {shape_text(wanted)} for "
+                        f"{self._label}, but got shape {shape_text(tensor.shape)}"
+                    )
+                if not (_is_known(wanted) and _is_known(tensor.shape)):
+                    outer = apply("Shape", (places,), {"out_type": Int64})
+                    sizes = apply("ConcatV2", ([outer, self._present_shape()[1:]], 0))
+                    tensor = apply("Reshape", (tensor, sizes))  # fails unless the counts agree
+            return cast("Operation | None", apply(op, (self.handle, places, tensor)))
+
+    def _present_shape(self) -> Any:
+        if _is_known(self.shape):
+            return Int64(self.shape)
+        return apply("VariableShape", (self.handle,), {"out_type": Int64})
 
     def _refuse_unrun(self, what: str) -> None:
         graph = graph_of(self)
