@@ -8,6 +8,8 @@ OUT = sys.argv[1]
 w = tf.Variable([[1.0, 2.0]])
 layers = [tf.train.Checkpoint(kernel=w), {"a.b/c": tf.Variable("text")}]
 root = tf.train.Checkpoint(layers=layers, alias=w, step=tf.Variable(6, dtype=tf.int64))
+root.table = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
+root.table.insert("a", 8)
 manager = tf.train.CheckpointManager(root, f"{OUT}/objects", 2)
 manager.save()
 root.step.assign_add(1)

@@ -37,6 +37,32 @@ def test_restores_official_objects_through_an_alias(tmp_path, name, step):
     assert (text.numpy().item(), int(count)) == (b"text", step)
 
 
+def test_restores_an_official_table():
+    table = tb.MutableLookupTable(tb.String, tb.Int64, 0)
+    restore_checkpoint(official("objects"), {"table": table})
+    assert int(table["a"]) == 8
+
+
+def test_a_layer_with_tables(tmp_path):
+    class Counting(tb.nn.Layer):
+        def __init__(self, width=2):
+            super().__init__()
+            self.step = Variable(0)
+            self.words = tb.LookupTable(["a"], [1], 0)
+            self.seen = tb.MutableLookupTable(tb.String, tb.Float32, [0] * width)
+
+    saved, restored, wider = Counting(), Counting(), Counting(3)
+    saved.step.assign(4)
+    saved.seen.insert("a", [1, 2])
+    restored.seen.insert("b", [3, 4])
+    save_checkpoint(tmp_path / "c", saved)
+    restore_checkpoint(tmp_path / "c", restored)
+    assert (int(restored.step), restored.seen[["a", "b"]].tolist()) == (4, [[1, 2], [0, 0]])
+    assert_refused(lambda: restore_checkpoint(tmp_path / "c", wider), "'seen'", "[?, 3]")
+    assert int(wider.step) == 0
+    assert_refused(lambda: restore_checkpoint(tmp_path / "c", {"step": wider.seen}), "no value")
+
+
 def test_restores_tf1_keys_by_path_or_name():
     w, old, parts = Variable([0.0, 0.0]), Variable(0, name="old"), Variable([0.0] * 4)
     restore_checkpoint(official("names"), {"dense": {"w": w}, "any": old, "parts": parts})

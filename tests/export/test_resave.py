@@ -7,10 +7,8 @@ from google.protobuf import text_format
 
 import tensorbind as tb
 from tensorbind.core._dispatch import apply
-from tensorbind.core._files import atomic_folder
 from tensorbind.export._bundle_files import write_tensors
 from tensorbind.export._checkpoints import read_checkpoint, save_checkpoint
-from tensorbind.export._resave import write_loaded
 from tensorbind.saved_model._checkpoint import read_object_graph
 from tensorbind.saved_model._read import read_saved_model
 from tensorbind.tracing._variable import Variable
@@ -21,8 +19,7 @@ from tests.support import run_official
 
 
 def save(model, path, tags=None):
-    with atomic_folder(path, True) as folder:
-        write_loaded(model, folder, tags)
+    tb.save(path, model, tags=tags, overwrite=True)
     return path
 
 
@@ -109,6 +106,8 @@ def test_official_tensorflow_reads_models_and_both_kinds_of_checkpoint(tmp_path)
     layer = Layer()
     layer.kernel.assign([[3.0, 4.0]])
     objects = {"layers": [layer, {"a.b/c": Variable("text")}], "alias": layer.kernel}
+    objects["table"] = tb.MutableLookupTable(tb.String, tb.Int64, 0)
+    objects["table"].insert("a", 8)
     save_checkpoint(tmp_path / "objects", objects)
     restored = session()
     restored.restore(official("names"))
@@ -123,7 +122,9 @@ def test_official_tensorflow_reads_models_and_both_kinds_of_checkpoint(tmp_path)
         np.testing.assert_allclose(y, np.load("keras_saved.npy"), rtol=1e-5)
         w, text = tf.Variable([[0.0, 0.0]]), tf.Variable("")
         layers = [tf.train.Checkpoint(kernel=w), {"a.b/c": text}]
-        tf.train.Checkpoint(layers=layers, alias=w).read("objects").assert_consumed()
+        table = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
+        tf.train.Checkpoint(layers=layers, alias=w, table=table).read("objects").assert_consumed()
+        assert table.lookup("a") == 8
         print(w.numpy().tolist(), text.numpy(), tf.train.load_variable("names", "old"))
         with tf.Graph().as_default(), v1.Session() as session:
             v1.saved_model.load(session, ["serve"], "parts_ref")

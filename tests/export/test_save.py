@@ -253,10 +253,10 @@ def test_the_saver_writes_what_it_restores(models, tmp_path):
         assert plain(model.signatures["look"](words=["b", "z", "new"])) == LOOKED_UP
 
 
-def test_a_loaded_model_keeps_its_tags_unless_given_others(models, tmp_path):
-    with tb.load(models / "counter") as model:
-        save(tmp_path / "same", model)
-        save(tmp_path / "other", model, tags=["serve"])
+def test_a_model_keeps_its_tags_unless_given_others(opened, tmp_path):
+    model = opened("counter")
+    save(tmp_path / "same", model)
+    save(tmp_path / "other", model, tags=["serve"])
     for name, tags in (("same", ["gpu", "serve"]), ("other", ["serve"])):
         with tb.load(tmp_path / name) as model:
             assert model.meta_graph_def.meta_info_def.tags == tags
@@ -320,6 +320,7 @@ def over_a_dataset():
         (lambda: traced(lambda: 1), {"tags": []}, "expected tags"),
         (dict, {"objects": [1]}, "dict by name"),
         (dict, {"objects": {2: None}}, "strings"),
+        (dict, {"objects": {"\udc80": None}}, "strings"),
         (dict, {"objects": {"signatures": {}}}, "is taken"),
         (dict, {"objects": {"f": len}}, "wrap it"),
         (dict, {"objects": {"f": tb.function(lambda x: x)}}, "no trace"),

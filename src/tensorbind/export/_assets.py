@@ -6,7 +6,6 @@ from pathlib import Path
 
 from tensorbind.core._files import file_errors
 from tensorbind.export._names import Names
-from tensorbind.export._resave import _copy_files
 from tensorbind.saved_model._files import graph_file
 
 
@@ -48,14 +47,30 @@ class AssetFiles:
 
 
 def copy(source: Path, target: Path, new_model: Path) -> None:
+    """Copy a file or a folder. `new_model` is left out, if it lies within that."""
     with file_errors("copy", source):
         if source.is_dir():
             target.mkdir(exist_ok=True)
-            _copy_files(source, target, new_model.resolve())
+            copy_files(source, target, new_model.resolve())
         else:
             shutil.copyfile(source, target)
 
 
+def copy_files(source: Path, target: Path, new_model: Path, skipped: Iterable[str] = ()) -> None:
+    """Links are followed, since a download cache is made of them. Permissions are not copied."""
+    for path in set(source.iterdir()) - {source / name for name in skipped}:
+        if path.is_file():
+            shutil.copyfile(path, target / path.name)
+        elif path.is_dir():
+            real = path.resolve()
+            # When saving to a subfolder of the model, earlier saves there are no part of it.
+            is_output = real == new_model or (real.parent == new_model.parent and graph_file(real))
+            if not is_output and not source.resolve().is_relative_to(real):
+                (target / path.name).mkdir()
+                copy_files(path, target / path.name, new_model)
+
+
 def _home(path: Path) -> Path | None:
+    """The assets folder of the model that a file is in, if it is in one."""
     folders = (each for each in (path, *path.parents) if each.name == "assets")
     return next((each for each in folders if graph_file(each.parent)), None)

@@ -1,8 +1,9 @@
-"""Checkpoints of eager variables, in TF2's object-based format."""
+"""Checkpoints of eager variables and tables, in TF2's object-based format."""
 
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from tensorbind.core._checkpoint_files import PADDING_KEY, prefix_to_read, prefi
 from tensorbind.core._files import PathLike
 from tensorbind.core._scope import CURRENT, changed
 from tensorbind.core._shapes import fits
+from tensorbind.core._spec import Spec
 from tensorbind.core._wording import listing, quoted, shape_text, unknown_name
 from tensorbind.errors import (
     DataLossError,
@@ -22,54 +24,63 @@ from tensorbind.errors import (
     NotFoundError,
 )
 from tensorbind.export._bundle_files import write_tensors
-from tensorbind.export._object_tree import VARIABLE_VALUE, Node, trackable_graph, walk
+from tensorbind.export._object_tree import (
+    VARIABLE_VALUE,
+    Node,
+    checkpoint_tensors,
+    restore_values,
+    saved_values,
+    table_attributes,
+    walk,
+)
 from tensorbind.saved_model._checkpoint import OBJECT_GRAPH_KEY, read_index, read_object_graph
 from tensorbind.saved_model._checkpoint_values import read_tensors
 from tensorbind.saved_model._specs import shape_from
+from tensorbind.tracing._resource import ResourceObject
 from tensorbind.tracing._variable import Variable
 
 Index = Mapping[str, proto.BundleEntryProto]
+Keys = dict[int, dict[str, str]]  # by the object's number, and then by attribute
 
 
 def save_checkpoint(prefix: PathLike, objects: object) -> None:
-    """Write the variables in `objects` to `prefix.index` and a data file, replacing earlier ones.
+    """Write the state of `objects` to `prefix.index` and a data file, replacing earlier ones.
 
-    `objects` is a layer, an optimizer, or nested mappings and lists of those and of variables.
+    `objects` is a variable, a table, a layer, an optimizer, or nested mappings and lists of those.
     """
     path = prefix_to_write(prefix)
-    nodes, variables = _tree(objects)
-    graph = trackable_graph(nodes, lambda value: [VARIABLE_VALUE] if _is_variable(value) else [])
+    nodes, _ = _tree(objects)
     with changed(recorders=()):
-        values = {nodes[number].key(): nodes[number].value.read() for number in variables}
-    write_tensors(path, {**values, OBJECT_GRAPH_KEY: np.array(graph.SerializeToString(), object)})
+        write_tensors(path, checkpoint_tensors(nodes))
 
 
 def restore_checkpoint(prefix: PathLike, objects: object, *, partial: bool = False) -> None:
-    """Give the variables in `objects` their saved values: all of them, or on an error none.
+    """Give `objects` their saved values: all of them, or on an error none.
 
     With `partial`, those that the checkpoint lacks keep their values. It may always hold more.
     """
-    nodes, variables = _tree(objects)
+    nodes, stateful = _tree(objects)
     path = prefix_to_read(prefix)
     index, saved = read_index(path), read_object_graph(path)
     if saved is None:
-        keys = _keys_by_name(nodes, variables, index)
+        keys = _keys_by_name(nodes, index)
         has = f"the keys {listing(index)}"
     else:
-        keys = _keys_by_structure(nodes, saved)
-        has = listing(_dotted(key) for key in index if "/.ATTRIBUTES/" in key)
-    missing = [".".join(nodes[number].path) for number in variables if number not in keys]
+        keys = _keys_by_structure(nodes, stateful, saved)
+        has = listing(dict.fromkeys(_dotted(key) for key in index if "/.ATTRIBUTES/" in key))
+    missing = [".".join(nodes[number].path) for number in sorted(stateful - keys.keys())]
     if not keys or (missing and not partial):
         remedy = "pass partial=True to restore the others" if keys else "nest the objects likewise"
         raise NotFoundError(
             f"the checkpoint has no value for {listing(missing, 160)}; it has {has}; {remedy}"
         )
-    for number, key in keys.items():
-        _check_fit(nodes[number], key, index)
-    values = read_tensors(path, keys.values(), index)
+    for number, own in keys.items():
+        for name, spec in _specs(nodes[number].value).items():
+            _check_fit(nodes[number], spec, own[name], index)
+    values = read_tensors(path, [key for own in keys.values() for key in own.values()], index)
     with changed(recorders=()):
-        for number, key in keys.items():
-            nodes[number].value.assign(values[key])
+        for number, own in keys.items():
+            restore_values(nodes[number].value, {name: values[key] for name, key in own.items()})
 
 
 def read_checkpoint(prefix: PathLike) -> Mapping[str, Array]:
@@ -117,37 +128,49 @@ def _is_variable(value: object) -> bool:
     return isinstance(value, Variable)
 
 
-def _tree(objects: object) -> tuple[list[Node], list[int]]:
-    """All the objects, and the numbers of the variables among them."""
+def _tree(objects: object) -> tuple[list[Node], set[int]]:
+    """All the objects, and the numbers of those that have values to save."""
     nodes = walk(objects, _is_variable)
-    variables = [number for number, node in enumerate(nodes) if _is_variable(node.value)]
-    if not variables:
-        raise InvalidArgumentError(
-            "expected objects with variables, but found none; a layer has them once it is built"
-        )
-    if CURRENT.get().graph or any(getattr(nodes[n].value, "graph", None) for n in variables):
+    holders = [node.value for node in nodes if isinstance(node.value, Variable | ResourceObject)]
+    if CURRENT.get().graph is not None or any(each.graph is not None for each in holders):
         raise FailedPreconditionError(
             "this works on eager variables, outside any traced function or graph; "
             "for a graph's variables use Session.save and Session.restore"
         )
-    return nodes, variables
+    stateful = {number for number, node in enumerate(nodes) if _specs(node.value)}
+    if not stateful:
+        raise InvalidArgumentError(
+            "expected objects with variables, but found none; a layer has them once it is built"
+        )
+    return nodes, stateful
 
 
-def _keys_by_structure(nodes: list[Node], saved: proto.TrackableObjectGraph) -> dict[int, str]:
+def _specs(value: object) -> dict[str, Spec[Any]]:
+    """What an object can be restored from, by attribute. A table takes any number of rows."""
+    if isinstance(value, Variable):
+        return {VARIABLE_VALUE: Spec(value.dtype, value.shape)}
+    present = saved_values(value)
+    return {name: Spec(each.dtype, (None, *each.shape[1:])) for name, each in present.items()}
+
+
+def _keys_by_structure(
+    nodes: list[Node], stateful: set[int], saved: proto.TrackableObjectGraph
+) -> Keys:
     """Follow the same names in both graphs, so that any path to a shared variable finds it."""
-    keys: dict[int, str] = {}
+    keys: Keys = {}
     pairs, seen = [(0, 0)], {(0, 0)}
     for ours, theirs in pairs:
         if not 0 <= theirs < len(saved.nodes):
             raise DataLossError("the checkpoint's object graph is damaged; copy it again")
         node, other = nodes[ours], saved.nodes[theirs]
-        for each in other.attributes if _is_variable(node.value) else ():
-            key = each.checkpoint_key
-            if each.name == VARIABLE_VALUE and keys.setdefault(ours, key) != key:
-                raise InvalidArgumentError(
-                    f"{node.label} is one shared variable here, but two in the checkpoint: "
-                    f"{quoted(_dotted(keys[ours]))} and {quoted(_dotted(key))}; leave one out"
-                )
+        listed = {each.name: each.checkpoint_key for each in other.attributes}
+        found = _own_keys(node.value, listed) if ours in stateful else {}
+        if found and keys.setdefault(ours, found) != found:
+            first, second = (quoted(_dotted(min(each.values()))) for each in (keys[ours], found))
+            raise InvalidArgumentError(
+                f"{node.label} is one shared object here, but two in the checkpoint: "
+                f"{first} and {second}; leave one out"
+            )
         for child in other.children:
             pair = (node.children.get(child.local_name, -1), child.node_id)
             if pair[0] >= 0 and pair not in seen:
@@ -156,22 +179,29 @@ def _keys_by_structure(nodes: list[Node], saved: proto.TrackableObjectGraph) -> 
     return keys
 
 
-def _keys_by_name(nodes: list[Node], variables: list[int], index: Index) -> dict[int, str]:
+def _own_keys(value: object, listed: Mapping[str, str]) -> dict[str, str]:
+    """None are found if a variable stands where a table was saved, or the other way round."""
+    if VARIABLE_VALUE in listed:
+        return {VARIABLE_VALUE: listed[VARIABLE_VALUE]} if _is_variable(value) else {}
+    return {} if _is_variable(value) else table_attributes(listed)
+
+
+def _keys_by_name(nodes: list[Node], index: Index) -> Keys:
     """A TF1 key is the variable's path with slashes, or else a name that no other one has."""
-    keys = {n: key for n in variables if (key := "/".join(nodes[n].path)) in index}
+    variables = [number for number, node in enumerate(nodes) if _is_variable(node.value)]
+    by_path = {n: key for n in variables if (key := "/".join(nodes[n].path)) in index}
     named: dict[str, list[int]] = {}
     for number in variables:
         named.setdefault(nodes[number].value.name, []).append(number)
-    free = index.keys() - keys.values()
-    return {
-        found[0]: name for name, found in named.items() if len(found) == 1 and name in free
-    } | keys
+    free = index.keys() - by_path.values()
+    by_name = {found[0]: name for name, found in named.items() if len(found) == 1 and name in free}
+    return {number: {VARIABLE_VALUE: key} for number, key in (by_name | by_path).items()}
 
 
-def _check_fit(node: Node, key: str, index: Index) -> None:
+def _check_fit(node: Node, spec: Spec[Any], key: str, index: Index) -> None:
     if key not in index:
         raise DataLossError(f"the checkpoint lists {quoted(key)} but lacks it; copy it again")
-    code, shape = node.value.dtype._code, node.value.shape
+    code, shape = spec.dtype._code, spec.shape
     entry, saved_shape = index[key], shape_from(index[key].shape)
     if entry.dtype != code or saved_shape is None or not fits(saved_shape, shape):
         raise (InvalidArgumentError if entry.dtype == code else InvalidTypeError)(

@@ -6,6 +6,7 @@ import inspect
 import itertools
 import keyword
 from collections.abc import Iterator, Mapping, Sequence
+from inspect import Parameter
 from typing import Any
 
 import tensorbind.proto as proto
@@ -16,7 +17,7 @@ from tensorbind.core._tensor_proto import shape_to_proto
 from tensorbind.core._values import Ragged, Sparse
 from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
-from tensorbind.export._names import Names
+from tensorbind.export._names import Names, is_name
 from tensorbind.export._structures import describable, encode, function_spec, named
 from tensorbind.saved_model._nodes import CALL_OPS
 from tensorbind.tracing import _nest
@@ -25,7 +26,7 @@ from tensorbind.tracing._import_functions import ImportedFunction, ImportedTrace
 from tensorbind.tracing._trace_graph import Form, TraceGraph
 from tensorbind.tracing._traced import TracedFunction
 
-_KINDS = inspect.Parameter
+_ANY_RANK = 1000  # how many free sizes a free rank counts for
 
 
 @dataclasses.dataclass(eq=False)
@@ -40,6 +41,8 @@ class Concrete:
 
 @dataclasses.dataclass(eq=False)
 class SavedFunction:
+    """A function among a model's objects: its traces, and its Python parameters."""
+
     traces: list[Concrete]
     spec: proto.FunctionSpec
 
@@ -70,9 +73,9 @@ def saved_function(
         return _as_it_was_saved(function)
     traces = [function] if isinstance(function, TracedFunction) else function.traces
 
-    def freedom(traced: TracedFunction[Any]) -> float:
+    def freedom(traced: TracedFunction[Any]) -> int:
         shapes = [each.spec.shape for each in _tensors(_numbered(traced.inputs.values()))]
-        return sum(1e3 if shape is None else shape.count(None) for shape in shapes)
+        return sum(_ANY_RANK if shape is None else shape.count(None) for shape in shapes)
 
     # TensorFlow calls the first trace that fits.
     concretes = [_concrete(traced, f"function {label}") for traced in sorted(traces, key=freedom)]
@@ -81,6 +84,7 @@ def saved_function(
 
 
 def signature(traced: TracedFunction[Any], key: str) -> Signature:
+    """A trace as servers call it: named tensors in, and a flat dict of them out."""
     what = f"signature {quoted(key)}"
     numbered = dict(zip(traced.inputs, _numbered(traced.inputs.values()), strict=True))
     inputs = _checked(_input_names(numbered), "input", what)
@@ -101,7 +105,7 @@ def signature(traced: TracedFunction[Any], key: str) -> Signature:
     arguments = named({parameters[n]: encode(value, what, n) for n, value in inputs.items()})
     result = named({name: encode(value, what, name) for name, value in outputs.items()})
     spec = function_spec(
-        inspect.Signature([_KINDS(parameters[n], _KINDS.KEYWORD_ONLY) for n in inputs])
+        inspect.Signature([Parameter(parameters[n], Parameter.KEYWORD_ONLY) for n in inputs])
     )
     concrete = Concrete(function, captures, encode(((), arguments), what), result)
     return Signature(concrete, inputs, outputs, keywords, spec)
@@ -128,9 +132,9 @@ def _parameters(traced: TracedFunction[Any]) -> inspect.Signature:
     if not isinstance(traced, ImportedTrace):
         return traced._signature
     names = list(traced.inputs)[: len(traced._overload.args)]
-    listed = [_KINDS(name, _KINDS.POSITIONAL_OR_KEYWORD) for name in names]
+    listed = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in names]
     return inspect.Signature(
-        [*listed, _KINDS(Names(traced.inputs).take("kwargs"), _KINDS.VAR_KEYWORD)]
+        [*listed, Parameter(Names(traced.inputs).take("kwargs"), Parameter.VAR_KEYWORD)]
     )
 
 
@@ -140,18 +144,18 @@ def _concrete(traced: TracedFunction[Any], what: str) -> Concrete:
     parameters = _parameters(traced).parameters
     for name, value in zip(traced.inputs, _numbered(traced.inputs.values()), strict=True):
         parameter = parameters.get(name)
-        kind = parameter.kind if parameter else _KINDS.KEYWORD_ONLY
+        kind = parameter.kind if parameter else Parameter.KEYWORD_ONLY
         if parameter and value is parameter.default:
             value = describable(value)
-        if kind is _KINDS.VAR_POSITIONAL:
+        if kind is Parameter.VAR_POSITIONAL:
             args += value
-        elif kind is _KINDS.VAR_KEYWORD:
+        elif kind is Parameter.VAR_KEYWORD:
             kwargs.update(value)
-        elif kind is _KINDS.KEYWORD_ONLY or list(parameters).index(name) != len(args):
+        elif kind is Parameter.KEYWORD_ONLY or list(parameters).index(name) != len(args):
             kwargs[name] = value
         else:
             args.append(value)
-    names = [p.name for p in parameters.values() if p.kind < _KINDS.VAR_POSITIONAL]
+    names = [p.name for p in parameters.values() if p.kind < Parameter.VAR_POSITIONAL]
     positional = zip(_plain(args), itertools.chain(names, itertools.repeat("")), strict=False)
     arguments = (
         tuple(encode(value, f"an argument of {what}", name) for value, name in positional),
@@ -226,7 +230,7 @@ def _joined(path: Sequence[Any]) -> Any:
 
 def _checked(pairs: Any, side: str, what: str) -> Any:
     for name, count in collections.Counter(name for name, _ in pairs).items():
-        if not isinstance(name, str) or not name:
+        if not is_name(name):
             raise InvalidTypeError(
                 f"expected names that are strings and not empty, but {what} has the {side} "
                 f"{quoted(name)}"

@@ -5,14 +5,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tensorbind.core._dispatch import apply
 from tensorbind.core._spec import Spec
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.export._concrete import Concrete, SavedFunction, Signature, saved_function
 from tensorbind.export._names import Names
-from tensorbind.export._object_tree import VARIABLE_VALUE, Node, walk
+from tensorbind.export._object_tree import Node, restore_values, saved_values, walk
 from tensorbind.tracing._function import Function
 from tensorbind.tracing._import_functions import ImportedFunction
 from tensorbind.tracing._resource import Asset, ResourceObject
@@ -143,29 +142,9 @@ def _concretes(value: Any) -> list[Concrete]:
     return value.traces if isinstance(value, SavedFunction) else []
 
 
-def saved_values(value: Any) -> dict[str, Tensor]:
-    """What an object puts in the checkpoint, by attribute, in the current scope."""
-    if isinstance(value, Variable):
-        return {VARIABLE_VALUE: value.read()}
-    if isinstance(value, ResourceObject):
-        return {_attribute(key): item for key, item in value._saved_values(value.handle).items()}
-    return {}
-
-
-def restore_values(value: Any, values: Mapping[str, Tensor]) -> None:
-    """The inverse of `saved_values`."""
-    if isinstance(value, Variable):
-        apply("AssignVariableOp", (value.handle, values[VARIABLE_VALUE]))
-    else:
-        keys = value._saved_values(value.handle)
-        value._restore_values(value.handle, {key: values[_attribute(key)] for key in keys})
-
-
-def _attribute(suffix: str) -> str:
-    return f"table{suffix}" if suffix.startswith("-") else suffix
-
-
 def _resource_functions(resource: ResourceObject, name: str) -> dict[str, TracedFunction[Any]]:
+    """The functions by which a loader makes, fills, saves and restores a resource."""
+
     def create() -> Tensor:
         return resource._make_handle(name)
 

@@ -5,16 +5,14 @@ from collections.abc import MutableMapping
 
 import tensorbind.proto as proto
 from tensorbind.core._graph_function import GraphFunction, function_references
+from tensorbind.core._op_spec import op_spec
 from tensorbind.core._tensor_proto import shape_to_proto
 from tensorbind.export._names import Names
 from tensorbind.saved_model._nodes import LOOP_OPS, typed_node
+from tensorbind.tracing._trace_graph import FUNCTION_OPS, READ_OPS
 
 # What tracing, importing and earlier saves have put around the name that a function was given.
 _DECORATED = re.compile(r"(?:f_|__inference_)*(.*?)(?:_[0-9a-f]{6}_\d+|_\d+)*")
-_STATEFUL_READS = (
-    *("StatefulPartitionedCall", "If", "Case", "While"),
-    *("ReadVariableOp", "ResourceGather", "LookupTableFindV2"),
-)
 _LOOP_SIZE = "_num_original_outputs"
 
 
@@ -38,25 +36,28 @@ class Library:
             if node.op in function.calls:
                 node.op = self.add(function.calls[node.op]).signature.name
             needs_counter = node.op in LOOP_OPS and _LOOP_SIZE not in node.attr
-            loops += [node] * needs_counter
+            if needs_counter:
+                loops.append(node)
             for key in sorted(node.attr):
                 for reference in function_references([node.attr[key]]):
                     if reference.name in function.calls:
                         callee = function.calls[reference.name]
-                        reference.name = self.add(callee, key * needs_counter).signature.name
+                        part = key if needs_counter else ""
+                        reference.name = self.add(callee, part).signature.name
         if loops:
             _start_counters(copy, loops)
         if role:
             _pass_counter(copy, is_body=role == "body")
-        _run_inner_calls(copy)
+        _require_reads(copy)
         return copy
 
 
-def _run_inner_calls(function: proto.FunctionDef) -> None:
+def _require_reads(function: proto.FunctionDef) -> None:
     """Grappler inlines a function only if each stateful op in it is sure to run."""
     names, listed = _names_in(function), set(function.control_ret.values())
     for node in function.node_def:
-        if node.op in _STATEFUL_READS and node.name not in listed:
+        may_only_read = node.op in READ_OPS or node.op in FUNCTION_OPS
+        if may_only_read and op_spec(node.op).is_stateful and node.name not in listed:
             key = names.take("effect")
             function.signature.control_output.append(key)
             function.control_ret[key] = node.name
@@ -89,6 +90,7 @@ def _start_counters(function: proto.FunctionDef, loops: list[proto.NodeDef]) -> 
 
 
 def _pass_counter(function: proto.FunctionDef, is_body: bool) -> None:
+    """Give a loop's condition or body the two arguments that `_start_counters` adds."""
     names, signature = _names_in(function), function.signature
     count, limit = names.take("loop_counter"), names.take("maximum_iterations")
     for name in (limit, count):

@@ -16,9 +16,10 @@ from tensorbind.core._tensor_types import String
 from tensorbind.core._values import Sparse
 from tensorbind.export._assets import AssetFiles
 from tensorbind.export._concrete import Signature
-from tensorbind.export._contents import CREATE, INITIALIZE, Contents, restore_values, saved_values
+from tensorbind.export._contents import CREATE, INITIALIZE, Contents
 from tensorbind.export._library import Library
 from tensorbind.export._names import Names
+from tensorbind.export._object_tree import restore_values, saved_values
 from tensorbind.export._saved_objects import describe_objects
 from tensorbind.export._structures import type_spec
 from tensorbind.saved_model._checkpoint import OBJECT_GRAPH_KEY

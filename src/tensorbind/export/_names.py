@@ -1,10 +1,18 @@
-"""Making names unique."""
+"""Checking names, and making them unique."""
 
 import re
 from collections.abc import Iterable
+from typing import TypeGuard
+
+
+def is_name(value: object) -> TypeGuard[str]:
+    """Whether it is text that a message can hold, which a lone surrogate is not."""
+    return isinstance(value, str) and bool(value) and not re.search("[\ud800-\udfff]", value)
 
 
 class Names:
+    """Hands out names, each once."""
+
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._counts = dict.fromkeys(taken, 0)
 

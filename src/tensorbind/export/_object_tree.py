@@ -1,14 +1,23 @@
 """Numbering nested objects, and keying their values, as TF2's object-based formats do."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorbind.proto as proto
+from tensorbind.core._dispatch import apply
+from tensorbind.core._tensor import Tensor
+from tensorbind.core._tensor_types import String
 from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+from tensorbind.export._names import is_name
+from tensorbind.saved_model._checkpoint import OBJECT_GRAPH_KEY
+from tensorbind.tracing._resource import ResourceObject
+from tensorbind.tracing._tables import table_keys
+from tensorbind.tracing._variable import Variable
 
 VARIABLE_VALUE = "VARIABLE_VALUE"
+_TABLE = "table"
 _MAX_DEPTH = 200
 
 
@@ -32,14 +41,15 @@ class Node:
 def walk(root: object, is_leaf: Callable[[Any], bool]) -> list[Node]:
     """Each object once, breadth first. Its position is its number, and the root's is 0.
 
-    All but leaves must be mappings, lists, tuples or have `_children()`. None is passed over.
+    All but leaves and tables must be mappings, lists, tuples or have `_children()`.
+    None is passed over.
     """
     nodes, numbers = [Node(root, ())], {id(root): 0}
     for node in nodes:
         if len(node.path) > _MAX_DEPTH:
             raise InvalidArgumentError(f"{node.label} is nested more than {_MAX_DEPTH} deep")
         for name, child in () if is_leaf(node.value) else _children(node):
-            if not isinstance(name, str) or not name:
+            if not is_name(name):
                 raise InvalidTypeError(
                     f"expected names that are strings and not empty, but {node.label} has "
                     f"{quoted(name)}"
@@ -53,13 +63,43 @@ def walk(root: object, is_leaf: Callable[[Any], bool]) -> list[Node]:
     return nodes
 
 
-def trackable_graph(
-    nodes: list[Node], attributes: Callable[[Any], Iterable[str]]
-) -> proto.TrackableObjectGraph:
-    """What a checkpoint stores under OBJECT_GRAPH_KEY.
+def checkpoint_tensors(nodes: list[Node]) -> dict[str, Tensor]:
+    """All that a checkpoint of these objects holds, by key."""
+    values = [saved_values(node.value) for node in nodes]
+    return {
+        node.key(name): tensor
+        for node, own in zip(nodes, values, strict=True)
+        for name, tensor in own.items()
+    } | {OBJECT_GRAPH_KEY: String(_trackable_graph(nodes, values).SerializeToString())}
 
-    `attributes` names the values that an object saves: [VARIABLE_VALUE] for a variable.
-    """
+
+def saved_values(value: Any) -> dict[str, Tensor]:
+    """What an object puts in the checkpoint, by attribute, in the current scope."""
+    if isinstance(value, Variable):
+        return {VARIABLE_VALUE: value.read()}
+    if isinstance(value, ResourceObject):
+        return {_TABLE + end: item for end, item in value._saved_values(value.handle).items()}
+    return {}
+
+
+def restore_values(value: Any, values: Mapping[str, Tensor]) -> None:
+    """The inverse of `saved_values`."""
+    if isinstance(value, Variable):
+        apply("AssignVariableOp", (value.handle, values[VARIABLE_VALUE]))
+    else:
+        by_suffix = {name.removeprefix(_TABLE): item for name, item in values.items()}
+        value._restore_values(value.handle, by_suffix)
+
+
+def table_attributes(attributes: Mapping[str, str]) -> dict[str, str]:
+    """A saved table's checkpoint keys, under the names that `saved_values` uses."""
+    return {_TABLE + end: key for end, key in table_keys(attributes).items()}
+
+
+def _trackable_graph(
+    nodes: list[Node], attributes: Sequence[Iterable[str]]
+) -> proto.TrackableObjectGraph:
+    """`attributes` names the values that each object saves."""
     graph = proto.TrackableObjectGraph()
     parents: list[list[int]] = [[] for _ in nodes]
     for number, node in enumerate(nodes):
@@ -68,7 +108,7 @@ def trackable_graph(
         for name, child in node.children.items():
             saved.children.add(node_id=child, local_name=name)
             parents[child].append(number)
-        for name in attributes(node.value):
+        for name in attributes[number]:
             full_name = str(getattr(node.value, "name", ""))
             saved.attributes.add(name=name, full_name=full_name, checkpoint_key=node.key(name))
     pending = [number for number, saved in enumerate(graph.nodes) if saved.attributes]
@@ -81,6 +121,8 @@ def trackable_graph(
 
 def _children(node: Node) -> Iterable[tuple[object, object]]:
     value = node.value
+    if isinstance(value, ResourceObject):
+        return ()
     if hasattr(value, "_children"):
         value = value._children()
     if isinstance(value, Mapping):
@@ -89,8 +131,8 @@ def _children(node: Node) -> Iterable[tuple[object, object]]:
         names = getattr(value, "_fields", map(str, range(len(value))))
         return zip(names, value, strict=True)
     raise InvalidTypeError(
-        f"expected variables, layers, optimizers, or mappings and lists of them, but {node.label} "
-        f"is of type {type(value).__name__}; put a plain value in a Variable"
+        f"expected variables, tables, layers, optimizers, or mappings and lists of them, but "
+        f"{node.label} is of type {type(value).__name__}; put a plain value in a Variable"
     )
 
 

@@ -1,13 +1,11 @@
 """Saving a loaded model again, with its current values."""
 
-import shutil
 import warnings
-from collections.abc import Iterable
 from pathlib import Path
 
 import tensorbind.proto as proto
 from tensorbind.core._checkpoint_files import merge
-from tensorbind.core._files import file_errors, scratch_folder
+from tensorbind.core._files import scratch_folder
 from tensorbind.core._wording import quoted, shown
 from tensorbind.errors import (
     InvalidArgumentError,
@@ -15,13 +13,13 @@ from tensorbind.errors import (
     TensorbindError,
     TensorbindWarning,
 )
+from tensorbind.export._assets import copy_files
 from tensorbind.export._bundle_files import write_tensors
 from tensorbind.saved_model._bundle import SavedModelBundle
 from tensorbind.saved_model._checkpoint import OBJECT_GRAPH_KEY, read_index, read_object_graph
 from tensorbind.saved_model._checkpoint_values import read_tensors
-from tensorbind.saved_model._files import graph_file
 from tensorbind.saved_model._initialize import asset_files
-from tensorbind.saved_model._read import read_saved_model, tag_set
+from tensorbind.saved_model._read import read_saved_model
 from tensorbind.saved_model._resident import Resident
 from tensorbind.saved_model._restore import checkpoint_prefix
 
@@ -29,20 +27,16 @@ from tensorbind.saved_model._restore import checkpoint_prefix
 _NOT_COPIED = {"saved_model.pb", "saved_model.pbtxt", "fingerprint.pb", "variables", ".git"}
 
 
-def write_loaded(
-    model: SavedModelBundle, folder: Path, tags: str | Iterable[str] | None = None
-) -> None:
+def write_loaded(model: SavedModelBundle, folder: Path, tags: set[str] | None) -> None:
     """Fill an empty folder, such as `atomic_folder` gives. `tags` replace the loaded ones."""
     resident = model._model
     resident.check_open()
-    saved_model = resident.saved_model if tags is None else _retagged(resident, tag_set(tags))
+    saved_model = resident.saved_model if tags is None else _retagged(resident, tags)
     source = _source(resident)
-    with file_errors("write", folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        if source:
-            _copy_files(source, folder, folder.resolve(), _NOT_COPIED)
-        _write_variables(model, source, checkpoint_prefix(folder))
-        (folder / "saved_model.pb").write_bytes(saved_model.SerializeToString(deterministic=True))
+    if source:
+        copy_files(source, folder, folder.resolve(), _NOT_COPIED)
+    _write_variables(model, source, checkpoint_prefix(folder))
+    (folder / "saved_model.pb").write_bytes(saved_model.SerializeToString(deterministic=True))
 
 
 def _retagged(model: Resident, tags: set[str]) -> proto.SavedModel:
@@ -78,20 +72,6 @@ def _source(model: Resident) -> Path | None:
         )
     warnings.warn(f"{gone}, so only its graph and variables are saved", TensorbindWarning, 4)
     return None
-
-
-def _copy_files(source: Path, target: Path, new_model: Path, skipped: Iterable[str] = ()) -> None:
-    """Links are followed, since a download cache is made of them. Permissions are not copied."""
-    for path in set(source.iterdir()) - {source / name for name in skipped}:
-        if path.is_file():
-            shutil.copyfile(path, target / path.name)
-        elif path.is_dir():
-            real = path.resolve()
-            # When saving to a subfolder of the model, earlier saves there are no part of it.
-            is_output = real == new_model or (real.parent == new_model.parent and graph_file(real))
-            if not is_output and not source.resolve().is_relative_to(real):
-                (target / path.name).mkdir()
-                _copy_files(path, target / path.name, new_model)
 
 
 def _write_variables(model: SavedModelBundle, source: Path | None, prefix: Path) -> None:

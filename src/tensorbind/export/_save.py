@@ -7,19 +7,17 @@ from typing import Any
 import tensorbind.proto as proto
 from tensorbind.core._files import PathLike, as_path, atomic_folder
 from tensorbind.core._scope import changed
-from tensorbind.core._tensor import Tensor
-from tensorbind.core._tensor_types import String
 from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, ResourceExhaustedError
 from tensorbind.export._assets import AssetFiles, copy
 from tensorbind.export._bundle_files import write_tensors
 from tensorbind.export._concrete import Signature, signature
-from tensorbind.export._contents import Contents, saved_values
+from tensorbind.export._contents import Contents
 from tensorbind.export._meta_graph import build_meta_graph
-from tensorbind.export._object_tree import trackable_graph
+from tensorbind.export._names import is_name
+from tensorbind.export._object_tree import checkpoint_tensors
 from tensorbind.export._resave import write_loaded
 from tensorbind.saved_model._bundle import SavedModelBundle
-from tensorbind.saved_model._checkpoint import OBJECT_GRAPH_KEY
 from tensorbind.saved_model._read import tag_set
 from tensorbind.saved_model._restore import checkpoint_prefix
 from tensorbind.tracing._function import Function
@@ -30,7 +28,6 @@ from tensorbind.tracing._traced import TracedFunction
 
 Servable = TracedFunction[Any] | Function[..., Any] | ImportedFunction
 
-_SERVE = ("serve",)
 _MAX_MESSAGE_BYTES = 2**31 - 1
 
 
@@ -39,7 +36,7 @@ def save(
     model: Mapping[str, Servable] | Servable | SavedModelBundle | ImportedModel,
     *,
     objects: Mapping[str, Any] | None = None,
-    tags: str | Iterable[str] = _SERVE,
+    tags: str | Iterable[str] | None = None,
     overwrite: bool = False,
 ) -> None:
     """Write a SavedModel folder, whole or not at all.
@@ -48,11 +45,11 @@ def save(
         `load` or `import_model`. The variables, tables and assets that they use are saved too.
     objects: variables, tables, assets, functions, layers, and dicts and lists of them, by the
         names that they have on the loaded model.
-    tags: those of the MetaGraph. If they are not given, a model from `load` keeps its own.
+    tags: those of the MetaGraph. By default "serve", but a loaded or imported model keeps its own.
     overwrite: replace a folder that holds a model.
     """
-    target, chosen_tags = as_path(path), tag_set(tags)
-    if not chosen_tags or "" in chosen_tags:
+    target, chosen_tags = as_path(path), None if tags is None else tag_set(tags)
+    if chosen_tags is not None and not (chosen_tags and all(map(is_name, chosen_tags))):
         raise InvalidArgumentError(f"expected tags such as ['serve'], but got {quoted(tags)}")
     if objects is not None and not isinstance(objects, Mapping):
         raise InvalidTypeError(f"expected objects as a dict by name, but got {quoted(objects)}")
@@ -62,15 +59,16 @@ def save(
                 "objects cannot be added to a model from `load`; open it with `import_model`"
             )
         with atomic_folder(target, overwrite) as folder:
-            write_loaded(model, folder, None if tags is _SERVE else chosen_tags)
+            write_loaded(model, folder, chosen_tags)
         return
+    own_tags = model._objects.tags if isinstance(model, ImportedModel) else ()
     with changed(graph=None, prefix="", device="", control_inputs=(), recorders=()):
         contents = _contents(model, objects or {})
         assets = AssetFiles(node.value.path for node in contents.of_type(Asset).values())
-        checkpoint = _checkpoint(contents)
+        checkpoint = checkpoint_tensors(contents.nodes)
         saved_model = proto.SavedModel(saved_model_schema_version=1)
         meta_graph = saved_model.meta_graphs.add()
-        meta_graph.meta_info_def.tags.extend(sorted(chosen_tags))
+        meta_graph.meta_info_def.tags.extend(sorted(chosen_tags or own_tags or ["serve"]))
         build_meta_graph(meta_graph, contents, assets, checkpoint)
         serialized = _serialized(saved_model)
         with atomic_folder(target, overwrite) as folder:
@@ -99,7 +97,7 @@ def _contents(model: object, objects: Mapping[str, Any]) -> Contents:
 def _signatures(given: Mapping[Any, Any]) -> dict[str, Signature]:
     found = {}
     for key, function in given.items():
-        if not isinstance(key, str) or not key or key.startswith("__saved_model_"):
+        if not is_name(key) or key.startswith("__saved_model_"):
             raise InvalidTypeError(
                 f"expected a signature key such as 'serving_default', but got {quoted(key)}"
             )
@@ -129,16 +127,6 @@ def _only_trace(function: object, what: str) -> TracedFunction[Any]:
             f"expected one trace for {what}, but the function has {len(traces)}; pass {remedy}"
         )
     return traces[0]
-
-
-def _checkpoint(contents: Contents) -> dict[str, Tensor]:
-    values = {id(node.value): saved_values(node.value) for node in contents.nodes}
-    graph = trackable_graph(contents.nodes, lambda value: values[id(value)])
-    return {
-        node.key(name): tensor
-        for node in contents.nodes
-        for name, tensor in values[id(node.value)].items()
-    } | {OBJECT_GRAPH_KEY: String(graph.SerializeToString())}
 
 
 def _serialized(saved_model: proto.SavedModel) -> bytes:
