@@ -117,7 +117,7 @@ def test_the_damaged_one_of_many_files_is_named(folder, tmp_path):
     whole = (folder / "plain.tfrecord").read_bytes()
     for name in "abc":
         (tmp_path / name).write_bytes(whole.replace(b"image", b"imago") if name == "b" else whole)
-    with pytest.raises(errors.DataLossError, match="/b' is damaged"):
+    with pytest.raises(errors.DataLossError, match="/b is damaged"):
         list(Dataset.from_tfrecord(tmp_path / "*").repeat().batch(2).prefetch().take(99))
 
 
@@ -162,8 +162,8 @@ def test_features_that_do_not_fit(expected):
         (lambda: parse_example(record, {"id": tb.Int64}), "a Feature"),
         (lambda: Feature(tb.Int32), "cast after"),
         (lambda: Feature(tb.Int64, [None, 2]), "any length"),
-        (lambda: Feature(tb.Int64, [None], 1), "no default"),
-        (lambda: Feature(tb.Int64, [2], [1, 2, 3]), "default of shape"),
+        (lambda: Feature(tb.Int64, [None], default=1), "no default"),
+        (lambda: Feature(tb.Int64, [2], default=[1, 2, 3]), "default of shape"),
     ]:
         with pytest.raises(errors.InvalidArgumentError, match=message):
             call()

@@ -23,7 +23,7 @@ def test_nested_arrays_keep_structure_dtype_and_values():
     dataset = Dataset.from_arrays(({"x": x, "name": names}, Point(tb.Int8([1, 2, 3]), [1.5] * 3)))
     wanted, x[:] = x.tolist(), 0
     assert repr(dataset) == (
-        "<Dataset of ({'name': String[], 'x': Float64[2, 2]}, Point(x=Int8[], y=Float32[])), "
+        "<Dataset of ({'x': Float64[2, 2], 'name': String[]}, Point(x=Int8[], y=Float32[])), "
         "length 3>"
     )
     rows = [(a["x"].tolist(), a["name"].item(), b.x.item()) for a, b in dataset]
@@ -53,8 +53,14 @@ def random_step(rng, dataset, values):
                 [x + n for x in values],
             ),
             lambda: (dataset.filter(lambda x: x % n > 0), [x for x in values if x % n]),
-            lambda: (dataset.batch(n, drop).map(ops.reduce_sum), list(map(sum, chunks))),
-            lambda: (dataset.batch(n, drop).unbatch(), list(itertools.chain(*chunks))),
+            lambda: (
+                dataset.batch(n, drop_remainder=drop).map(ops.reduce_sum),
+                list(map(sum, chunks)),
+            ),
+            lambda: (
+                dataset.batch(n, drop_remainder=drop).unbatch(),
+                list(itertools.chain(*chunks)),
+            ),
             lambda: (
                 dataset.zip(TEN.repeat()).map(lambda a, b: a - b),
                 [x - i % 10 for i, x in enumerate(values)],
@@ -75,7 +81,11 @@ def test_random_pipelines_agree_with_lists(seed):
 
 
 def test_lengths():
-    assert [len(TEN.batch(4)), len(TEN.batch(4, True)), len(TEN.repeat().take(33))] == [3, 2, 33]
+    assert [
+        len(TEN.batch(4)),
+        len(TEN.batch(4, drop_remainder=True)),
+        len(TEN.repeat().take(33)),
+    ] == [3, 2, 33]
     assert len(Dataset.zip({"a": TEN.repeat(), "b": TEN.skip(3)})) == 7
     assert TEN.repeat().batch(2).skip(1)._is_endless
     for dataset, message in [(TEN.repeat(), "endless"), (TEN.filter(lambda x: x > 1), "not known")]:
@@ -119,7 +129,7 @@ def test_an_error_in_map_comes_at_its_element():
 def test_padded_batch():
     rows = Dataset.range(1, 4).map(lambda n: {"n": n, "row": ops.fill([n], n), "word": "w"})
     assert [each["row"].tolist() for each in rows.padded_batch(2)] == [[[1, 0], [2, 2]], [[3] * 3]]
-    fixed = rows.padded_batch(2, True, shapes={"row": [3]}, values={"row": -1})
+    fixed = rows.padded_batch(2, drop_remainder=True, shapes={"row": [3]}, values={"row": -1})
     assert fixed.element_spec["row"] == tb.Spec(tb.Int64, [2, 3])
     assert [each["row"].tolist() for each in fixed] == [[[1, -1, -1], [2, 2, -1]]]
     for dataset in (rows.batch(2), rows.padded_batch(3, shapes={"row": [2]})):
@@ -171,7 +181,7 @@ def test_other_contexts_and_tapes():
         (lambda: Dataset.zip(), "datasets to zip"),
         (lambda: TEN.batch(0), "at least 1"),
         (lambda: TEN.batch(2.5), "integer"),
-        (lambda: TEN.batch(2**60, True), "at most"),
+        (lambda: TEN.batch(2**60, drop_remainder=True), "at most"),
         (lambda: TEN.shuffle(0), "at least 1"),
         (lambda: TEN.repeat().shuffle(2**50), "at most"),
         (lambda: TEN.repeat(-1), "at least 0"),

@@ -45,7 +45,7 @@ def test_repeats_are_shuffled_anew_and_an_endless_epoch_resumes():
 
 
 def test_equal_seeds_stay_aligned_and_unseeded_stages_do_not():
-    aligned = Dataset.zip(ROWS.shuffle(30, 4), ROWS.shuffle(30, 4))
+    aligned = Dataset.zip(ROWS.shuffle(30, seed=4), ROWS.shuffle(30, seed=4))
     for each in (aligned, aligned, aligned._epoch(1, 1)):
         assert all(int(a) == int(b) for a, b in each)
     free = Dataset.zip(ROWS.shuffle(30), ROWS.shuffle(30))

@@ -74,31 +74,36 @@ class Dataset:
         """The elements for which `predicate`, traced as in `map`, gives a true Bool scalar."""
         return Dataset(_transforms.filtered(self._stage, predicate))
 
-    def shuffle(self, buffer: int, seed: int | None = None) -> Dataset:
-        """Draw each element at random from the next `buffer` ones.
+    def shuffle(self, buffer_size: int, *, seed: int | None = None) -> Dataset:
+        """Draw each element at random from the next `buffer_size` ones.
 
         Each pass has a new order. With a seed, every process gets the same series of orders.
         """
-        buffer = whole_number(buffer, "the shuffle buffer", 1)
+        buffer = whole_number(buffer_size, "the shuffle buffer", 1)
         if self._stage.count is not None:
             buffer = min(buffer, self._stage.count or 1)
         buffer = whole_number(buffer, "the shuffle buffer", 1, MAX_BUFFER)
         seed = None if seed is None else whole_number(seed, "the seed", *_SEEDS)
         return Dataset(self._stage.then("ShuffleDataset", Shuffle(buffer, seed)))
 
-    def batch(self, size: int, drop_remainder: bool = False) -> Dataset:
-        """Stack each `size` elements. The last batch may be smaller, unless it is dropped."""
-        return Dataset(_transforms.batched(self._stage, size, drop_remainder))
+    def batch(self, batch_size: int, *, drop_remainder: bool = False) -> Dataset:
+        """Stack each `batch_size` elements. The last batch may be smaller, or be dropped."""
+        return Dataset(_transforms.batched(self._stage, batch_size, drop_remainder))
 
     def padded_batch(
-        self, size: int, drop_remainder: bool = False, *, shapes: Any = None, values: Any = None
+        self,
+        batch_size: int,
+        *,
+        drop_remainder: bool = False,
+        shapes: Any = None,
+        values: Any = None,
     ) -> Dataset:
         """Like `batch`, but tensors are first padded at their ends to the largest in the batch.
 
         `shapes` fixes the sizes to pad to, and `values` replaces zero or "" as the padding.
         Both have the structure of an element, with None for the default.
         """
-        return Dataset(_transforms.padded(self._stage, size, shapes, values, drop_remainder))
+        return Dataset(_transforms.padded(self._stage, batch_size, shapes, values, drop_remainder))
 
     def unbatch(self) -> Dataset:
         """Split each element along its first dimension."""
@@ -140,9 +145,9 @@ class Dataset:
             )
         )
 
-    def prefetch(self, buffer: int = 2) -> Dataset:
-        """Prepare up to `buffer` elements ahead, on another thread."""
-        buffer = whole_number(buffer, "the prefetch buffer", 1, MAX_BUFFER)
+    def prefetch(self, buffer_size: int = 2) -> Dataset:
+        """Prepare up to `buffer_size` elements ahead, on another thread."""
+        buffer = whole_number(buffer_size, "the prefetch buffer", 1, MAX_BUFFER)
         return Dataset(self._stage.then("PrefetchDataset", ([buffer], {})))
 
     def cache(self) -> Dataset:

@@ -35,7 +35,7 @@ class Feature:
     default: Array | None
 
     def __init__(
-        self, dtype: type[Tensor], shape: Sequence[int | None] = (), default: Any = None
+        self, dtype: type[Tensor], shape: Sequence[int | None] = (), *, default: Any = None
     ) -> None:
         spec = Spec(dtype, shape)
         sizes: Any = spec.shape

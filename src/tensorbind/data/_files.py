@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tensorbind.core._files import PathLike, as_path, file_errors
-from tensorbind.core._wording import listing, quoted
+from tensorbind.core._wording import listing, shown
 from tensorbind.errors import DataLossError, InvalidArgumentError, PathNotFoundError
 
 Paths = PathLike | Iterable[PathLike]
@@ -21,11 +21,14 @@ Paths = PathLike | Iterable[PathLike]
 BOM = codecs.BOM_UTF8
 _GZIP = b"\x1f\x8b"
 _HEADER = struct.Struct("<QI")  # a record's length, and the checksum of that length
+_FOOTER_SIZE = 4  # the checksum of the record
 _CHUNK = 1 << 16
 
 
 @dataclasses.dataclass(eq=False)
 class DataFile:
+    """A file that a pipeline reads: TFRecord if it `has_records`, and otherwise text."""
+
     path: Path
     compression: str
     has_records: bool
@@ -38,7 +41,7 @@ class DataFile:
         with _opened(self.path, self.compression) as file:
             if self.has_records:
                 while len(header := file.read(_HEADER.size)) == _HEADER.size:
-                    file.seek(_HEADER.unpack(header)[0] + 4, os.SEEK_CUR)
+                    file.seek(_HEADER.unpack(header)[0] + _FOOTER_SIZE, os.SEEK_CUR)
                 if header:
                     raise EOFError("it ends within a record")
             file.seek(0, os.SEEK_END)
@@ -46,7 +49,7 @@ class DataFile:
 
 
 def damaged(path: Path, cause: Exception) -> DataLossError:
-    return DataLossError(f"{_name(path)} is damaged or cut short: {cause}")
+    return DataLossError(f"{shown(path)} is damaged or cut short: {cause}")
 
 
 def find(paths: Paths) -> list[Path]:
@@ -61,7 +64,7 @@ def find(paths: Paths) -> list[Path]:
                 found.append(path)
             elif path.exists():
                 raise InvalidArgumentError(
-                    f"expected a regular file, but got {_name(path)}; for the files of a folder, "
+                    f"expected a regular file, but got {shown(path)}; for the files of a folder, "
                     "give a pattern such as 'folder/*'"
                 )
             else:
@@ -86,11 +89,11 @@ def text_format(path: Path) -> tuple[str, bytes]:
         head = file.read(_CHUNK)
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
         raise InvalidArgumentError(
-            f"expected UTF-8 text, but got UTF-16 or UTF-32 in {_name(path)}; save it as UTF-8"
+            f"expected UTF-8 text, but got UTF-16 or UTF-32 in {shown(path)}; save it as UTF-8"
         )
     if b"\n" not in head and b"\r" in head.rstrip(b"\r"):
         raise InvalidArgumentError(
-            f"expected lines that end in LF or CRLF, but got CR alone in {_name(path)}; convert it"
+            f"expected lines that end in LF or CRLF, but got CR alone in {shown(path)}; convert it"
         )
     return compression, head[: len(BOM) + 1]
 
@@ -104,7 +107,7 @@ def record_compression(path: Path) -> str:
     if head.startswith(_GZIP):
         return "GZIP"
     raise DataLossError(
-        f"expected a plain or gzip TFRecord file, but {_name(path)} starts with {head!r}; it is "
+        f"expected a plain or gzip TFRecord file, but {shown(path)} starts with {head!r}; it is "
         "damaged, or of another format"
     )
 
@@ -128,7 +131,3 @@ def _checksum(data: bytes) -> int:
             crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
     crc ^= 0xFFFFFFFF
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
-
-
-def _name(path: Path) -> str:
-    return quoted(str(path), 200)

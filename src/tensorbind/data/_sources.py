@@ -19,7 +19,7 @@ from tensorbind.tracing import _nest
 
 
 def from_arrays(arrays: Any) -> Stage:
-    leaves, layout = split(arrays)
+    leaves, layout = _split(arrays)
     if not leaves:
         raise InvalidArgumentError("expected at least one array, but got none")
     names = leaf_names(layout)
@@ -42,17 +42,17 @@ def from_arrays(arrays: Any) -> Stage:
     return Stage("TensorSliceDataset", (), ([tensors], {}), specs, layout, len(tensors[0]))
 
 
-def split(structure: Any, depth: int = 0) -> tuple[list[Any], _nest.Layout]:
+def _split(structure: Any, depth: int = 0) -> tuple[list[Any], _nest.Layout]:
     """Like `flatten`, but a list is one array."""
     if isinstance(structure, Sparse | Ragged):
         raise InvalidTypeError(
             f"expected dense arrays, but got a {type(structure).__name__}; pad it to one shape"
         )
-    if not isinstance(structure, tuple | Mapping) or depth > 100:
+    if not isinstance(structure, tuple | Mapping) or depth > _nest.MAX_DEPTH:
         return [structure], None
     items, layout = _nest.children(structure if isinstance(structure, tuple) else dict(structure))
     assert layout is not None
-    parts = [split(item, depth + 1) for item in items]
+    parts = [_split(item, depth + 1) for item in items]
     leaves = [leaf for found, _ in parts for leaf in found]
     return leaves, (layout[0], layout[1], tuple([inner for _, inner in parts]))
 
