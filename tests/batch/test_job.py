@@ -305,6 +305,23 @@ def test_a_long_run_that_met_a_bad_row_continues_by_skipping(model, monkeypatch)
     assert predict(Predictor(model), inputs, "out.csv", on_error="skip", resume=True)[:2] == (10, 1)
 
 
+def test_a_run_of_an_archived_model_resumes_with_other_threads(model, monkeypatch):
+    monkeypatch.setattr(_job, "_SECONDS_WORTH_KEEPING", 0)
+    archive = shutil.make_archive("model", "zip", model)
+    inputs = [*several(2), write("last.csv", "id,x\na,oops\n")]
+    with pytest.raises(RowError), pytest.warns(errors.TensorbindWarning, match="--resume"):
+        predict(Predictor(archive, threads=1), inputs, "out.csv")
+    again = Predictor(archive, threads=2)
+    assert predict(again, inputs, "out.csv", on_error="skip", resume=True)[:2] == (10, 1)
+
+
+def test_options_for_text_say_so_when_there_is_none(model):
+    pq.write_table(pa.table({"x": [1]}), "in.parquet")
+    with pytest.warns(errors.TensorbindWarning, match="--skip-rows has no effect") as shown:
+        summary = predict(Predictor(model), "in.parquet", "out.csv", skip_rows=1)
+    assert summary.notes == (str(shown[0].message),)
+
+
 def test_tasks_pickle_and_may_run_twice_at_once(model, monkeypatch):
     def run_tasks(address, tasks, on_done):
         for index, task in reversed(list(enumerate(tasks))):
@@ -335,6 +352,9 @@ def test_a_second_run_on_one_output_is_refused(model):
         ("out.csv", {"on_error": "skip", "rejects": "out.csv"}, "other than the output"),
         ("out.csv", {"rejects": "bad.csv"}, "--on-error skip"),
         ("out.csv", {"on_error": "ignore"}, '"stop" or "skip"'),
+        ("out.csv", {"skip_rows": 1.5}, "rows to skip"),
+        ("out.csv", {"delimiter": 9}, "delimiter"),
+        ("out.csv", {"encoding": None}, "encoding"),
         ("out.xlsx", {}, r"ends in \.csv"),
         ("in.csv/out.csv", {}, "cannot write"),
         ("-", {"resume": True}, "need an output file"),

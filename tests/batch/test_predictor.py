@@ -1,4 +1,5 @@
 import base64
+import json
 import pickle
 import warnings
 
@@ -223,6 +224,8 @@ def test_images_become_what_the_model_takes(saved):
         batch, rejects = Predictor(floats, image_scale=scale, keep="path").score(files)
         np.testing.assert_allclose(batch["y"].to_pylist(), [expected], atol=1e-6)
         assert [(each.row, each.column) for each in rejects] == [(1, "bytes")]
+    with pytest.raises(ValueError, match="does not take images of 4x4"):
+        Predictor(floats, image_size=4, image_scale="0..1")(files)
     free = saved(mean, image=tb.Spec(tb.UInt8, [None, None, None, 3]))
     with pytest.raises(ValueError, match="--image-size"):
         Predictor(free)(files)
@@ -249,3 +252,80 @@ def test_frames_empty_tables_and_pickling(summed):
     assert predictor(pa.Table.from_pandas(frame[:0])).schema.names == ["b", "sum"]
     with pytest.raises(TypeError, match="DataFrame"):
         predictor({"a": [1]})
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "cell", "outcome"),
+    [
+        ([2, 3], [1, 2, 3, 4, 5, 6], [[1, 2, 3], [4, 5, 6]]),
+        ([6], [[1, 2, 3], [4, 5, 6]], [1, 2, 3, 4, 5, 6]),
+        ([None, None], [[1, 2], [3, 4]], [[1, 2], [3, 4]]),
+        ([None, None, 1], [[1, 2], [3, 4]], [[[1], [2]], [[3], [4]]]),
+        ([2, 3], [[1, 2], [3, 4], [5, 6]], r"shape \[2, 3\], but got \[3, 2\]"),
+        ([None, 3], [[1, 2], [3, 4], [5, 6]], r"but got \[3, 2\]"),
+        ([None, 3], [1, 2, 3, 4], r"but got \[4\]"),
+        ([None, None], [1, 2, 3, 4], r"but got \[4\]"),
+        ([2, 3], [[1, 2], [3, 4, 5, 6]], "list"),
+        ([2], [1, None], "empty item"),
+    ],
+)
+def test_a_matrix_is_never_scrambled_to_fit(saved, shape, cell, outcome, as_text):
+    predictor = Predictor(saved(lambda x: {"y": x}, x=tb.Spec(tb.Int32, [None, *shape])))
+    cells = [json.dumps(cell) if as_text else cell]
+    if isinstance(outcome, str):
+        with pytest.raises(RowError, match=outcome):
+            scored(predictor, x=cells)
+    else:
+        assert scored(predictor, x=cells) == {"y": [outcome]}
+
+
+def test_rows_of_one_size_keep_their_own_shapes(saved):
+    path = saved(lambda x: {"y": x}, x=tb.Spec(tb.Int32, [None, None, None]))
+    cells = [[[1, 2], [3, 4], [5, 6]], [[1, 2, 3], [4, 5, 6]]]
+    assert scored(Predictor(path), x=cells) == {"y": cells}
+
+
+def test_a_bare_rows_list_of_one_is_still_a_list(saved):
+    predictor = Predictor(saved(lambda n: {"y": ops.range(n)}, n=tb.Spec(tb.Int32, [])))
+    table = pa.table({"n": [1, 2, 0]})
+    assert predictor(table).to_pydict() == {"y": [[0], [0, 1], []]}
+    assert predictor(table[:0]).schema == predictor(table).schema
+
+
+def test_a_missing_column_is_not_replaced_by_a_stranger(saved):
+    path = saved(lambda age, city: {"y": age}, age=tb.Spec(tb.Int32, [None]), city=TEXTS)
+    with pytest.raises(ValueError, match="no column for 'city'"):
+        scored(Predictor(path), age=[39], joined=["2024-01-15"])
+
+
+def test_unused_columns_may_share_a_name(summed):
+    batch = pa.record_batch([["a"], ["b"], [[1, 2, 3]]], ["note", "note", "values"])
+    with pytest.warns(tb.TensorbindWarning, match="fed from 'values'"):
+        assert Predictor(summed)(batch).to_pydict() == {"sum": [6]}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"keep": 3}, "names in keep"),
+        ({"tags": [3]}, "names in tags"),
+        ({"map": ["x"]}, "dict"),
+        ({"map": {"x": []}}, "a column for 'x'"),
+        ({"set": {"x": object()}}, "to set"),
+        ({"set": {"x": 1}, "map": {"x": "x"}}, "both"),
+        ({"threads": [1]}, "thread"),
+        ({"batch_size": 0}, "batch size"),
+        ({"image_scale": "0-1"}, "'0..1'"),
+        ({"image_size": "224x224"}, "height or width"),
+        ({"op_libraries": "absent.so"}, r"absent\.so"),
+    ],
+)
+def test_wrong_arguments_are_named(summed, options, message):
+    with pytest.raises(tb.TensorbindError, match=message):
+        scored(Predictor(summed, **options), x=[[1, 2, 3]])
+
+
+def test_image_options_that_cannot_take_effect_say_so(summed):
+    with pytest.warns(tb.TensorbindWarning, match="--image-scale have no effect"):
+        scored(Predictor(summed, image_scale="0..1"), x=[[1, 2, 3]])

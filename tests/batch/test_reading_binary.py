@@ -9,12 +9,14 @@ import pyarrow.parquet as pq
 import pytest
 
 from tensorbind import errors, proto
-from tensorbind.batch._reading import ReadOptions, partitions
+from tensorbind.batch._reading import ReadOptions, input_files, partitions
 from tensorbind.saved_model._table import masked_crc32c
 
 
 def read(path, target=1 << 20, **options):
-    pieces = pickle.loads(pickle.dumps(partitions([path], ReadOptions(**options), target)))
+    pieces = pickle.loads(
+        pickle.dumps(partitions(input_files(path), ReadOptions(**options), target))
+    )
     chunks = [chunk for piece in pieces for chunk in piece.read()]
     assert sum(chunk.bytes_read for chunk in chunks) == sum(piece.size for piece in pieces)
     return pa.Table.from_batches([chunk.batch for chunk in chunks]).to_pydict(), chunks
@@ -149,5 +151,5 @@ def test_fingerprints_follow_the_file(tmp_path):
     for text in ("a\n1\n", None, "a\n12\n"):
         if text:
             path.write_text(text)
-        marks.append(partitions([path], ReadOptions())[0].fingerprint)
+        marks.append(partitions(input_files(path), ReadOptions())[0].fingerprint)
     assert marks[0] == marks[1] != marks[2]

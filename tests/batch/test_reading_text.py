@@ -8,7 +8,7 @@ import random
 import pytest
 
 from tensorbind import errors
-from tensorbind.batch._reading import ReadOptions, _text, partitions
+from tensorbind.batch._reading import ReadOptions, _text, input_files, partitions
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def chunks(tmp_path):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         found = []
-        pieces = partitions([path], ReadOptions(**options), target)
+        pieces = partitions(input_files(path), ReadOptions(**options), target)
         for piece in pieces:
             found += pickle.loads(pickle.dumps(piece)).read()
         assert (
@@ -241,13 +241,13 @@ def test_an_empty_part_among_others_is_noted(tmp_path):
     (tmp_path / "0.jsonl").touch()
     (tmp_path / "1.jsonl").write_text(LINES)
     with pytest.warns(errors.TensorbindWarning, match=r"0\.jsonl is empty"):
-        assert len(partitions([tmp_path], ReadOptions())) == 1
+        assert len(partitions(input_files(tmp_path), ReadOptions())) == 1
 
 
 @pytest.mark.parametrize("rows", [["a,1"], ["a,1", "b,oops"], ["a,b", "c,d"]])
 def test_a_long_last_row_does_not_make_a_title_of_the_table(tmp_path, rows):
     (tmp_path / "a.csv").write_text("\n".join(["id,x", *rows, "z,1,2", ""]))
-    (piece,) = partitions([tmp_path / "a.csv"], ReadOptions())
+    (piece,) = partitions(input_files(tmp_path / "a.csv"), ReadOptions())
     chunks = list(piece.read())
     found = [",".join(row.values()) for chunk in chunks for row in chunk.batch.to_pylist()]
     assert found == rows

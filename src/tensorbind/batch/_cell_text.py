@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tensorbind.batch._cells import is_bytes, is_list, is_text
+from tensorbind.batch._cells import is_bytes, is_list, is_number, is_text
 
 _TEXT = pa.large_string()
 # Semicolons and tabs are quoted too, since a spreadsheet may split at them.
@@ -57,7 +57,7 @@ def json_objects(names: Sequence[str], columns: Sequence[Any], end: str = "") ->
 
 def _csv_cells(column: Any, escapes: bool) -> Any:
     column = _plain(column)
-    if _is_number(column.type):
+    if is_number(column.type):
         return column.cast(_TEXT)
     if pa.types.is_nested(column.type):
         texts = pc.if_else(column.is_valid(), _json_values(column), _scalar(None))
@@ -83,7 +83,7 @@ def _json_values(column: Any) -> Any:
         texts = joined("[", pc.binary_join(items, _scalar(",")), "]")
     elif pa.types.is_struct(kind):
         texts = json_objects([field.name for field in kind], column.flatten())
-    elif _is_number(kind):
+    elif is_number(kind):
         texts = column.cast(_TEXT)
         if pa.types.is_floating(kind) and not pc.all(pc.is_finite(column)).as_py():
             for spelling, word in (("nan", "NaN"), ("inf", "Infinity"), ("-inf", "-Infinity")):
@@ -128,11 +128,6 @@ def _plain(column: Any) -> Any:
     if pa.types.is_map(kind):
         return column.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
     return column.cast(pa.float32()) if pa.types.is_float16(kind) else column
-
-
-def _is_number(kind: Any) -> bool:
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
-    return any(test(kind) for test in tests)
 
 
 def _scalar(text: str | None) -> Any:

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import math
+from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
@@ -17,6 +19,8 @@ from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidTypeError, TensorbindError
 
 _TRUTH = {"true": 1, "false": 0}
+_MAX_DIGITS = 400  # more than any dtype holds
+_AS_TYPED = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
 class Cells(NamedTuple):
@@ -67,6 +71,43 @@ def read_cells(column: Any, dtype: str, decimal: str = ".", lists_in_text: bool 
         raise BadCells(dict(zip(rows.tolist(), bad.reasons.values(), strict=True))) from None
 
 
+def size_of(shape: Sequence[int | None] | None) -> int | None:
+    """How many values have this shape, if that is fixed."""
+    sizes = [size for size in shape or () if size is not None]
+    return None if shape is None or len(sizes) < len(shape) else math.prod(sizes)
+
+
+def common_shape(column: Any) -> tuple[int, ...] | None:
+    """The sizes of every cell: () for single values, and None if they vary or one is 0."""
+    sizes = []
+    while is_list(column.type):
+        ends = pc.min_max(pc.list_value_length(column)).as_py()
+        if not ends["min"] or ends["min"] != ends["max"]:
+            return None
+        sizes.append(ends["min"])
+        column = column.flatten()
+    return tuple(sizes)
+
+
+def nested_shape(column: Any) -> tuple[int, ...] | None:
+    """The sizes of cells that are lists of lists, which must agree. None for other cells.
+
+    `read_cells` must have accepted the column.
+    """
+    values = _plain(column)
+    if is_list(values.type) and is_list(values.type.value_type):
+        has_items = pc.greater(pc.list_value_length(values).fill_null(0), 0)
+        filled = values if pc.all(has_items).as_py() else values.filter(has_items)
+        shapes = {common_shape(filled)} if len(filled) else set()
+    elif is_text(values.type) and pc.any(pc.match_substring_regex(values, r"^\[\s*\[")).as_py():
+        shapes = {_array_in(text).shape for text in values.to_pylist() if text}
+    else:
+        return None
+    if len(shapes) > 1 or None in shapes:
+        raise InvalidTypeError("expected lists of equal length, but they differ")
+    return next(iter(shapes), None)
+
+
 def is_text(kind: Any) -> bool:
     return bool(
         pa.types.is_string(kind) or pa.types.is_large_string(kind) or kind == pa.string_view()
@@ -85,6 +126,11 @@ def is_list(kind: Any) -> bool:
     )
 
 
+def is_number(kind: Any) -> bool:
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
+    return any(test(kind) for test in tests)
+
+
 def _plain(values: Any) -> Any:
     values = values.storage if isinstance(values, pa.ExtensionArray) else values
     values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
@@ -95,17 +141,22 @@ def _lists_from_text(values: Any) -> Any:
     rows, reasons = [], {}
     for row, text in enumerate(values.to_pylist()):
         try:
-            parsed = (
-                json.loads(text, parse_int=str, parse_float=str)
-                if text and text[0] == "["
-                else text
-            )
-            rows.append(None if not text else [str(x) for x in np.array(parsed, str).ravel()])
+            rows.append([_item(each) for each in _array_in(text).ravel()] if text else None)
         except (ValueError, RecursionError):
             reasons[row] = f"expected a list such as [1, 2], but got {quoted(text)}"
     if reasons:
         raise BadCells(reasons)
     return pa.array(rows, pa.list_(pa.string()))
+
+
+def _array_in(text: str) -> Array:
+    return np.array(_AS_TYPED.decode(text) if text[0] == "[" else text, object)
+
+
+def _item(value: object) -> str | None:
+    if isinstance(value, list | dict):
+        raise ValueError("the lists differ in length, or hold objects")
+    return value if value is None or isinstance(value, str) else json.dumps(value)
 
 
 def _strings(values: Any) -> Any:
@@ -120,10 +171,7 @@ def _numbers(values: Any, dtype: str, decimal: str) -> Array:
     code = dtypes.CODES[dtype]
     if pa.types.is_decimal(values.type) or is_bytes(values.type) or pa.types.is_null(values.type):
         values, decimal = _strings(values).view(pa.large_string()), "."
-    elif not is_text(values.type) and not any(
-        test(values.type)
-        for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
-    ):
+    elif not (is_text(values.type) or is_number(values.type)):
         raise InvalidTypeError(f"expected {dtype} numbers, but the column holds {values.type}")
     with contextlib.suppress(pa.ArrowInvalid, TensorbindError):
         return as_array(_all_at_once(values, dtype, decimal), code, "the column")
@@ -163,17 +211,19 @@ def _has_x(texts: Any) -> bool:
     _, offsets, data = texts.buffers()
     ends = np.frombuffer(offsets, np.int32 if texts.type == pa.string() else np.int64)
     letters = np.frombuffer(data or b"", np.uint8)
-    return bool((letters[ends[texts.offset] : ends[texts.offset + len(texts)]] | 32 == 120).any())
+    return bool(
+        (letters[ends[texts.offset] : ends[texts.offset + len(texts)]] | 0x20 == ord("x")).any()
+    )
 
 
 def _number(text: str, decimal: str) -> int | float:
     """Through Decimal, so that "12.0" and "1e3" are exact whole numbers."""
     if text.lower() in _TRUTH:
         return _TRUTH[text.lower()]
-    if "_" in text or (decimal == "," and "." in text) or len(text) > 400:
+    if "_" in text or (decimal == "," and "." in text) or len(text) > _MAX_DIGITS:
         raise InvalidOperation
     number = Decimal(text.replace(decimal, ".").replace("\N{MINUS SIGN}", "-"))
-    if number.is_snan() or (number.is_finite() and abs(number.adjusted()) > 400):
+    if number.is_snan() or (number.is_finite() and abs(number.adjusted()) > _MAX_DIGITS):
         raise InvalidOperation
     return int(number) if number.is_finite() and number == int(number) else float(number)
 

@@ -2,7 +2,6 @@
 
 import base64
 import dataclasses
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from tensorbind._native.dtypes import Array
-from tensorbind.batch._cells import Cells, is_bytes, read_cells
+from tensorbind.batch._cells import Cells, is_bytes, is_list, nested_shape, read_cells, size_of
 from tensorbind.batch._example_columns import encode_columns
 from tensorbind.batch._images import Pixels
 from tensorbind.batch._row_errors import BadCells
 from tensorbind.core._values import Ragged, Sparse
-from tensorbind.core._wording import quoted
+from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidTypeError
 from tensorbind.saved_model._specs import TensorInfo
 from tensorbind.saved_model._string_inputs import Feature
@@ -30,8 +29,7 @@ class Source:
 
     def cells(self, batch: Any, dtype: str, takes_lists: bool) -> Cells:
         if not self.columns:
-            cell = self.value.tolist() if hasattr(self.value, "tolist") else self.value
-            return read_cells(pa.array([cell] * len(batch)), dtype, ".", takes_lists)
+            return read_cells(self._repeated(len(batch)), dtype, ".", takes_lists)
         decimal = (batch.schema.metadata or {}).get(b"decimal", b".").decode()
         parts = []
         for name in self.columns:
@@ -42,7 +40,7 @@ class Source:
             except BadCells as bad:
                 raise BadCells(bad.reasons, name) from None
             except InvalidTypeError as error:
-                raise InvalidTypeError(f"column {quoted(name)}: {error}") from None
+                raise BadCells(dict.fromkeys(range(len(batch)), str(error)), name) from None
         if len(parts) == 1:
             return parts[0]
         order = np.arange(len(batch) * len(parts)).reshape(len(parts), -1).T.ravel()
@@ -56,6 +54,27 @@ class Source:
             raise BadCells(bad.reasons, self.columns[0] if self.columns else None) from None
         return cells
 
+    def nesting(self, batch: Any, wanted: Sequence[int | None] | None) -> tuple[int, ...] | None:
+        """The shape of cells that are lists of lists. Flat ones are folded to fit, but folding a
+        matrix whose axes are in another order would scramble it."""
+        if len(self.columns) > 1:
+            return None
+        found = nested_shape(batch[self.columns[0]] if self.columns else self._repeated(1))
+        given, axes = ([size for size in shape or () if size != 1] for shape in (found, wanted))
+        fits = all(axis in (None, size) for size, axis in zip(given, axes, strict=False))
+        if len(given) == len(axes) > 1 and not fits:
+            raise _misshapen(wanted, found)
+        return found
+
+    def _repeated(self, rows: int) -> Any:
+        cell = self.value.tolist() if hasattr(self.value, "tolist") else self.value
+        try:
+            return pa.array([cell] * rows)
+        except (pa.ArrowException, OverflowError):
+            raise InvalidTypeError(
+                f"expected a number, a text or a list to set, but got {quoted(cell)}"
+            ) from None
+
 
 @dataclasses.dataclass(frozen=True)
 class TensorFeed:
@@ -68,11 +87,11 @@ class TensorFeed:
     def __call__(self, batch: Any) -> Any:
         info, rows = self.info, len(batch)
         inner = None if info.shape is None else info.shape[1:]
-        count = None if inner is None or None in inner else math.prod(inner)  # type: ignore[arg-type]
+        count = size_of(inner)
         is_text = info.dtype == "string"
         if is_text and info.kind == "dense" and count == 1 and len(self.source.columns) == 1:
             return self._texts(batch.column(self.source.columns[0])).reshape(rows, *(inner or ()))
-        cells = self.source.cells(batch, info.dtype, count != 1 and not (is_text and count is None))
+        cells = self.source.cells(batch, info.dtype, _takes_lists(info.dtype, count))
         values = cells.values.to_numpy(zero_copy_only=False) if is_text else cells.values
         if info.kind == "ragged":
             return Ragged(values, cells.offsets)
@@ -80,26 +99,34 @@ class TensorFeed:
             row = np.repeat(np.arange(rows), cells.counts)
             indices = np.stack([row, np.arange(len(row)) - cells.offsets[row]], 1)
             return Sparse(indices, values, [rows, count or cells.counts.max(initial=1)])
-        if count is not None:
-            self.source.checked(cells, count, False)
-            return values.reshape(rows, *(inner or ()))
+        self.source.checked(cells, count, False)
         # Rows of free size are rectangular only if they agree. If not, the batch is split.
-        self.source.checked(cells, None, False)
-        if len(set(cells.counts.tolist())) > 1:
+        if count is None and (cells.counts != cells.counts[0]).any():
             raise InvalidTypeError("the rows differ in length")
-        return values.reshape(rows, *self._free_shape(batch, inner, int(cells.counts[0])))
+        nesting = self.source.nesting(batch, inner) if len(values) > rows else None
+        if count is None:
+            inner = self._free_shape(batch, inner, nesting, len(values) // rows)
+        return values.reshape(rows, *(inner or ()))
 
     def _free_shape(
-        self, batch: Any, inner: Sequence[int | None] | None, count: int
-    ) -> Sequence[int]:
-        if inner is not None and list(inner).count(None) == 1:
-            return [size or -1 for size in inner]
-        if len(self.source.columns) != 1:
-            return [count]
-        first = batch.column(self.source.columns[0])[0].as_py()
-        return np.shape(first) or (
-            [] if count == 1 and not inner else [1] * (len(inner or "x") - 1) + [count]
-        )
+        self,
+        batch: Any,
+        inner: tuple[int | None, ...] | None,
+        nesting: tuple[int, ...] | None,
+        count: int,
+    ) -> tuple[int, ...]:
+        """A row's shape, where the model leaves a size or the rank open."""
+        if inner is None:
+            if count == 1:
+                columns = self.source.columns
+                return (1,) * (_depth(batch[columns[0]].type) if columns else 0)
+            return nesting or (count,)
+        known = size_of([size for size in inner if size is not None]) or 1
+        if count % known == 0 and (inner.count(None) == 1 or count == known):
+            return tuple(size or count // known for size in inner)
+        if nesting is None or len(nesting) > len(inner):
+            raise _misshapen(inner, nesting or [count])
+        return nesting + (1,) * (len(inner) - len(nesting))  # as a grey image's channel
 
     def _texts(self, column: Any) -> Array:
         cells = read_cells(column, "string")
@@ -131,12 +158,30 @@ class ExampleFeed:
     def __call__(self, batch: Any) -> Any:
         encoded = {}
         for name, (feature, source) in self.features.items():
-            count = None if None in feature.shape else math.prod(feature.shape)  # type: ignore[arg-type]
-            takes_lists = count != 1 and not (feature.dtype == "string" and count is None)
-            cells = source.cells(batch, feature.dtype, takes_lists)
+            count = size_of(feature.shape)
+            cells = source.cells(batch, feature.dtype, _takes_lists(feature.dtype, count))
             encoded[name] = feature.dtype, source.checked(cells, count, not feature.required)
+            if count and count > 1:
+                source.nesting(batch, feature.shape)
         records = encode_columns(encoded, len(batch))
         return records[:, None] if len(self.info.shape or ()) == 2 else records
+
+
+def _takes_lists(dtype: str, count: int | None) -> bool:
+    """Whether "[1, 2]" is a list. It is a text where a text of any length would do."""
+    return count != 1 and not (dtype == "string" and count is None)
+
+
+def _depth(kind: Any) -> int:
+    return 1 + _depth(kind.value_type) if is_list(kind) else 0
+
+
+def _misshapen(
+    wanted: Sequence[int | None] | None, found: Sequence[int] | None
+) -> InvalidTypeError:
+    return InvalidTypeError(
+        f"expected values of shape {shape_text(wanted)}, but got {shape_text(found)}"
+    )
 
 
 def _need_counts(cells: Cells, count: int | None, optional: bool) -> None:

@@ -9,7 +9,7 @@ from tensorbind._native import dtypes
 from tensorbind._native.dtypes import Array
 from tensorbind.batch._row_errors import BadCells
 from tensorbind.core._dispatch import execute
-from tensorbind.core._wording import listing, quoted, unknown_name
+from tensorbind.core._wording import listing, quoted
 from tensorbind.errors import InvalidArgumentError, TensorbindError
 from tensorbind.saved_model._specs import TensorInfo
 
@@ -23,6 +23,7 @@ SCALES: dict[str, tuple[Any, Any]] = {
 }
 _CHANNELS = (1, 3, 4)
 _MAX_SIDE = 16384
+_LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 
 
 class Pixels:
@@ -34,7 +35,7 @@ class Pixels:
         shape = list(info.shape or (None,) * 4)[1:]
         self._has_channels = len(shape) == 3
         self._channels_first = (
-            self._has_channels and shape[0] in _CHANNELS and shape[2] not in (*_CHANNELS,)
+            self._has_channels and shape[0] in _CHANNELS and shape[2] not in _CHANNELS
         )
         if self._channels_first:
             shape = [*shape[1:], shape[0]]
@@ -49,6 +50,11 @@ class Pixels:
                 f"input {quoted(name)} is {info}, so state the height and width that images "
                 f"should have, up to {_MAX_SIDE}, with --image-size (image_size=)"
             )
+        if any(fixed not in (None, side) for fixed, side in zip(shape, self._size, strict=False)):
+            raise InvalidArgumentError(
+                f"input {quoted(name)} is {info}, which does not take images of "
+                f"{self._size[0]}x{self._size[1]}; change or leave out --image-size"
+            )
         self._dtype = dtypes.to_numpy(dtypes.CODES[info.dtype])
         if scale is None and "float" in info.dtype:
             raise InvalidArgumentError(
@@ -56,8 +62,6 @@ class Pixels:
                 f"scaled in training; state it with --image-scale (image_scale=): {listing(SCALES)}"
             )
         self._scale = scale or "0..255"
-        if self._scale not in SCALES:
-            raise unknown_name("image scale", scale, SCALES)
         is_per_channel = isinstance(SCALES[self._scale][0], list)
         if (is_per_channel and self._channels != 3) or (
             "float" not in info.dtype and self._scale != "0..255"
@@ -87,14 +91,15 @@ class Pixels:
     def _decoded(self, data: bytes) -> Array:
         # Only PNG's decoder makes every count of channels, so the others give RGB.
         channels = self._channels if data.startswith(b"\x89PNG") else 3
-        image = execute("DecodeImage", [data], {"channels": channels, "expand_animations": False})[
-            0
-        ]
-        resized: Array = execute(
+        (image,) = execute(
+            "DecodeImage", [data], {"channels": channels, "expand_animations": False}
+        )
+        (batch,) = execute(
             "ResizeBilinear", [image[None], self._size], {"half_pixel_centers": True}
-        )[0].numpy()[0]
+        )
+        resized: Array = batch.numpy()[0]
         if channels == self._channels:
             return resized
         if self._channels == 1:
-            return resized @ np.array([[0.299], [0.587], [0.114]], np.float32)
+            return resized @ _LUMA
         return np.pad(resized, [(0, 0), (0, 0), (0, 1)], constant_values=255)

@@ -1,10 +1,7 @@
 """Scoring files into one output: partitions become parts, and the parts are joined in order."""
 
 import contextlib
-import dataclasses
 import functools
-import hashlib
-import json
 import os
 import shutil
 import sys
@@ -19,19 +16,20 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 import pyarrow as pa
 
 from tensorbind.batch._cell_text import csv_header
-from tensorbind.batch._matching import as_names
+from tensorbind.batch._cells import size_of
+from tensorbind.batch._destination import check_free, real_path, rejects_path
+from tensorbind.batch._job_identity import identity
+from tensorbind.batch._outputs import cell_shape
 from tensorbind.batch._predictor import Predictor
 from tensorbind.batch._progress import Report, progress_bar
-from tensorbind.batch._reading import Partition, ReadOptions, partitions
-from tensorbind.batch._reading._finding import _expand
-from tensorbind.batch._task import REJECT_COLUMNS, Task, kept_names
-from tensorbind.batch._threads import run_in_order
+from tensorbind.batch._reading import ReadOptions, input_files, partitions
+from tensorbind.batch._task import REJECT_COLUMNS, Task
+from tensorbind.batch._threads import noting, run_in_order
 from tensorbind.batch._work_folder import REJECTS, ROWS, Record, WorkFolder
 from tensorbind.batch._writing import Layout, Writer, output_format
 from tensorbind.core._files import PathLike, as_path, atomic_write, file_errors, sync
-from tensorbind.core._wording import quoted
+from tensorbind.core._wording import quoted, shown
 from tensorbind.errors import (
-    AlreadyExistsError,
     CancelledError,
     FailedPreconditionError,
     InvalidArgumentError,
@@ -45,8 +43,8 @@ _SECONDS_WORTH_KEEPING = 10
 
 
 class Summary(NamedTuple):
-    """`rows` were scored and `rejected` were not, counting those from before a resume. `notes` are
-    the warnings, and `rejects` is the file of rejected rows if there are any."""
+    """What `predict` did. `rows` were scored and `rejected` were not, counting those from before a
+    resume. `notes` are the warnings, and `rejects` is the file of rejected rows, if any."""
 
     rows: int
     rejected: int
@@ -82,6 +80,7 @@ def predict(
     resume: continue a run that did not finish, if there is one.
     overwrite: replace the output and the rejects and, without `resume`, an unfinished run's work.
     scheduler: the address of a Dask scheduler whose workers see the same files.
+    progress: show a bar on standard error.
     escape_formulas: in CSV, put ' before text that a spreadsheet would run.
     format, encoding, delimiter, decimal, skip_rows, header: how the inputs are read.
     """
@@ -90,12 +89,12 @@ def predict(
         raise InvalidTypeError(f"expected a Predictor, but got {quoted(predictor)}")
     if on_error not in ("stop", "skip"):
         raise InvalidArgumentError(f'expected "stop" or "skip", but got {quoted(on_error)}')
-    target = None if output == "-" else Path(os.path.realpath(as_path(output)))
+    target = None if output == "-" else real_path(output)
     if target is None and (resume or scheduler):
         raise InvalidArgumentError("--resume and --scheduler need an output file, not -")
     kind = output_format(as_path(output).name) if target else ("csv", False)
-    aside = _rejects_path(target, rejects, on_error)
-    mapped = [name for each in predictor._wishes.map.values() for name in as_names(each)]
+    rejects_file = rejects_path(target, rejects, on_error)
+    mapped = [name for each in predictor._wishes.map.values() for name in each]
     options = ReadOptions(
         format=format,
         encoding=encoding,
@@ -103,21 +102,19 @@ def predict(
         decimal=decimal,
         skip_rows=skip_rows,
         header=header,
-        raw_examples=predictor.takes_examples,
-        wanted=(*kept_names(predictor), *mapped),
+        raw_examples=predictor._takes_examples,
+        wanted=(*predictor._wishes.keep, *mapped),
     )
-    names = (
-        list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, str) else [inputs]
-    )
-    files = [file for name in names for file in _expand(name) if os.path.exists(file)]
-    pieces = partitions(names, options, _partition_bytes(files))
+    files, notes = input_files(inputs), list[str]()
+    with noting(notes):
+        pieces = partitions(files, options)
     writer = _writer(predictor, *kind, escape_formulas)
 
     with _folder_for(target) as work, work.locked():
         # A run that is killed between its two renames leaves the rejects, but not the output.
-        _check_free(target, files, overwrite)
-        _check_free(aside, files, overwrite or (resume and work.has_parts()))
-        work.start(_description(predictor, pieces, options, writer), resume, overwrite)
+        check_free(target, files, overwrite)
+        check_free(rejects_file, files, overwrite or (resume and work.has_parts()))
+        work.start(identity(predictor, pieces, options, writer), resume, overwrite)
         is_fresh = not work.has_parts()
         tasks = [
             Task(predictor, piece, work.part(at), writer, on_error == "skip")
@@ -125,19 +122,22 @@ def predict(
         ]
         try:
             job = _Job(predictor, tasks, writer)
+            for note in notes:
+                job.note(note)
             with progress_bar([piece.size for piece in pieces], progress) as report:
                 job.run(scheduler, report)
-            job.finish(work, target, aside)
+            job.finish(work, target, rejects_file)
         except Exception:
             if is_fresh and not scheduler and time.monotonic() - began < _SECONDS_WORTH_KEEPING:
                 work.clear()
             elif target and work.has_parts():
-                note = f"the finished parts stay in {work.path}, for --resume (resume=True)"
+                note = f"the finished parts stay in {shown(work.path)}, for --resume (resume=True)"
                 warnings.warn(note, TensorbindWarning, stacklevel=2)
             raise
         work.clear()
     seconds = time.monotonic() - began
-    return Summary(job.rows, job.rejected, seconds, (*job.notes,), aside if job.rejected else None)
+    listed = rejects_file if job.rejected else None
+    return Summary(job.rows, job.rejected, seconds, tuple(job.notes), listed)
 
 
 class _Job:
@@ -173,42 +173,43 @@ class _Job:
             return self._tasks[index](on_chunk)
 
         if scheduler is None:
-            threads = min(self._predictor._options[1] or _cores(), _MAX_PARTITIONS_AT_ONCE)
+            threads = min(
+                self._predictor._load_options.threads or _cores(), _MAX_PARTITIONS_AT_ONCE
+            )
             run_in_order([functools.partial(run_here, i) for i in pending], on_done, threads, stop)
         elif pending:
             from tensorbind.batch._cluster import run_tasks
 
             run_tasks(scheduler, [self._tasks[index] for index in pending], on_done)
 
-    def finish(self, work: WorkFolder, target: Path | None, aside: Path | None) -> None:
+    def finish(self, work: WorkFolder, target: Path | None, rejects_file: Path | None) -> None:
         records = [self._records[index] for index in range(len(self._tasks))]
         if self.rejected and not self.rows:
             work.clear()
             first = next(each.first_reject for each in records if each.first_reject)
             raise InvalidArgumentError(f"all {self.rejected:,} row(s) were rejected, first {first}")
         if not self.rows:
-            self._note("the inputs have no rows")
+            self.note("the inputs have no rows")
         pairs = list(zip(self._tasks, records, strict=True))
         for task in self._tasks:
             if Record.load(task.part) is None:
-                raise FailedPreconditionError(f"{task.part} is gone or damaged; use --resume")
+                raise FailedPreconditionError(f"{shown(task.part)} is damaged; use --resume")
         parts = [(task.part / ROWS, record.layout) for task, record in pairs if record.layout]
         whole = functools.reduce(self._writer.merged, (each.layout for each in records), None)
         whole = whole or _empty_layout(self._predictor)
         if target is None:
             sys.stdout.flush()
-            self._write_rejects(aside)
+            self._write_rejects(rejects_file)
             self._writer.assemble(parts, whole, sys.stdout.buffer)
             sys.stdout.buffer.flush()
             return
-        with file_errors("write", target):
-            file = work.scratch("output")
+        with file_errors("write", target), work.scratch("output") as file:
             with file.open("wb") as sink:
                 self._writer.assemble(parts, whole, sink)
             sync(file)
             if target.exists():
                 shutil.copymode(target, file)
-            self._write_rejects(aside)
+            self._write_rejects(rejects_file)
             file.replace(target)
             sync(target.parent)
 
@@ -223,9 +224,9 @@ class _Job:
         self.rejected += record.rejected
         report(index, record.rows, task.partition.size)
         for note in record.notes:
-            self._note(note)
+            self.note(note)
 
-    def _note(self, note: str) -> None:
+    def note(self, note: str) -> None:
         if note not in self.notes:
             self.notes.append(note)
             warnings.warn(note, TensorbindWarning, stacklevel=2)
@@ -236,7 +237,7 @@ class _Job:
         if not self.rejected:
             path.unlink(missing_ok=True)  # an earlier run's would mislead
             return
-        kept = [f"kept_{n}" if n in REJECT_COLUMNS else n for n in kept_names(self._predictor)]
+        kept = [f"kept_{n}" if n in REJECT_COLUMNS else n for n in self._predictor._wishes.keep]
         with atomic_write(path) as file, file.open("wb") as sink:
             sink.write(csv_header([*REJECT_COLUMNS, *kept], ",", self._writer.escapes))
             for task in self._tasks:
@@ -248,69 +249,25 @@ def _copy(path: Path, sink: BinaryIO) -> None:
         shutil.copyfileobj(source, sink)
 
 
-def _partition_bytes(files: Sequence[str]) -> int:
-    """A small input is cut finer, to occupy every core and to lose less in a kill. The machine has
-    no say, so that a run can be resumed on another."""
-    return min(max(sum(map(os.path.getsize, files)) // 16, 2 << 20), 16 << 20)
-
-
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _writer(predictor: Predictor, kind: str, gzipped: bool, escapes: bool) -> Writer:
-    outputs = predictor._signature.outputs.values()
-    dense = tuple(info.kind == "dense" for info in outputs)
-    shapes = [info.shape for info in outputs if info.kind == "dense"]
-    # A model that takes one bare row has no dimension for rows, so its first size counts too.
-    is_bare = all(info.shape == () for info in predictor._signature.inputs.values())
-    declared = all(
-        shape is not None and None not in shape[0 if is_bare else 1 :] for shape in shapes
-    )
-    return Writer(kind, gzipped, bool(escapes), dense, declared)
+    signature = predictor._signature
+    dense = {name: info.kind == "dense" for name, info in signature.outputs.items()}
+    declared = all(size_of(cell_shape(signature, n)) is not None for n in dense if dense[n])
+    return Writer(kind, gzipped, bool(escapes), tuple(dense.values()), declared)
 
 
 def _empty_layout(predictor: Predictor) -> Layout:
-    kept = kept_names(predictor)
+    kept = predictor._wishes.keep
     batch = pa.RecordBatch.from_pydict({name: pa.array([], pa.string()) for name in kept})
     shapes: list[Any] = [None] * len(kept)
-    for info in predictor._signature.outputs.values():
-        is_known = info.kind == "dense" and info.shape and all(info.shape[1:])
-        shapes.append(tuple(info.shape[1:]) if is_known and info.shape else None)
+    for name, info in predictor._signature.outputs.items():
+        shape = cell_shape(predictor._signature, name)
+        shapes.append(shape if info.kind == "dense" and size_of(shape) else None)
     return Layout(predictor._assembled(batch, kept, []).schema, tuple(shapes))
-
-
-def _rejects_path(target: Path | None, rejects: PathLike | None, on_error: str) -> Path | None:
-    if on_error == "stop":
-        if rejects is not None:
-            raise InvalidArgumentError('--rejects needs --on-error skip (on_error="skip")')
-        return None
-    if rejects is None and target:
-        stem = Path(target.stem if target.suffix.lower() == ".gz" else target.name).stem
-        return target.with_name(f"{stem}.rejects.csv")
-    if rejects is None:
-        raise InvalidArgumentError("with the output -, name a file for bad rows with --rejects")
-    path = Path(os.path.realpath(as_path(rejects)))
-    if path == target or path.suffix.lower() != ".csv" or not path.parent.is_dir():
-        raise InvalidArgumentError(
-            "expected the rejects to be a .csv file other than the output, in a folder that "
-            f"exists, but got {quoted(str(rejects))}"
-        )
-    return path
-
-
-def _check_free(path: Path | None, inputs: Sequence[str], overwrite: bool) -> None:
-    if path is None or not path.exists():
-        return
-    if not path.is_file():
-        raise AlreadyExistsError(f"{path} exists and is not a regular file; choose another name")
-    with file_errors("read", path):
-        if any(map(path.samefile, inputs)):
-            raise InvalidArgumentError(
-                f"{path} is an input, so it cannot be written; choose another"
-            )
-    if not overwrite:
-        raise AlreadyExistsError(f"{path} exists; replace it with --overwrite (overwrite=True)")
 
 
 @contextlib.contextmanager
@@ -320,25 +277,3 @@ def _folder_for(target: Path | None) -> Iterator[WorkFolder]:
     else:
         with tempfile.TemporaryDirectory(prefix="tensorbind-", ignore_cleanup_errors=True) as name:
             yield WorkFolder(Path(name, "work"))
-
-
-def _description(
-    predictor: Predictor, pieces: Sequence[Partition], options: ReadOptions, writer: Writer
-) -> dict[str, str]:
-    model = predictor._signature._model.folder.path
-    patterns = ("saved_model.pb*", "*_module.pb", "variables/*", "assets/**/*")
-    files = sorted(f for f in (model, *(f for p in patterns for f in model.glob(p))) if f.is_file())
-    return {
-        "model": _digest([(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]),
-        "inputs": _digest([piece.fingerprint for piece in pieces]),
-        "options": _digest([predictor.__getstate__(), options, writer]),
-    }
-
-
-def _digest(value: object) -> str:
-    def plain(item: Any) -> object:
-        if dataclasses.is_dataclass(item):
-            return [getattr(item, field.name) for field in dataclasses.fields(item)]
-        return item.tolist() if hasattr(item, "tolist") else repr(item)
-
-    return hashlib.sha256(json.dumps(value, default=plain).encode()).hexdigest()

@@ -1,7 +1,7 @@
 """Which columns feed which inputs."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 from tensorbind.core._wording import listing, quoted, unknown_name
 from tensorbind.errors import InvalidArgumentError
@@ -31,10 +31,6 @@ def numbered(name: str, columns: Iterable[str]) -> list[str]:
     pattern = re.compile(rf"{re.escape(_plain(name))}_(\d{{1,6}})")
     found = {int(m[1]): each for each in columns if (m := pattern.fullmatch(_plain(each)))}
     return [found[at] for at in range(len(found))] if set(found) == set(range(len(found))) else []
-
-
-def as_names(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def _plain(name: str) -> str:

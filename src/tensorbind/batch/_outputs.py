@@ -10,6 +10,20 @@ from tensorbind._native.dtypes import Array
 from tensorbind.core._values import Ragged, Sparse
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import UnimplementedError
+from tensorbind.saved_model._signature import Signature
+
+
+def takes_bare_rows(signature: Signature) -> bool:
+    """Whether it takes one row at a time, with no dimension for rows."""
+    return all(info.shape == () for info in signature.inputs.values())
+
+
+def cell_shape(signature: Signature, name: str) -> tuple[int | None, ...] | None:
+    """The declared shape of one row of an output."""
+    shape = signature.outputs[name].shape
+    if shape is None or (takes_bare_rows(signature) and shape[:1] != (1,)):
+        return shape
+    return shape[1:]
 
 
 def as_column(name: str, value: Any, rows: int) -> Any:
@@ -62,6 +76,7 @@ def _flat(name: str, values: Array) -> Any:
             return pa.array(values, pa.binary())
     if values.dtype.kind == "c":
         raise UnimplementedError(f"output {quoted(name)} is complex, which a table cannot hold")
-    if values.dtype.isbuiltin == 2 or values.dtype == np.float16:
+    is_from_ml_dtypes = values.dtype.type.__module__ != "numpy"
+    if is_from_ml_dtypes or values.dtype == np.float16:
         values = values.astype(np.float32 if "float" in values.dtype.name else np.int8)
     return pa.array(values)

@@ -1,30 +1,24 @@
 """Deciding, once for each set of columns, what feeds each of the model's inputs."""
 
-import dataclasses
 import json
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from tensorbind.batch._cells import is_bytes, read_cells
+from tensorbind.batch._cells import is_bytes, read_cells, size_of
 from tensorbind.batch._feeding import ExampleFeed, ImageFeed, Source, TensorFeed
 from tensorbind.batch._images import Pixels
-from tensorbind.batch._matching import as_names, find, numbered, require
+from tensorbind.batch._matching import find, numbered, require
 from tensorbind.batch._row_errors import BadCells
+from tensorbind.batch._wishes import Wishes
 from tensorbind.core._wording import listing, quoted
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from tensorbind.saved_model._signature import Signature
 from tensorbind.saved_model._specs import TensorInfo
 from tensorbind.saved_model._string_inputs import Feature, StringInput
 
-
-@dataclasses.dataclass(frozen=True)
-class Wishes:
-    keep: Sequence[str]
-    map: Mapping[str, str | Sequence[str]]
-    set: Mapping[str, Any]
-    image_size: Sequence[int] | None
-    image_scale: str | None
+_SAMPLE_ROWS = 100
+_LONG_LISTING = 2000
 
 
 class Plan:
@@ -50,6 +44,8 @@ class Plan:
         targets = list(dict.fromkeys([*signature.inputs, *features]))
         self._map = {require(k, targets, "input"): v for k, v in wishes.map.items()}
         self._set = {require(k, targets, "input"): v for k, v in wishes.set.items()}
+        if both := sorted(self._map.keys() & self._set.keys()):
+            raise InvalidArgumentError(f"both --map and --set give {listing(both)}; leave one out")
         self._features = set(features)
         for name, info in signature.inputs.items():
             self._match(name, info)
@@ -66,6 +62,12 @@ class Plan:
         if self._missing or not self.feeds:
             raise self._missing_error(signature)
         self.columns_used = [column for column in self._columns if column in self._used]
+        self.makes_pixels = any(isinstance(feed, ImageFeed) for feed in self.feeds.values())
+        if (wishes.image_size or wishes.image_scale) and not self.makes_pixels:
+            self.notes.append(
+                "--image-size and --image-scale have no effect, since no input takes the pixels "
+                "of image files"
+            )
         del self._batch
 
     def _match(self, name: str, info: TensorInfo) -> None:
@@ -84,7 +86,8 @@ class Plan:
 
     def _feed(self, name: str, info: TensorInfo, source: Source) -> None:
         self._used.update(source.columns)
-        if self._holds_bytes(source) and info.dtype != "string" and len(info.shape or "....") > 2:
+        is_grid = not info.shape or len(info.shape) > 2
+        if self._holds_bytes(source) and info.dtype != "string" and is_grid:
             pixels = Pixels(name, info, self._wishes.image_size, self._wishes.image_scale)
             self.feeds[name] = ImageFeed(source.columns[0], pixels)
         else:
@@ -97,7 +100,7 @@ class Plan:
         if name in self._set:
             return Source(value=self._set[name])
         if name in self._map:
-            return Source([require(each, self._columns) for each in as_names(self._map[name])])
+            return Source([require(each, self._columns) for each in self._map[name]])
         found = find(name, self._columns)
         columns = numbered(name, self._columns) if found is None else [found]
         return Source(columns) if columns else None
@@ -114,73 +117,67 @@ class Plan:
             key for key in absent if features[key].required or len(absent) == len(features)
         ]
         if optional := [key for key in absent if not features[key].required]:
-            self.notes.append(f"no column for the optional features {listing(optional, 2000)}")
+            self.notes.append(
+                f"no column for the optional features {listing(optional, _LONG_LISTING)}"
+            )
         matched = {key: (features[key], source) for key, source in sources.items() if source}
         self._used.update(column for _, source in matched.values() for column in source.columns)
         self.feeds[name] = ExampleFeed(info, matched)
 
     def _guess(self, name: str, info: TensorInfo) -> bool:
         """The one input that is left takes the columns that are left, if they fit it exactly."""
-        free = [column for column in self._columns if column not in self._used]
-        unkept = [column for column in free if column not in self.kept]
-        files = [column for column in free if is_bytes(self._batch.schema.field(column).type)]
+        counts = Counter(self._columns)
+        free = [column for column in counts if counts[column] == 1 and column not in self._used]
+        files = [column for column in free if self._holds_bytes(Source([column]))]
         decoding = self._decodings.get(name)
-        if decoding and decoding.kind == "example":
-            choices = [[column for column in files if find(column, self._features) is None]]
-            sizes = [1]
-        else:
-            inner = (info.shape or (None, None))[1:]
-            choices = [files, unkept, free]
-            if info.dtype != "string":
-                choices += [list(filter(self._is_numeric, each)) for each in (unkept, free)]
-            sizes = [1] if None in inner else [1, math.prod(inner)]  # type: ignore[arg-type]
+        is_example = decoding is not None and decoding.kind == "example"
+        if is_example:
+            files = [column for column in files if find(column, self._features) is None]
+        if len(files) == 1:
+            self._feed(name, info, Source(files))
+            return True
+        size = size_of((info.shape or (None, None))[1:]) or 1
+        if is_example or not (columns := self._fitting(free, size, info.dtype)):
+            return False
+        # Where other inputs have columns of their names, a single one with another name is more
+        # likely a stranger to the model than this input's own.
+        if self._used and len(columns) == 1 and self._is_scalar(columns[0]):
+            return False
+        self._feed(name, info, Source(columns))
+        if len(self._columns) > 1:
+            self.notes.append(f"input {quoted(name)} is fed from {listing(columns, _LONG_LISTING)}")
+        return True
+
+    def _fitting(self, free: list[str], size: int, dtype: str) -> list[str] | None:
+        """`size` columns, or one of lists. Those that are not kept are preferred."""
+        choices = [[column for column in free if column not in self.kept], free]
+        if dtype != "string":
+            numeric = set(filter(self._is_numeric, free))
+            whole = [each for each in choices if numeric.issuperset(each)]
+            choices = whole + [[column for column in each if column in numeric] for each in choices]
         for columns in choices:
-            fits = len(columns) == sizes[-1] or (
-                len(columns) == 1 and not self._is_scalar(columns[0])
-            )
-            if fits and (
-                info.dtype == "string" or columns is files or all(map(self._is_numeric, columns))
-            ):
-                self._feed(name, info, Source(columns))
-                if (
-                    len(self._columns) > 1
-                    and columns is not files
-                    and not (decoding and decoding.features)
-                ):
-                    self.notes.append(f"input {quoted(name)} is fed from {listing(columns, 2000)}")
-                return True
-        return False
+            if len(columns) == size or (len(columns) == 1 and not self._is_scalar(columns[0])):
+                return columns
+        return None
 
     def _holds_bytes(self, source: Source) -> bool:
-        return len(source.columns) == 1 and is_bytes(
-            self._batch.schema.field(source.columns[0]).type
-        )
-
-    def _cells(self, column: str) -> Any:
-        return Source([column]).cells(self._batch.slice(0, 100), "float64", True)
+        return len(source.columns) == 1 and is_bytes(self._batch[source.columns[0]].type)
 
     def _is_numeric(self, column: str) -> bool:
         """Mostly, so that one bad cell does not hide a column."""
+        sample = self._batch.slice(0, _SAMPLE_ROWS)
         try:
-            self._cells(column)
+            Source([column]).cells(sample, "float64", takes_lists=True)
         except BadCells as bad:
-            return 2 * len(bad.reasons) <= min(100, len(self._batch))
-        except InvalidTypeError:
-            return False
+            return 0 < 2 * len(bad.reasons) <= len(sample)
         return True
 
     def _is_scalar(self, column: str) -> bool:
-        if self._holds_bytes(Source([column])):
-            return False
         try:
-            return bool(
-                read_cells(self._batch.column(column)[:100], "string", ".", True).counts.max(
-                    initial=0
-                )
-                <= 1
-            )
+            cells = read_cells(self._batch[column][:_SAMPLE_ROWS], "string", lists_in_text=True)
         except (BadCells, InvalidTypeError):
             return True
+        return bool(cells.counts.max(initial=0) <= 1)
 
     def _missing_error(self, signature: Signature) -> InvalidArgumentError:
         names = self._missing or list(signature.inputs)
@@ -193,7 +190,7 @@ class Plan:
             for name in names
         )
         return InvalidArgumentError(
-            f"no column for {wanted}; the columns are {listing(self._columns)}. Name one or more "
+            f"no column for {wanted}; the columns are {listing(self._columns)}; name one or more "
             "with --map NAME=COLUMN,... (map=), or give a value with --set NAME=VALUE (set=)"
         )
 

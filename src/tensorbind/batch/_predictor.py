@@ -1,36 +1,45 @@
 """A model as a function from one table to another."""
 
 import functools
-import operator
+import math
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from tensorbind._native import dtypes
-from tensorbind.batch._feeding import ImageFeed
-from tensorbind.batch._matching import as_names, require
-from tensorbind.batch._outputs import as_column, no_row_error
-from tensorbind.batch._plan import Plan, Wishes
+from tensorbind.batch._matching import require
+from tensorbind.batch._outputs import as_column, cell_shape, no_row_error, takes_bare_rows
+from tensorbind.batch._plan import Plan
 from tensorbind.batch._row_errors import Reject
 from tensorbind.batch._scoring import Part, Scorer
-from tensorbind.core._files import PathLike, as_path
+from tensorbind.batch._wishes import Wishes, as_count, as_names
+from tensorbind.core._files import GRAPH_FILES, PathLike, as_path, file_errors
 from tensorbind.core._wording import quoted
-from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindWarning
+from tensorbind.errors import InvalidTypeError, TensorbindWarning
 from tensorbind.saved_model._bundle import SavedModelBundle
 from tensorbind.saved_model._dataflow import Dataflow
-from tensorbind.saved_model._load import load
+from tensorbind.saved_model._load import library_paths, load
 from tensorbind.saved_model._signature import Signature
 from tensorbind.saved_model._string_inputs import StringInput, describe_string_input
 
 TableT = TypeVar("TableT")
 
 _MAX_ROWS = 8192
-_BATCH_BYTES = 16 << 20
+_MAX_IMAGES = 32
+_NUMBERS_IN_A_CALL = 1 << 18
+_ASSUMED_FREE_SIZE = 128
 _LOADING = threading.Lock()
+
+
+class _LoadOptions(NamedTuple):
+    tags: tuple[str, ...] | None
+    threads: int | None
+    op_libraries: tuple[Path, ...]
 
 
 class Scored(NamedTuple):
@@ -46,47 +55,42 @@ class Predictor:
 
     Columns meet inputs and tf.Example features by name, ignoring letter case and outer spaces.
 
+    path: the model, as for `load`.
     keep: columns to copy to the result.
     map: for an input or feature, its column, or several to stack.
     set: for an input or feature, one value for all rows.
     select: the outputs to compute. By default, all.
-    image_size, image_scale: for a model that takes pixels. The scale is one of "0..255", "0..1",
-        "-1..1", "imagenet" and "caffe".
+    image_size, image_scale: for a model that takes pixels. The size is a height and width, or one
+        number for both. The scale is one of "0..255", "0..1", "-1..1", "imagenet" and "caffe".
     batch_size: the most rows for one call of the model. By default it follows their size.
     signature, tags, threads, op_libraries: as for `load`.
     """
 
     def __init__(
         self,
-        model: PathLike,
+        path: PathLike,
         *,
         keep: str | Sequence[str] = (),
         map: Mapping[str, str | Sequence[str]] | None = None,
         set: Mapping[str, Any] | None = None,
         select: str | Sequence[str] = (),
-        image_size: Sequence[int] | None = None,
+        image_size: int | Sequence[int] | None = None,
         image_scale: str | None = None,
         batch_size: int | None = None,
         signature: str | None = None,
-        tags: str | Sequence[str] | None = None,
+        tags: str | Iterable[str] | None = None,
         threads: int | None = None,
-        op_libraries: Sequence[PathLike] = (),
+        op_libraries: PathLike | Iterable[PathLike] = (),
     ) -> None:
-        if batch_size is not None and (not hasattr(batch_size, "__index__") or batch_size < 1):
-            raise InvalidArgumentError(
-                f"expected a batch size of 1 or more, but got {batch_size!r}"
-            )
-        self._path = as_path(model)
-        self._options = (
-            tags if tags is None or isinstance(tags, str) else tuple(tags),
-            threads,
-            tuple(as_path(each) for each in op_libraries),
+        self._path = as_path(path)
+        self._load_options = _LoadOptions(
+            None if tags is None else as_names(tags, "tags"),
+            None if threads is None else as_count(threads, "a thread count"),
+            tuple(as_path(each) for each in library_paths(op_libraries)),
         )
-        self._key, self._select = signature, as_names(select)
-        self._wishes = Wishes(
-            as_names(keep), dict(map or {}), dict(set or {}), image_size, image_scale
-        )
-        self._batch_size = batch_size and operator.index(batch_size)
+        self._key, self._select = signature, as_names(select, "select")
+        self._wishes = Wishes.checked(keep, map, set, image_size, image_scale)
+        self._batch_size = None if batch_size is None else as_count(batch_size, "a batch size")
         self._scorers: dict[Any, tuple[Plan, Scorer]] = {}
 
     def __call__(self, table: TableT) -> TableT:
@@ -108,11 +112,6 @@ class Predictor:
         """For Spark's `mapInArrow`, and whatever else passes an iterator."""
         return (self(batch) for batch in batches)
 
-    @property
-    def takes_examples(self) -> bool:
-        """Whether the model parses serialized tf.Examples."""
-        return any(each and each.kind == "example" for each in self._decodings.values())
-
     def __getstate__(self) -> dict[str, Any]:
         state = {k: v for k, v in vars(self).items() if k not in ("_signature", "_decodings")}
         return state | {"_scorers": {}}
@@ -123,10 +122,10 @@ class Predictor:
     @functools.cached_property
     def _signature(self) -> Signature:
         with _LOADING:
-            whole = _loaded(self._path, _stamp(self._path), *self._options).signature(self._key)
+            whole = _loaded(self._path, _stamp(self._path), self._load_options).signature(self._key)
         names = [require(name, whole.outputs, "output") for name in self._select]
         signature = whole.select(*names) if names else whole
-        if any(info.shape != () for info in signature.inputs.values()):
+        if not takes_bare_rows(signature):
             for name, info in signature.outputs.items():
                 if info.shape == ():
                     raise no_row_error(name, "is a scalar")
@@ -142,18 +141,12 @@ class Predictor:
             if info.dtype == "string" and info.kind == "dense"
         }
 
+    @property
+    def _takes_examples(self) -> bool:
+        return any(each and each.kind == "example" for each in self._decodings.values())
+
     def _score(self, batch: Any, skips: bool) -> Scored:
-        key = tuple((field.name, field.type) for field in batch.schema)
-        if key not in self._scorers:
-            plan = Plan(self._signature, self._decodings, self._wishes, batch)
-            for note in (
-                () if any(plan.notes == p.notes for p, _ in self._scorers.values()) else plan.notes
-            ):
-                warnings.warn(note, TensorbindWarning, stacklevel=3)
-            scorer = Scorer(self._signature, plan)
-            scorer.has_warned = any(each.has_warned for _, each in self._scorers.values())
-            self._scorers[key] = plan, scorer
-        plan, scorer = self._scorers[key]
+        plan, scorer = self._scorer_for(batch)
         step = scorer.fixed_rows or self._batch_size or self._rows_for(plan)
         parts: list[Part] = []
         rejects: list[Reject] = []
@@ -163,40 +156,55 @@ class Predictor:
             rejects += failed
         return Scored(self._assembled(batch, plan.kept, parts), rejects)
 
+    def _scorer_for(self, batch: Any) -> tuple[Plan, Scorer]:
+        """There is one for each set of columns, and none repeats the warnings of another."""
+        key = tuple((field.name, field.type) for field in batch.schema)
+        if key not in self._scorers:
+            earlier = list(self._scorers.values())
+            plan = Plan(self._signature, self._decodings, self._wishes, batch)
+            if all(plan.notes != other.notes for other, _ in earlier):
+                for note in plan.notes:
+                    warnings.warn(note, TensorbindWarning, stacklevel=4)
+            scorer = Scorer(self._signature, plan)
+            scorer.has_warned = any(other.has_warned for _, other in earlier)
+            self._scorers[key] = plan, scorer
+        return self._scorers[key]
+
     def _rows_for(self, plan: Plan) -> int:
         """Images and other large rows make large activations too, so few go at once."""
-        kinds = [each.kind for each in self._decodings.values() if each]
-        if any(isinstance(feed, ImageFeed) for feed in plan.feeds.values()) or any(
-            "image" in k for k in kinds
-        ):
-            return 32
+        decodes_images = any(each and "image" in each.kind for each in self._decodings.values())
+        if decodes_images or plan.makes_pixels:
+            return _MAX_IMAGES
         shapes = [self._signature.inputs[name].shape or () for name in plan.feeds]
-        numbers = sum(int(np.prod([size or 128 for size in shape[1:]])) for shape in shapes)
-        return max(1, min(_MAX_ROWS, _BATCH_BYTES // (64 * max(1, numbers))))
+        numbers = sum(math.prod(size or _ASSUMED_FREE_SIZE for size in s[1:]) for s in shapes)
+        return max(1, min(_MAX_ROWS, _NUMBERS_IN_A_CALL // numbers))
 
     def _assembled(self, batch: Any, kept: Sequence[str], parts: Sequence[Part]) -> Any:
         rows = np.concatenate([rows for rows, _ in parts]) if parts else np.zeros(0, int)
         columns = {name: batch.column(name) for name in kept}
         if len(rows) < len(batch):
             columns = {name: column.take(rows) for name, column in columns.items()}
-        for name, info in self._signature.outputs.items():
+        for name in self._signature.outputs:
             cells = [outputs[name] for _, outputs in parts]
             label = name
             while label in columns:
                 label += "_predicted"
-            columns[label] = _joined(cells) if cells else _empty(info)
+            columns[label] = _joined(name, cells) if cells else _empty(self._signature, name)
         return pa.RecordBatch.from_pydict(columns)
 
 
 @functools.lru_cache(4)
-def _loaded(path: Any, _stamp: object, tags: Any, threads: Any, libraries: Any) -> SavedModelBundle:
-    return load(path, tags, threads=threads, op_libraries=libraries)
+def _loaded(path: Path, _stamp: object, options: _LoadOptions) -> SavedModelBundle:
+    return load(path, **options._asdict())
 
 
-def _stamp(path: Any) -> object:
+def _stamp(path: Path) -> object:
     """Changes when the model is saved again, so that a long-lived worker drops the old."""
-    files = [path, *path.glob("saved_model.*"), *path.glob("variables/*.index")]
-    return tuple((each.stat().st_ino, each.stat().st_mtime_ns) for each in files if each.exists())
+    folder = path.parent if path.name in GRAPH_FILES else path
+    with file_errors("read", path):
+        files = [path, *folder.glob("saved_model.*"), *folder.glob("variables/*.index")]
+        statuses = [each.stat() for each in files if each.exists()]
+    return tuple((status.st_ino, status.st_mtime_ns) for status in statuses)
 
 
 def _as_batch(table: Any) -> Any:
@@ -216,12 +224,20 @@ def _as_batch(table: Any) -> Any:
     return table
 
 
-def _joined(columns: Sequence[Any]) -> Any:
+def _joined(name: str, columns: Sequence[Any]) -> Any:
     """Text that is not UTF-8 in any part makes the whole column bytes."""
+    if len(columns) == 1:
+        return columns[0]
     kind = next((each.type for each in columns if "binary" in str(each.type)), columns[0].type)
-    return columns[0] if len(columns) == 1 else pa.concat_arrays([c.cast(kind) for c in columns])
+    try:
+        return pa.concat_arrays([each.cast(kind) for each in columns])
+    except pa.ArrowException:
+        raise no_row_error(name, "changes its rank from call to call") from None
 
 
-def _empty(info: Any) -> Any:
-    rank = 2 if info.kind == "sparse" else len(info.shape or "x")
-    return as_column("", np.zeros((0,) * rank, dtypes.to_numpy(dtypes.CODES[info.dtype])), 0)
+def _empty(signature: Signature, name: str) -> Any:
+    info = signature.outputs[name]
+    rank = 1 if info.kind == "sparse" else len(cell_shape(signature, name) or ())
+    return as_column(
+        name, np.zeros((0,) * (rank + 1), dtypes.to_numpy(dtypes.CODES[info.dtype])), 0
+    )

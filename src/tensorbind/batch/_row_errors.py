@@ -8,15 +8,16 @@ from tensorbind.errors import InvalidArgumentError
 
 
 class Reject(NamedTuple):
-    """`row` counts from 0 within the batch. `column` is None if the model did not say."""
+    """A row that was not scored. `row` counts from 0 within the table, and `column` is None if the
+    model did not say."""
 
     row: int
     column: str | None
     reason: str
 
-    def describe(self, place: str) -> str:
-        column = "" if self.column is None else f", column {quoted(self.column)}"
-        return f"{place}{column}: {self.reason}"
+
+def described(place: str, column: str | None, reason: str) -> str:
+    return f"{place}: {reason}" if column is None else f"{place}, column {quoted(column)}: {reason}"
 
 
 class RowError(InvalidArgumentError):
@@ -27,7 +28,7 @@ class RowError(InvalidArgumentError):
         self.reject = reject
 
     def __str__(self) -> str:
-        return self.reject.describe(f"row {self.reject.row}")
+        return described(f"row {self.reject.row}", self.reject.column, self.reject.reason)
 
 
 class BadCells(Exception):

@@ -11,6 +11,7 @@ from tensorbind._native.dtypes import Array
 from tensorbind.batch._outputs import are_close, as_column
 from tensorbind.batch._plan import Plan
 from tensorbind.batch._row_errors import BadCells, Reject, RowError
+from tensorbind.core._values import Ragged, Sparse
 from tensorbind.core._wording import quoted
 from tensorbind.errors import (
     ClosedError,
@@ -71,15 +72,7 @@ class Scorer:
     def _run(self, batch: Any) -> dict[str, Any]:
         rows = len(batch)
         if self.fixed_rows and rows < self.fixed_rows:
-            padding = np.minimum(np.arange(self.fixed_rows), rows - 1)
-            try:
-                return {
-                    name: cells[:rows] for name, cells in self._run(batch.take(padding)).items()
-                }
-            except BadCells as bad:
-                raise BadCells(
-                    {k: v for k, v in bad.reasons.items() if k < rows}, bad.column
-                ) from None
+            return self._run_padded(batch, self.fixed_rows)
         try:
             inputs = {name: feed(batch) for name, feed in self._plan.feeds.items()}
             if self._is_bare:
@@ -89,10 +82,23 @@ class Scorer:
             raise
         except TensorbindError as error:
             raise _ModelFailed(" ".join(str(error).split())) from None
-        values = {
-            k: v[None] if self._is_bare and v.shape[:1] != (1,) else v for k, v in result.items()
-        }
-        return {name: as_column(name, value, rows) for name, value in values.items()}
+        return {name: as_column(name, self._in_rows(name, result[name]), rows) for name in result}
+
+    def _run_padded(self, batch: Any, size: int) -> dict[str, Any]:
+        """The last row is repeated to make up the size."""
+        rows = len(batch)
+        try:
+            outputs = self._run(batch.take(np.minimum(np.arange(size), rows - 1)))
+        except BadCells as bad:
+            reasons = {row: why for row, why in bad.reasons.items() if row < rows}
+            raise BadCells(reasons, bad.column) from None
+        return {name: cells[:rows] for name, cells in outputs.items()}
+
+    def _in_rows(self, name: str, value: Any) -> Any:
+        """A bare row's output gets a dimension for rows, unless it declares one. A size that
+        merely happens to be 1 would give this row another type than its neighbours."""
+        has_rows = not self._is_bare or (self._signature.outputs[name].shape or ())[:1] == (1,)
+        return value if has_rows or isinstance(value, Sparse | Ragged) else value[None]
 
     def _blamed(self) -> str | None:
         """The column, where the model takes only one."""
@@ -106,12 +112,8 @@ class Scorer:
             return
         self._has_compared = True
         chosen = _taken(batch, rows)
-        blanks = np.array(
-            [
-                c.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
-                for c in chosen.select(self._plan.columns_used).columns
-            ]
-        )
+        nulls = [chosen[name].is_null(nan_is_null=True) for name in self._plan.columns_used]
+        blanks = np.array([each.to_numpy(zero_copy_only=False) for each in nulls])
         firsts = np.unique(blanks, axis=1, return_index=True)[1].tolist() if blanks.any() else []
         for at in list(dict.fromkeys([*reversed(firsts), 0, len(rows) - 1]))[:_ROWS_TRIED_ALONE]:
             try:
@@ -121,9 +123,9 @@ class Scorer:
             if differing:
                 self.has_warned = True
                 warnings.warn(
-                    f"the model's answers depend on the batch: a row scored alone gives another "
-                    f"{quoted(differing[0])} than it does among others. Fill blank cells, or use "
-                    "--batch-size 1 (batch_size=1) for answers that do not depend on neighbours.",
+                    "the model's answers depend on the batch: a row scored alone gives another "
+                    f"{quoted(differing[0])} than it does among others; fill blank cells, or use "
+                    "--batch-size 1 (batch_size=1) for answers that do not depend on neighbours",
                     TensorbindWarning,
                     stacklevel=2,
                 )

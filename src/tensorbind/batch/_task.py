@@ -14,11 +14,12 @@ from tensorbind.batch._cell_text import csv_lines
 from tensorbind.batch._matching import find
 from tensorbind.batch._predictor import Predictor
 from tensorbind.batch._reading import Chunk, Partition
-from tensorbind.batch._row_errors import Reject, RowError
+from tensorbind.batch._row_errors import Reject, RowError, described
 from tensorbind.batch._threads import ahead, noting
 from tensorbind.batch._work_folder import REJECTS, ROWS, Record
 from tensorbind.batch._writing import Writer
 from tensorbind.core._files import file_errors, sync
+from tensorbind.core._wording import shown
 from tensorbind.errors import FailedPreconditionError
 
 REJECT_COLUMNS = ("file", "row", "column", "reason")
@@ -34,8 +35,8 @@ class _Failure(NamedTuple):
     position: int | None = None
 
     def __str__(self) -> str:
-        place = self.file if self.row is None else f"{self.file}, row {self.row}"
-        return Reject(0, self.column, self.reason).describe(place)
+        place = shown(self.file) + ("" if self.row is None else f", row {self.row}")
+        return described(place, self.column, self.reason)
 
 
 class FileRowError(RowError):
@@ -48,7 +49,7 @@ class FileRowError(RowError):
 
     def __str__(self) -> str:
         return (
-            f"{str(self.args[0]).rstrip('.')}. To set bad rows aside and score the rest, use "
+            f"{str(self.args[0]).rstrip('.')}; to set bad rows aside and score the rest, use "
             '--on-error skip (on_error="skip")'
         )
 
@@ -69,8 +70,8 @@ class Task:
             return record
         if not self.part.parent.is_dir():
             raise FailedPreconditionError(
-                f"the work folder {self.part.parent.parent} is gone, or a worker cannot see it; "
-                "on a cluster, write the output to storage that all share under one path"
+                f"the work folder {shown(self.part.parent.parent)} is gone, or a worker cannot "
+                "see it; on a cluster, write the output to storage that all share under one path"
             )
         attempt = self.part.with_name(f".{self.part.name}-{os.urandom(6).hex()}")
         try:
@@ -135,15 +136,11 @@ class Task:
     def _reject_lines(self, chunk: Chunk, failures: Sequence[_Failure]) -> Any:
         files, rows, blamed, reasons, positions = zip(*failures, strict=True)
         columns = [_texts(files), pa.array(rows), _texts(blamed), _texts(reasons)]
-        for wish in kept_names(self.predictor):
+        for wish in self.predictor._wishes.keep:
             name = find(wish, chunk.batch.schema.names)
             taken = pa.array(positions, pa.int64())
             columns.append(pa.nulls(len(rows)) if name is None else chunk.batch[name].take(taken))
         return csv_lines(columns, ",", self.writer.escapes)
-
-
-def kept_names(predictor: Predictor) -> list[str]:
-    return list(dict.fromkeys(predictor._wishes.keep))
 
 
 def _unused_copy(predictor: Predictor) -> Predictor:

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from tensorbind.batch._writing import Layout
 from tensorbind.core._files import atomic_write, file_errors
+from tensorbind.core._wording import shown
 from tensorbind.errors import AlreadyExistsError, FailedPreconditionError
 
 VERSION = 1
@@ -78,8 +79,8 @@ class WorkFolder:
                 is_ours = False
             if not is_ours:
                 raise FailedPreconditionError(
-                    f"another run is writing this output (it holds {self.path}); wait for it to "
-                    "end, or choose another output"
+                    f"another run is writing this output (it holds {shown(self.path)}); wait for "
+                    "it to end, or choose another output"
                 )
             try:
                 yield
@@ -99,8 +100,9 @@ class WorkFolder:
             return
         if self.has_parts() and not overwrite:
             raise AlreadyExistsError(
-                f"an earlier run did not finish, and left its work in {self.path}; continue it "
-                "with --resume (resume=True), or start again with --overwrite (overwrite=True)"
+                f"an earlier run did not finish, and left its work in {shown(self.path)}; "
+                "continue it with --resume (resume=True), or start again with --overwrite "
+                "(overwrite=True)"
             )
         self.clear()
         # A name of its own, so that a worker that outlived an earlier run cannot write here.
@@ -120,9 +122,13 @@ class WorkFolder:
             shutil.rmtree(parts, ignore_errors=True)
         (self.path / _MANIFEST).unlink(missing_ok=True)
 
-    def scratch(self, name: str) -> Path:
+    @contextlib.contextmanager
+    def scratch(self, name: str) -> Iterator[Path]:
         """A place for a file that is not whole yet. A killed run's is deleted with its parts."""
-        return self._parts / name
+        try:
+            yield self._parts / name
+        finally:
+            (self._parts / name).unlink(missing_ok=True)
 
     def _checked(self, job: Mapping[str, Any]) -> str:
         try:
@@ -131,7 +137,7 @@ class WorkFolder:
             manifest = {}
         names = [each.name for each in self.path.glob("parts-*")]
         if manifest.get("version") != VERSION or manifest.get("parts") not in names:
-            problem = f"the work in {self.path} is damaged, or from another version of tensorbind"
+            problem = f"{shown(self.path)} is damaged, or from another version of tensorbind"
         elif changed := [key for key, value in job.items() if manifest.get(key) != value]:
             problem = f"the {' and the '.join(changed)} changed since the run began"
         else:

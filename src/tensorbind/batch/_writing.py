@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tensorbind.batch._cell_text import as_bytes, csv_header, csv_lines, json_key, json_objects
-from tensorbind.batch._cells import is_bytes, is_list
+from tensorbind.batch._cells import common_shape, is_bytes
 from tensorbind.core._wording import listing, quoted
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 
@@ -60,7 +60,7 @@ class Writer:
 
     def layout(self, batch: Any) -> Layout:
         dense = (False,) * (batch.num_columns - len(self.dense)) + self.dense
-        shapes = [_shape(c) if d else None for c, d in zip(batch.columns, dense, strict=True)]
+        shapes = [common_shape(c) if d else None for c, d in zip(batch.columns, dense, strict=True)]
         return Layout(batch.schema.remove_metadata(), tuple(shapes))
 
     def merged(self, first: Layout | None, second: Layout | None) -> Layout | None:
@@ -138,17 +138,6 @@ def output_format(name: str) -> tuple[str, bool]:
             f".parquet, but got {quoted(name)}"
         )
     return _KINDS[Path(plain).suffix], plain != name.lower()
-
-
-def _shape(column: Any) -> Shape:
-    sizes = []
-    while is_list(column.type):
-        ends = pc.min_max(pc.list_value_length(column)).as_py()
-        if not ends["min"] or ends["min"] != ends["max"]:
-            return None
-        sizes.append(ends["min"])
-        column = column.flatten()
-    return tuple(sizes)
 
 
 def _spread(column: Any, shape: Shape) -> list[Any]:

@@ -14,19 +14,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib import format as npy
 
-from tensorbind.batch._reading._pieces import (
-    CHUNK_BYTES,
-    CHUNK_ROWS,
-    Chunk,
-    Partition,
-    ReadOptions,
-    check_width,
-    damaged,
-    fingerprint,
-    is_gzip,
-    opened,
-)
-from tensorbind.core._wording import listing, quoted
+from tensorbind.batch._reading import _pieces
+from tensorbind.batch._reading._pieces import Chunk, Partition, ReadOptions, damaged, share, spans
+from tensorbind.core._wording import listing, quoted, shown
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindError
 
 _DAMAGE = (ValueError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
@@ -44,12 +34,12 @@ class _Stored:
         self.row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
         if self.dtype.hasobject:
             raise InvalidTypeError(
-                f"array {quoted(name)} in {path} holds pickled objects, which are never loaded; "
-                "save it as numbers, or as text with astype(str)"
+                f"array {quoted(name)} in {shown(path)} holds pickled objects, which are never "
+                "loaded; save it as numbers, or as text with astype(str)"
             )
         if not self.shape or self.row_bytes <= 0 or min(self.shape) < 0:
             raise InvalidArgumentError(
-                f"expected rows of values, but array {quoted(name)} in {path} has shape "
+                f"expected rows of values, but array {quoted(name)} in {shown(path)} has shape "
                 f"{list(self.shape)}; give it a first axis of rows"
             )
 
@@ -67,7 +57,7 @@ class _Stored:
         # In steps, so that a header that claims too much allocates nothing.
         data, size = bytearray(), count * self.row_bytes
         while len(data) < size:
-            if not (more := self._file.read(min(size - len(data), 4 * CHUNK_BYTES))):
+            if not (more := self._file.read(min(size - len(data), 4 * _pieces.CHUNK_BYTES))):
                 raise EOFError(f"array {quoted(self.name)} ends early")
             data += more
         return np.frombuffer(data, self.dtype)
@@ -82,7 +72,7 @@ def split(path: str, options: ReadOptions, target_bytes: int) -> list[Partition]
     with _contents(path) as (arrays, can_split):
         if len({array.shape[0] for array in arrays}) != 1:
             raise InvalidArgumentError(
-                f"expected arrays with equally many rows, but {path} has "
+                f"expected arrays with equally many rows, but {shown(path)} has "
                 + listing(f"{array.name}: {array.shape[0]}" for array in arrays)
             )
     count, row_bytes = arrays[0].shape[0], sum(array.row_bytes for array in arrays)
@@ -91,23 +81,22 @@ def split(path: str, options: ReadOptions, target_bytes: int) -> list[Partition]
         raise damaged(path, f"it is too short for {count:,} rows")
     step = max(1, target_bytes // row_bytes if can_split else count)
     found = []
-    for start in range(0, count or 1, step):
-        stop = min(start + step, count)
-        size = total * stop // count - total * start // count if count else total
-        read = functools.partial(_read, path, start, stop, size)
-        found.append(Partition(path, size, fingerprint([path], start, stop), read))
+    for rows in spans(count, step):
+        size = share(total, rows, count)
+        read = functools.partial(_read, path, rows, size)
+        found.append(Partition(size, _pieces.fingerprint([path], rows), read))
     return found
 
 
 @contextlib.contextmanager
 def _contents(path: str) -> Iterator[_Contents]:
-    compressed = is_gzip(path)
-    with opened(path, compressed) as (file, _), contextlib.ExitStack() as stack:
+    compressed = _pieces.is_gzip(path)
+    with _pieces.opened(path, compressed) as (file, _), contextlib.ExitStack() as stack:
         try:
             if file.peek(2)[:2] == b"PK":
                 archive = stack.enter_context(zipfile.ZipFile(file))
                 names = [name for name in archive.namelist() if name.endswith(".npy")]
-                check_width(path, len(names))
+                _pieces.check_width(path, len(names))
                 arrays = [
                     _Stored(path, name[:-4], stack.enter_context(archive.open(name)))
                     for name in names
@@ -122,21 +111,19 @@ def _contents(path: str) -> Iterator[_Contents]:
             raise damaged(path, error) from None
 
 
-def _read(path: str, start: int, stop: int, size: int) -> Iterator[Chunk]:
+def _read(path: str, rows: range, size: int) -> Iterator[Chunk]:
     with _contents(path) as (arrays, _):
-        step = max(1, min(CHUNK_ROWS, CHUNK_BYTES // sum(array.row_bytes for array in arrays)))
-        count = stop - start
-        for first in range(0, count or 1, step):
-            last = min(first + step, count)
+        step = _pieces.chunk_rows(1, sum(array.row_bytes for array in arrays))
+        for part in spans(len(rows), step):
+            start, stop = rows.start + part.start, rows.start + part.stop
             names, columns = [], []
             for array in arrays:
-                values = array.rows(start + first, start + last)
+                values = array.rows(start, stop)
                 for name in values.dtype.names or [None]:
                     names.append(name or array.name)
                     columns.append(_column(path, names[-1], values[name] if name else values))
-            share = size * last // count - size * first // count if count else size
-            rows = range(start + first + 1, start + last + 1)
-            yield Chunk(pa.RecordBatch.from_arrays(columns, names), share, path, rows)
+            batch = pa.RecordBatch.from_arrays(columns, names)
+            yield Chunk(batch, share(size, part, len(rows)), path, range(start + 1, stop + 1))
 
 
 def _column(path: str, name: str, values: Any) -> Any:
@@ -146,7 +133,8 @@ def _column(path: str, name: str, values: Any) -> Any:
         column = pa.array(flat.tolist(), pa.binary()) if flat.dtype.kind == "S" else pa.array(flat)
     except pa.ArrowException:
         raise InvalidTypeError(
-            f"expected real numbers or text, but {quoted(name)} in {path} holds {values.dtype}"
+            f"expected real numbers or text, but {quoted(name)} in {shown(path)} holds "
+            f"{values.dtype}"
         ) from None
     for size in reversed(values.shape[1:]):
         column = pa.FixedSizeListArray.from_arrays(column, size)

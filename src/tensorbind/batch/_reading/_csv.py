@@ -24,6 +24,7 @@ from tensorbind.batch._reading._pieces import (
     damaged,
 )
 from tensorbind.batch._reading._text import BLOCK_BYTES, Block, TextRange, count_lines, cut_lines
+from tensorbind.core._wording import shown
 from tensorbind.errors import DataLossError
 
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+("|\Z)'
@@ -55,8 +56,8 @@ def _cut(path: str, layout: Layout, text: bytes, row: int, is_last: bool) -> tup
     ends, unclosed = _row_ends(text[:end], layout)
     if unclosed is not None and (is_last or unclosed < end):
         raise DataLossError(
-            f"a quote opens a cell in row {row + np.searchsorted(ends, unclosed)} of {path} and "
-            "does not close it; close it, or double it within a quoted cell"
+            f"a quote opens a cell in row {row + np.searchsorted(ends, unclosed)} of {shown(path)} "
+            "and does not close it; close it, or double it within a quoted cell"
         )
     return end if is_last else int(ends[-1]) if len(ends) else 0, len(ends)
 

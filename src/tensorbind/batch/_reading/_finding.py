@@ -6,12 +6,13 @@ import itertools
 import os
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from tensorbind.batch._reading._pieces import Partition, ReadOptions, opened
 from tensorbind.core._files import PathLike, as_path, file_errors
-from tensorbind.core._wording import listing, quoted, unknown_name
+from tensorbind.core._wording import listing, quoted, shown, unknown_name
 from tensorbind.errors import InvalidArgumentError, PathNotFoundError, TensorbindWarning
 
 _READERS = {
@@ -25,8 +26,8 @@ _READERS = {
     "npz": "_arrays",
     "files": "_whole_files",
 }
-FORMATS = tuple(_READERS)
-_SUFFIXES = {name: name for name in FORMATS if name != "files"} | {
+_TABLES, _JSON = {"csv", "tsv"}, {"jsonl", "json"}
+_SUFFIXES = {name: name for name in _READERS if name != "files"} | {
     "tab": "tsv",
     "ndjson": "jsonl",
     "jsonlines": "jsonl",
@@ -50,17 +51,28 @@ _REMEDIES = {
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "_success", "_metadata", "_common_metadata"}
 
 
-def partitions(
-    inputs: Sequence[PathLike], options: ReadOptions, target_bytes: int = 16 << 20
-) -> list[Partition]:
-    """The pieces of the files, folders and patterns in `inputs`, in order."""
-    stated = options.format and _SUFFIXES.get(options.format.lower(), options.format.lower())
-    if stated and stated not in FORMATS:
-        raise unknown_name("input format", options.format, FORMATS)
-    if not inputs:
+def input_files(inputs: PathLike | Iterable[PathLike]) -> list[str]:
+    """The files in some files, folders and patterns, in order."""
+    is_one = isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable)
+    names: Any = [inputs] if is_one else inputs
+    if not (files := [file for name in names for file in _expand(name)]):
         raise InvalidArgumentError("expected at least one input file, but got none")
-    names = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    files = [(path, stated or _format(path)) for name in names for path in _expand(name)]
+    return files
+
+
+def partitions(
+    paths: Sequence[str], options: ReadOptions, target_bytes: int | None = None
+) -> list[Partition]:
+    """The pieces of the files, in order."""
+    stated = options.format and _SUFFIXES.get(options.format.lower(), options.format.lower())
+    if stated and stated not in _READERS:
+        raise unknown_name("input format", options.format, _READERS)
+    files = [(path, stated or _format(path)) for path in paths]
+    _warn_of_idle_options(options, {kind for _, kind in files})
+    total = sum(map(os.path.getsize, filter(os.path.isfile, paths)))
+    # A small input is cut finer, to occupy every core and to lose less in a kill. The machine has
+    # no say, so that a run can be resumed on another.
+    target_bytes = target_bytes or min(max(total // 16, 2 << 20), 16 << 20)
     examples = {kind == "files": path for path, kind in reversed(files)}
     if len(examples) > 1:
         raise InvalidArgumentError(
@@ -68,23 +80,36 @@ def partitions(
             f"{listing(examples.values())}; choose with a pattern such as 'folder/*.jpg'"
         )
     found: list[Partition] = []
-    has_content = any(os.path.isfile(path) and os.path.getsize(path) for path, _ in files)
     for kind, run in itertools.groupby(files, lambda each: each[1]):
         # Imported on demand, since pyarrow's readers are slow to load.
         split = importlib.import_module(f"{__package__}.{_READERS[kind]}").split
-        paths = [path for path, _ in run]
+        alike = [path for path, _ in run]
         if kind == "files":
-            found += split(paths, target_bytes)
+            found += split(alike, target_bytes)
             continue
-        for path in map(os.path.abspath, paths):
-            if kind in ("csv", "tsv", "jsonl", "json"):
+        for path in map(os.path.abspath, alike):
+            if kind in _TABLES | _JSON:
                 _check_is_text(path)
                 # Jobs that write many parts leave some empty.
-                if has_content and not os.path.getsize(path):
-                    warnings.warn(f"{path} is empty", TensorbindWarning, stacklevel=2)
+                if total and not os.path.getsize(path):
+                    warnings.warn(f"{shown(path)} is empty", TensorbindWarning, stacklevel=2)
                     continue
-            found += split(path, options, max(1, target_bytes), *["\t"] * (kind == "tsv"))
+            usual = {"usual": "\t"} if kind == "tsv" else {}
+            found += split(path, options, target_bytes, **usual)
     return found
+
+
+def _warn_of_idle_options(options: ReadOptions, kinds: set[str]) -> None:
+    for flag, is_given, users in (
+        ("--delimiter", options.delimiter is not None, _TABLES),
+        ("--decimal", options.decimal is not None, _TABLES),
+        ("--no-header", not options.header, _TABLES),
+        ("--skip-rows", bool(options.skip_rows), _TABLES | _JSON),
+        ("--encoding", options.encoding != "utf-8", _TABLES | _JSON),
+    ):
+        if is_given and users.isdisjoint(kinds):
+            note = f"{flag} has no effect on the format {listing(sorted(kinds))}; see --format"
+            warnings.warn(note, TensorbindWarning, stacklevel=3)
 
 
 def _expand(given: PathLike) -> list[str]:
@@ -97,14 +122,15 @@ def _expand(given: PathLike) -> list[str]:
             matches = [name]
         elif os.path.exists(name):
             raise InvalidArgumentError(
-                f"expected a file or folder, but {name} is a pipe or device; save it to a file"
+                f"expected a file or folder, but {shown(name)} is a pipe or device; "
+                "save it to a file"
             )
         else:
             matches = [each for each in glob.glob(name, recursive=True) if not _is_clutter(each)]
         found = {os.path.normpath(path) for match in matches for path in _files(match)}
     if not found:
         if os.path.isdir(name):
-            raise PathNotFoundError(f"expected input files, but the folder {name} has none")
+            raise PathNotFoundError(f"expected input files, but the folder {shown(name)} has none")
         hint = "; download it first" if "://" in name else ""
         raise PathNotFoundError(f"no file matches {quoted(name, 300)}{hint}")
     return sorted(found, key=_natural)
@@ -136,7 +162,7 @@ def _format(path: str) -> str:
     suffix = name.rpartition(".")[2] if "." in name else ""
     if suffix in _REMEDIES:
         raise InvalidArgumentError(
-            f"cannot read .{suffix} files such as {path}; {_REMEDIES[suffix]}"
+            f"cannot read .{suffix} files such as {shown(path)}; {_REMEDIES[suffix]}"
         )
     return _SUFFIXES.get(suffix, "files")
 
@@ -146,5 +172,5 @@ def _check_is_text(path: str) -> None:
         head = file.read(4)
     if head in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         raise InvalidArgumentError(
-            f"expected text, but {path} is a workbook or an archive; save the sheet as CSV"
+            f"expected text, but {shown(path)} is a workbook or an archive; save the sheet as CSV"
         )

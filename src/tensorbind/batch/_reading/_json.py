@@ -38,7 +38,7 @@ from tensorbind.batch._reading._pieces import (
     chunks,
 )
 from tensorbind.batch._reading._text import BLOCK_BYTES, MAX_ROW_BYTES, Block, TextRange, cut_lines
-from tensorbind.core._wording import quoted
+from tensorbind.core._wording import quoted, shown
 from tensorbind.errors import DataLossError, InvalidArgumentError
 
 _MAX_BRACKETS = 1000  # in a line for pyarrow, whose parser recurses without a limit
@@ -61,8 +61,8 @@ def split(path: str, options: ReadOptions, target_bytes: int) -> list[Partition]
         outline.append(block._replace(text=b""))
     if not kinds:
         raise InvalidArgumentError(
-            f'expected objects such as {{"id": 1, "x": 2.5}}, one for each row, but {path} has none'
-            + problem
+            f'expected objects such as {{"id": 1, "x": 2.5}}, one for each row, but {shown(path)} '
+            f"has none{problem}"
         )
     read = functools.partial(_read, kinds.schema(), is_spread, skipped)
     pieces = [whole] if is_spread else _text.ranges(whole, outline, target_bytes)
@@ -72,7 +72,7 @@ def split(path: str, options: ReadOptions, target_bytes: int) -> list[Partition]
 def _cut_anywhere(text: bytes, row: int, is_last: bool) -> tuple[int, int]:
     """Between characters, since an array may be one line of any length."""
     end = len(text) if is_last else max(0, len(text) - 1)
-    while 0 < end < len(text) and (text[end] & 0xC0 == 0x80 or text[end - 1] == 13):
+    while 0 < end < len(text) and (text[end] & 0xC0 == 0x80 or text[end - 1] == ord("\r")):
         end -= 1
     return end, _text.count_lines(text[:end])
 
@@ -105,7 +105,7 @@ def _items_as_lines(piece: TextRange) -> Generator[Block, None, None]:
         if len(text) > MAX_ROW_BYTES or (block is None and (text or is_open)):
             raise DataLossError(
                 f"expected JSON items of at most {MAX_ROW_BYTES >> 20} MB, but item "
-                f"{row + len(lines)} of {piece.path} cannot be read: {problem}"
+                f"{row + len(lines)} of {shown(piece.path)} cannot be read: {problem}"
             )
         if lines or (block is None and size):
             yield Block("\n".join(lines).encode(), row, size)
@@ -126,7 +126,7 @@ def _lines(block: Block, skipped: int) -> tuple[list[int], list[bytes]]:
 
 def _by_arrow(lines: list[bytes], schema: Any = None) -> Any:
     for line in lines:
-        if line[0] != 123 or line[-1] != 125:  # braces
+        if line[:1] != b"{" or line[-1:] != b"}":
             return None
         if len(line) > _MAX_BRACKETS and line.count(b"[") + line.count(b"{") > _MAX_BRACKETS:
             return None

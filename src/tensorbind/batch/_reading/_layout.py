@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tensorbind.batch._reading._pieces import ReadOptions, check_width
 from tensorbind.batch._reading._text import MAX_ROW_BYTES
-from tensorbind.core._wording import quoted
+from tensorbind.core._wording import quoted, shown
 from tensorbind.errors import InvalidArgumentError
 
 _SAMPLE_ROWS = 1000
@@ -60,7 +60,8 @@ def find_layout(path: str, sample: str, options: ReadOptions, usual: str) -> Lay
             choices.append((_merit(rows[top:]), delimiter, rows[top].number))
     if not choices:
         raise InvalidArgumentError(
-            f"expected a table, but {path} is empty" + (f" after row {skipped}" if skipped else "")
+            f"expected a table, but {shown(path)} is empty"
+            + (f" after row {skipped}" if skipped else "")
         )
     _, delimiter, top = max(choices, key=lambda each: each[0])
     rows = _rows(sample, delimiter, top - 1, _SAMPLE_ROWS)
@@ -159,8 +160,8 @@ def _check_names(path: str, names: list[str], row: int) -> None:
     counting = [[str(first + at) for at in range(len(given))] for first in (0, 1)]
     if all(map(_NUMBER.fullmatch, given)) and given not in counting:
         raise InvalidArgumentError(
-            f"expected column names, but row {row} of {path} has only numbers; pass --no-header "
-            f"if it is data, or --skip-rows {row - 1} if those are the names"
+            f"expected column names, but row {row} of {shown(path)} has only numbers; pass "
+            f"--no-header if it is data, or --skip-rows {row - 1} if those are the names"
         )
 
 
@@ -182,8 +183,8 @@ def _decimal(path: str, rows: list[_Row], delimiter: str) -> str:
     if delimiter == ";" and "." in unsure:
         number_of_row, cell = unsure["."]
         raise InvalidArgumentError(
-            f"{quoted(cell)} in row {number_of_row} of {path} could have decimals or grouped "
-            "thousands; state the decimal mark with --decimal"
+            f"{quoted(cell)} in row {number_of_row} of {shown(path)} could have decimals or "
+            "grouped thousands; state the decimal mark with --decimal"
         )
     return "."
 

@@ -9,22 +9,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet
 
-from tensorbind.batch._reading._pieces import (
-    CHUNK_BYTES,
-    CHUNK_ROWS,
-    Chunk,
-    Partition,
-    ReadOptions,
-    check_width,
-    damaged,
-    fingerprint,
-    opened,
-)
+from tensorbind.batch._reading import _pieces
+from tensorbind.batch._reading._pieces import Chunk, Partition, ReadOptions, damaged, share
 
 
 def split(path: str, options: ReadOptions, target_bytes: int) -> list[Partition]:
     with _parquet(path) as file:
-        check_width(path, file.metadata.num_columns)
+        _pieces.check_width(path, file.metadata.num_columns)
         groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
     starts, rows, weight = [0], [0], 0
     for at, group in enumerate(groups):
@@ -35,9 +26,9 @@ def split(path: str, options: ReadOptions, target_bytes: int) -> list[Partition]
         rows.append(rows[-1] + group.num_rows)
     found, total = [], os.path.getsize(path)
     for start, stop in zip(starts, [*starts[1:], len(groups)], strict=True):
-        size = total * rows[stop] // (rows[-1] or 1) - total * rows[start] // (rows[-1] or 1)
+        size = share(total, range(rows[start], rows[stop]), rows[-1])
         read = functools.partial(_read, path, range(start, stop), rows[start] + 1, size)
-        found.append(Partition(path, size, fingerprint([path], start, stop), read))
+        found.append(Partition(size, _pieces.fingerprint([path], start, stop), read))
     return found
 
 
@@ -48,18 +39,18 @@ def _read(path: str, groups: range, first: int, size: int) -> Iterator[Chunk]:
             yield Chunk(pa.RecordBatch.from_pylist([], file.schema_arrow), size, path, ())
             return
         weight = sum(file.metadata.row_group(at).total_byte_size for at in groups)
-        step = max(1, min(CHUNK_ROWS, CHUNK_BYTES * total // (weight or 1)))
+        step = _pieces.chunk_rows(total, weight)
         for batch in file.iter_batches(step, list(groups), use_threads=False):
             end = done + batch.num_rows
-            share = size * end // total - size * done // total
-            yield Chunk(batch, share, path, range(first + done, first + end))
+            rows = range(first + done, first + end)
+            yield Chunk(batch, share(size, range(done, end), total), path, rows)
             done = end
 
 
 @contextlib.contextmanager
 def _parquet(path: str) -> Iterator[Any]:
     # Given a name, pyarrow might take it for an address.
-    with opened(path, False) as (file, _):
+    with _pieces.opened(path, False) as (file, _):
         try:
             yield pyarrow.parquet.ParquetFile(
                 file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True

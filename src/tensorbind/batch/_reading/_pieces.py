@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import gzip
 import hashlib
+import numbers
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,8 +14,13 @@ from typing import Any
 import numpy as np
 
 from tensorbind.core._files import file_errors
-from tensorbind.core._wording import quoted
-from tensorbind.errors import DataLossError, InvalidArgumentError, ResourceExhaustedError
+from tensorbind.core._wording import quoted, shown
+from tensorbind.errors import (
+    DataLossError,
+    InvalidArgumentError,
+    InvalidTypeError,
+    ResourceExhaustedError,
+)
 
 CHUNK_ROWS = 8192
 CHUNK_BYTES = 4 << 20
@@ -37,9 +43,12 @@ class ReadOptions:
     wanted: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        for name, value in (("format", self.format), ("delimiter", self.delimiter)):
+            if not isinstance(value, str | None):
+                raise InvalidTypeError(f"expected a str as the {name}, but got {quoted(value)}")
         try:
             "a".encode(self.encoding)
-        except (LookupError, ValueError):
+        except (LookupError, TypeError, ValueError):
             raise InvalidArgumentError(
                 f"expected an encoding such as cp1252 or utf-16, but got {quoted(self.encoding)}"
             ) from None
@@ -56,8 +65,11 @@ class ReadOptions:
             raise InvalidArgumentError(
                 f"expected '.' or ',' as the decimal mark, but got {quoted(self.decimal)}"
             )
-        if self.skip_rows is not None and self.skip_rows < 0:
-            raise InvalidArgumentError(f"expected 0 or more rows to skip, but got {self.skip_rows}")
+        skipped = 0 if self.skip_rows is None else self.skip_rows
+        if not isinstance(skipped, numbers.Integral) or skipped < 0:
+            raise InvalidArgumentError(
+                f"expected 0 or more rows to skip, but got {quoted(skipped)}"
+            )
 
 
 @dataclasses.dataclass
@@ -78,13 +90,26 @@ class Chunk:
 
 @dataclasses.dataclass(frozen=True)
 class Partition:
-    path: str
+    """`size` is its bytes on disk, and `fingerprint` changes if they may have."""
+
     size: int
     fingerprint: str
-    reader: Callable[[], Iterator[Chunk]] = dataclasses.field(repr=False, compare=False)
+    read: Callable[[], Iterator[Chunk]] = dataclasses.field(repr=False, compare=False)
 
-    def read(self) -> Iterator[Chunk]:
-        return self.reader()
+
+def share(size: int, part: range, total: int) -> int:
+    """The bytes that fall to some of `total` rows. The shares of all rows add up to `size`."""
+    return size * part.stop // total - size * part.start // total if total else size
+
+
+def spans(total: int, step: int) -> list[range]:
+    """Runs of `step` rows. No rows make one empty run, which still has columns to give."""
+    return [range(start, min(start + step, total)) for start in range(0, total or 1, step)]
+
+
+def chunk_rows(rows: int, size: int) -> int:
+    """How many go in a chunk, where `rows` take `size` bytes in memory."""
+    return max(1, min(CHUNK_ROWS, CHUNK_BYTES * rows // (size or 1)))
 
 
 def fingerprint(paths: Iterable[str], *piece: object) -> str:
@@ -102,27 +127,26 @@ def chunks(
     batch: Any, path: str, rows: Any, size: int, unreadable: Sequence[Unreadable] = ()
 ) -> Iterator[Chunk]:
     """A batch in slices of at most CHUNK_ROWS, each with the unreadable rows that lie in it."""
-    count = max(1, -(-batch.num_rows // CHUNK_ROWS))
-    bad: list[list[Unreadable]] = [[] for _ in range(count)]
+    parts = spans(batch.num_rows, CHUNK_ROWS)
+    bad: list[list[Unreadable]] = [[] for _ in parts]
     starts = np.asarray(rows[CHUNK_ROWS::CHUNK_ROWS])
     for each in sorted(unreadable, key=lambda each: each[1] or 0):
         bad[np.searchsorted(starts, each[1] or 0)].append(each)
-    for at in range(count):
-        part = slice(at * CHUNK_ROWS, (at + 1) * CHUNK_ROWS)
-        share = size * (at + 1) // count - size * at // count
-        yield Chunk(batch.slice(part.start, CHUNK_ROWS), share, path, rows[part], bad[at])
+    for part, within in zip(parts, bad, strict=True):
+        cut = slice(part.start, part.stop)
+        yield Chunk(batch[cut], share(size, part, batch.num_rows), path, rows[cut], within)
 
 
 def check_width(path: str, count: int) -> None:
     if count > MAX_COLUMNS:
         raise ResourceExhaustedError(
-            f"expected at most {MAX_COLUMNS:,} columns, but {path} has {count:,}; store a long "
-            "vector as one list column"
+            f"expected at most {MAX_COLUMNS:,} columns, but {shown(path)} has {count:,}; store a "
+            "long vector as one list column"
         )
 
 
 def damaged(path: str, cause: object) -> DataLossError:
-    return DataLossError(f"{path} is damaged or cut short: {str(cause)[:200]}")
+    return DataLossError(f"{shown(path)} is damaged or cut short: {str(cause)[:200]}")
 
 
 def is_gzip(path: str) -> bool:

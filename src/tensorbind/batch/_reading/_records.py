@@ -15,16 +15,16 @@ from google.protobuf.message import DecodeError
 import tensorbind.proto as proto
 from tensorbind.batch._matching import find
 from tensorbind.batch._reading._pieces import (
-    CHUNK_BYTES,
-    CHUNK_ROWS,
     Chunk,
     Partition,
     ReadOptions,
     Unreadable,
     check_width,
+    chunk_rows,
     damaged,
     fingerprint,
     opened,
+    share,
 )
 from tensorbind.core._spec import Spec
 from tensorbind.core._tensor_types import Int64, String
@@ -37,6 +37,7 @@ from tensorbind.proto._pool import message
 
 MAX_RECORD_BYTES = 1 << 30
 _HEADER = struct.Struct("<Q4x")
+_CHECKSUM_BYTES = 4
 _TYPES = {"float_list": pa.float32(), "int64_list": pa.int64(), "bytes_list": pa.binary()}
 
 
@@ -78,7 +79,7 @@ def split(path: str, options: ReadOptions, target_bytes: int) -> list[Partition]
             offset = run.offset + run.weight
             runs.append(run := _Run(offset, offset, run.row + run.count))
         run.count += 1
-        run.weight += len(record) + _HEADER.size + 4
+        run.weight += len(record) + _HEADER.size + _CHECKSUM_BYTES
         # Any record may be the first to have a feature, or to have several values of it.
         if (options.wanted or not is_raw) and (features := _features(record)):
             for name in filter(is_wanted, features):
@@ -91,7 +92,7 @@ def split(path: str, options: ReadOptions, target_bytes: int) -> list[Partition]
     ):
         size = stop - run.start
         read = functools.partial(_read, path, compression, run, size, columns, is_raw)
-        found.append(Partition(path, size, fingerprint([path], run.start, stop), read))
+        found.append(Partition(size, fingerprint([path], run.start, stop), read))
     return found
 
 
@@ -104,7 +105,7 @@ def _walk(path: str, compressed: bool) -> Iterator[bytes]:
             if length > MAX_RECORD_BYTES:
                 raise damaged(path, f"record {row} claims {length:,} bytes, past the limit of 1 GB")
             record = file.read(length)
-            if len(file.read(4)) < 4:
+            if len(file.read(_CHECKSUM_BYTES)) < _CHECKSUM_BYTES:
                 raise damaged(path, f"it ends within record {row}")
             yield record
 
@@ -136,7 +137,6 @@ def _read(
     done = 0
     for records in _records(path, compression, run):
         end = done + len(records)
-        share = size * end // run.count - size * done // run.count if run.count else size
         rows: Any = range(run.row + done, run.row + end)
         unreadable: list[Unreadable] = []
         cells = {}
@@ -150,7 +150,8 @@ def _read(
             arrays[name] = pa.array([cells[row][at] for row in rows], column.type)
         if not arrays:  # a batch with no columns has no rows either
             arrays["record"] = pa.array(records, pa.binary())
-        yield Chunk(pa.record_batch(arrays), share, path, rows, unreadable)
+        bytes_read = share(size, range(done, end), run.count)
+        yield Chunk(pa.record_batch(arrays), bytes_read, path, rows, unreadable)
         done = end
 
 
@@ -160,7 +161,7 @@ def _records(path: str, compression: str, run: _Run) -> Iterator[list[bytes]]:
         return
     inputs = [String([os.fsencode(path)]), compression, 1 << 18, Int64([run.offset])]
     stage = Stage("TFRecordDatasetV2", (), (inputs, {}), [Spec(String, ())], None, None)
-    step = max(1, min(CHUNK_ROWS, CHUNK_BYTES * run.count // run.weight))
+    step = chunk_rows(run.count, run.weight)
     stage = Dataset(stage).take(run.count).batch(step)._stage
     # The runtime fails to rewrite a pipeline that starts at an offset, so it must not try.
     options: Any = message("tensorflow.data.Options")

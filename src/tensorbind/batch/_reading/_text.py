@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import NamedTuple
 
 from tensorbind.batch._reading._pieces import Chunk, Partition, fingerprint, is_gzip, opened
+from tensorbind.core._wording import shown
 from tensorbind.errors import InvalidArgumentError, ResourceExhaustedError
 
 BLOCK_BYTES = 1 << 20
@@ -48,7 +49,8 @@ class TextRange:
         is_first = self.start == 0
         with opened(self.path, self.compressed) as (file, disk):
             disk.seek(self.start)
-            decoded = None if self.encoding == "utf-8" else self._decoded(file)
+            is_utf8 = self.encoding == "utf-8"
+            decoded = None if is_utf8 else io.TextIOWrapper(file, self.encoding, newline="")
             while True:
                 wanted = min(max(block_bytes, len(pending)), MAX_ROW_BYTES + 2 - len(pending))
                 if self.stop is not None:
@@ -60,7 +62,7 @@ class TextRange:
                 pending += more
                 # A CR at the end may be half of a CRLF.
                 text = pending.removesuffix(b"\r") if more else pending
-                mark = 3 if is_first and text.startswith(codecs.BOM_UTF8) else 0
+                mark = len(codecs.BOM_UTF8) if is_first and text.startswith(codecs.BOM_UTF8) else 0
                 end, count = cut(text[mark:], row, not more)
                 if end:
                     text, pending = text[mark : mark + end], pending[mark + end :]
@@ -72,9 +74,6 @@ class TextRange:
                     return
                 if len(pending) > MAX_ROW_BYTES:
                     raise too_long(self.path, row)
-
-    def _decoded(self, file: io.BufferedReader) -> io.TextIOWrapper:
-        return io.TextIOWrapper(file, self.encoding, newline="")
 
     def _check(self, text: bytes, row: int) -> None:
         try:
@@ -88,15 +87,15 @@ class TextRange:
 
     def _wrong_encoding(self, where: str) -> InvalidArgumentError:
         return InvalidArgumentError(
-            f"expected {self.encoding} text, but {self.path} has something else{where}; name its "
-            "encoding with --encoding, such as cp1252 or utf-16"
+            f"expected {self.encoding} text, but {shown(self.path)} has something else{where}; "
+            "name its encoding with --encoding, such as cp1252 or utf-16"
         )
 
 
 def too_long(path: str, row: int) -> ResourceExhaustedError:
     return ResourceExhaustedError(
-        f"expected rows of at most {MAX_ROW_BYTES >> 20} MB, but row {row} of {path} is longer; "
-        "look for a quote that is never closed"
+        f"expected rows of at most {MAX_ROW_BYTES >> 20} MB, but row {row} of {shown(path)} is "
+        "longer; look for a quote that is never closed"
     )
 
 
@@ -129,4 +128,4 @@ def ranges(whole: TextRange, blocks: Iterable[Block], target_bytes: int) -> list
 def partition(piece: TextRange, read: Callable[[TextRange], Iterator[Chunk]]) -> Partition:
     size = (piece.stop or os.path.getsize(piece.path)) - piece.start
     mark = fingerprint([piece.path], piece.start, piece.stop)
-    return Partition(piece.path, size, mark, functools.partial(read, piece))
+    return Partition(size, mark, functools.partial(read, piece))

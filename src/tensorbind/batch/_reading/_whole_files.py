@@ -19,7 +19,6 @@ def split(paths: Sequence[str], target_bytes: int) -> list[Partition]:
     files = [(path, os.path.abspath(path), _size(path)) for path in paths]
     return [
         Partition(
-            run[0][1],
             sum(size for *_, size in run),
             fingerprint(path for _, path, _ in run),
             functools.partial(_read, run),

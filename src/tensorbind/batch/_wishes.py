@@ -1,0 +1,57 @@
+"""What a user asked of the columns, checked before any model is loaded."""
+
+import dataclasses
+import numbers
+import operator
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tensorbind.batch._images import SCALES
+from tensorbind.core._wording import listing, quoted, unknown_name
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+
+
+@dataclasses.dataclass(frozen=True)
+class Wishes:
+    keep: tuple[str, ...]
+    map: Mapping[str, tuple[str, ...]]
+    set: Mapping[str, Any]
+    image_size: tuple[int, ...] | None
+    image_scale: str | None
+
+    @classmethod
+    def checked(cls, keep: Any, map: Any, set: Any, image_size: Any, image_scale: Any) -> "Wishes":
+        """From the arguments of `Predictor`."""
+        columns = {name: as_names(each, "map") for name, each in _by_name(map, "map").items()}
+        if empty := [name for name in columns if not columns[name]]:
+            raise InvalidArgumentError(f"expected a column for {listing(empty)}, but got none")
+        if image_scale not in (None, *SCALES):
+            raise unknown_name("image scale", image_scale, SCALES)
+        if image_size is not None:
+            sides = tuple(image_size) if isinstance(image_size, Iterable) else (image_size,) * 2
+            image_size = tuple(as_count(side, "a height or width") for side in sides)
+        kept = tuple(dict.fromkeys(as_names(keep, "keep")))
+        return cls(kept, columns, _by_name(set, "set"), image_size, image_scale)
+
+
+def as_names(given: object, argument: str) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    if not all(isinstance(name, str) for name in names):
+        raise InvalidTypeError(f"expected one or more names in {argument}, but got {quoted(given)}")
+    return names
+
+
+def as_count(given: object, what: str) -> int:
+    if not isinstance(given, numbers.Integral) or operator.index(given) < 1:
+        raise InvalidArgumentError(f"expected {what} of 1 or more, but got {quoted(given)}")
+    return operator.index(given)
+
+
+def _by_name(given: object, argument: str) -> dict[str, Any]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        raise InvalidTypeError(f"expected a dict by name as {argument}, but got {quoted(given)}")
+    return dict(given)
