@@ -1,12 +1,30 @@
 """The models that the command-line and inspection tests share, and a way to run commands."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 from click.testing import CliRunner
 
 from tensorbind.cli import main
 from tests.support import made_by_official
+
+# A shell starts background jobs with Ctrl-C ignored, and their children inherit that.
+_PROGRAM = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+from tensorbind.cli import main
+{prelude}
+main()
+"""
+
+
+def start(*arguments, prelude="", **options):
+    """A command in a process of its own, after the statements in `prelude`."""
+    program = _PROGRAM.format(prelude=prelude)
+    options = {"stderr": subprocess.PIPE, "text": True, **options}
+    return subprocess.Popen([sys.executable, "-B", "-c", program, *map(str, arguments)], **options)
 
 
 def models():

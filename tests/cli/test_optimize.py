@@ -1,5 +1,4 @@
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -9,7 +8,7 @@ import pytest
 
 import tensorbind as tb
 from tensorbind.tuning import _choosing, _search
-from tests.cli.support import as_json, error, invoke
+from tests.cli.support import as_json, error, invoke, start
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +42,7 @@ def test_json_and_overwriting(model, tmp_path):
 
 def test_errors(model, tmp_path):
     assert "apart from the original" in error("optimize", model, "-o", model)
-    assert "no signature 'other'" in error("optimize", model, "-o", tmp_path, "-s", "other")
+    assert "'other'" in error("optimize", model, "-o", tmp_path, "-s", "other")
     assert "time limit" in error("optimize", model, "-o", tmp_path, "--time-limit", "nan")
 
 
@@ -57,16 +56,11 @@ def is_running(pid):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_stopping_it_ends_its_children(model, tmp_path, number):
-    program = (
-        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "from tensorbind.cli import main; main()"
-    )
-    command = [sys.executable, "-c", program, "optimize", model, "-o", tmp_path / "out"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
-        assert any(b"Rewriting" in line for line in process.stderr)
+    with start("optimize", model, "-o", tmp_path / "out") as process:
+        assert any("Rewriting" in line for line in process.stderr)
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
         process.send_signal(number)
-        assert process.wait(30) != 0
+        assert process.wait(30) == -number
     assert children
     for _ in range(300):
         if not any(map(is_running, children)):

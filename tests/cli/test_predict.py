@@ -1,17 +1,13 @@
 import os
 import pty
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
 import pytest
 
-from tests.cli.support import error, invoke
+from tests.cli.support import as_json, error, invoke, start
 from tests.support import REPOSITORY, made_by_official, run_python
-
-PROGRAM = "from tensorbind.cli import main; main()"
 
 
 @pytest.fixture(scope="module")
@@ -23,10 +19,6 @@ def model():
 def in_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("in.csv").write_text("id,name,x\n007,=a,1.5\n008,b,-2\n")
-
-
-def start(*arguments, **options):
-    return subprocess.Popen([sys.executable, "-c", PROGRAM, "predict", *arguments], **options)
 
 
 def test_rows_go_to_standard_output_and_the_summary_does_not(model):
@@ -48,6 +40,17 @@ def test_options_reach_the_reader_the_model_and_the_writer(model):
     assert f"to out.csv; rejected 1 row, listed in {Path('bad.csv').resolve()}" in result.stderr
 
 
+@pytest.mark.filterwarnings("default:no column for the optional")
+def test_the_summary_as_json(model):
+    options = ("-o", "out.csv", "-s", "examples", "--on-error", "skip")
+    summary = as_json("predict", "--dir", model, "in.csv", *options)
+    assert summary.pop("seconds") > 0
+    assert "'bonus'" in summary.pop("notes")[0]
+    assert summary == {"rows": 2, "rejected": 0, "rejects": None}
+    assert "--json" in invoke("predict", model, "in.csv", "-o", "-", "--json", status=2).stderr
+    assert "INPUT" in invoke("predict", model, "-o", "-", status=2).stderr
+
+
 def test_errors_are_messages(model):
     assert "in.csv, row 2, column 'name'" in error(
         "predict", model, "in.csv", "-o", "out.csv", "--map", "x=name"
@@ -66,7 +69,7 @@ def test_malformed_options_are_usage_errors(model, option):
 
 
 def test_without_pyarrow_it_names_the_extra(model):
-    program = f"import sys; sys.modules['pyarrow'] = None; {PROGRAM}"
+    program = "import sys; sys.modules['pyarrow'] = None; from tensorbind.cli import main; main()"
     done = run_python(program, "predict", model, "in.csv", "-o", "-", check=False)
     assert (done.returncode, "`batch` extra" in done.stderr) == (1, True)
 
@@ -83,7 +86,7 @@ def test_it_imports_neither_pandas_nor_tensorflow(model):
 
 def test_a_terminal_gets_a_progress_bar_and_each_warning_once(model):
     terminal, other_end = pty.openpty()
-    arguments = (model, "in.csv", "in.csv", "-o", "out.csv", "-s", "examples")
+    arguments = ("predict", model, "in.csv", "in.csv", "-o", "out.csv", "-s", "examples")
     with start(*arguments, stderr=other_end, env={**os.environ, "TERM": "xterm"}) as process:
         os.close(other_end)
         shown = b""
@@ -101,7 +104,7 @@ def test_a_killed_run_resumes_to_the_same_output(model, how):
     for at in range(40):
         Path(f"rows/{at}.csv").write_text("id,x\n" + "".join(f"{at}/{i},{i}\n" for i in range(60)))
     arguments = (model, "rows", "--keep", "id", "--batch-size", "1", "-o")
-    with start(*arguments, "out.csv.gz", stderr=subprocess.PIPE, text=True) as process:
+    with start("predict", *arguments, "out.csv.gz") as process:
         while not any(Path().glob(".out.csv.gz.work/*/000001")):
             assert process.poll() is None
             time.sleep(0.005)

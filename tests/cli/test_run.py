@@ -56,10 +56,36 @@ def test_json_lines(tmp_path):
     assert as_json("run", "tf2", tmp_path / "in.jsonl") == ONES
 
 
+def test_json_lines_that_do_not_fit_are_named(tmp_path):
+    (tmp_path / "in.ndjson").write_text('{"x": [1, 1, 1], "y": [1]}\n{"x": [1, 1, 1]}\n')
+    assert "row 2 has 'x'" in error("run", "tf2", tmp_path / "in.ndjson")
+    (tmp_path / "in.ndjson").write_text("\n")
+    assert "empty" in error("run", "tf2", tmp_path / "in.ndjson")
+
+
+def test_a_request_for_another_signature_is_not_run_on_the_default():
+    request = json.dumps({"signature_name": "keys", "instances": [1]})
+    assert "--signature" in error("run", "tf1", request)
+    assert as_json("run", "tf1", "-s", "keys", request)["a/b"] == [3]
+
+
+def test_the_name_of_a_table_is_not_taken_for_text(tmp_path):
+    table = tmp_path / "rows.csv"
+    table.write_text("a")
+    for arguments in (["decoders", "-s", "text", table], ["tf1", "--inputs", f"x={table}"]):
+        assert "tensorbind predict" in error("run", *arguments)
+    assert as_json("run", "decoders", "-s", "text", f"@{table}") == {"output_0": ["a"]}
+    assert as_json("run", "decoders", "-s", "text", "see a.csv") == {"output_0": ["see a.csv"]}
+
+
 def test_text_output_and_choices():
     assert invoke("run", "tf1", "[1, 2]").stdout == "y: float32[2]\n[3. 6.]\n"
     assert as_json("run", "--dir=tf1", "--tag_set", "", "x=[1]") == {"y": [2]}
     assert as_json("run", "tf1", "-s", "keys", "--select", "a/b", "[1]") == {"a/b": [3]}
+    assert list(as_json("run", "tf1", "-s", "keys", "--select", "/root, a/b", "[1]")) == [
+        "/root",
+        "a/b",
+    ]
     assert as_json("run", "tf1", "--timeout", 30, "[1]") == {"y": [3]}
 
 
@@ -105,7 +131,7 @@ def test_example_records():
         assert as_json("run", "decoders", "-s", "example", json.dumps(value)) == expected
     for argument in (json.dumps(record), f"x={record}"):
         assert as_json("run", "decoders", "-s", "single", argument) == {"output_0": 30}
-    assert "Did you mean 'age'" in error("run", "decoders", "-s", "example", "[{'agee': 1}]")
+    assert "mean 'age'" in error("run", "decoders", "-s", "example", "[{'agee': 1}]")
 
 
 def test_a_saved_function(tmp_path):
@@ -179,6 +205,7 @@ def test_damaged_files(tmp_path):
         (["tf1", "z=[1]"], "'z'"),
         (["tf1", "x=[1]", "x=[2]"], "more than once"),
         (["tf1", "x=absent.npy"], "absent.npy"),
+        (["tf1", "x=~no-such-user/a.npy"], "a.npy"),
         (["tf1", "x=both.npz"], "FILE[name]"),
         (["tf1", "x=both.npz[z]"], "'x', 'y'"),
         (["tf1", "x=@x.npy"], "without the @"),

@@ -5,7 +5,7 @@ import functools
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,7 +62,9 @@ def model_and_inputs(command: _options.Command) -> _options.Command:
     return with_specs
 
 
-def _input_option(flag: str, name: str, value: str, text: str) -> Any:
+def _input_option(
+    flag: str, name: str, value: str, text: str
+) -> Callable[[_options.Command], _options.Command]:
     return click.option(flag, name, multiple=True, metavar=f"'NAME={value};...'", help=text)
 
 
