@@ -124,6 +124,14 @@ def test_freezing_and_thawing(built_first):
     assert norm.moving_mean.numpy().all()
 
 
+def test_a_variable_frozen_on_its_own_thaws_with_its_layer():
+    layer = Scale()
+    layer(X)
+    layer.factor.trainable = False
+    layer.trainable = True
+    assert names(layer.trainable_variables) == ["factor"]
+
+
 def test_a_copy_of_a_frozen_layer_thaws_alone():
     model = nn.Sequential([nn.BatchNorm()])
     model(X)
@@ -219,7 +227,7 @@ STEPS = np.ones((2, 3, 4))
     ("mistake", "message"),
     [
         (lambda: nn.Dense(0), "units of at least 1"),
-        (lambda: nn.Dense(2, input_shape=[3]), "but got 'input_shape'"),
+        (lambda: nn.Dense(2, input_shape=[3]), "no option 'input_shape'"),
         (lambda: nn.Dense(2.5), "integer for units"),
         (lambda: nn.Dense(2, kernel_constraint=nn.constraints.NonNeg), r"write NonNeg\(\)"),
         (lambda: called(nn.Dense(2), (1, 3), (1, 4)), "size 3, as on its first call"),
@@ -239,8 +247,8 @@ STEPS = np.ones((2, 3, 4))
         (lambda: nn.Embedding(3, 2)(np.array(["a"])), "integer ids"),
         (lambda: nn.LayerNorm(axis=[2, -1])(STEPS), "distinct axes"),
         (lambda: called(nn.BatchNorm(), (2, 3), (2, 1)), "size 3"),
-        (lambda: nn.Dropout(1), "below 1"),
-        (lambda: nn.Dropout(0.5, [1])(STEPS, training=True), "noise_shape"),
+        (lambda: nn.Dropout(1), r"rate in \[0, 1\)"),
+        (lambda: nn.Dropout(0.5, noise_shape=[1])(STEPS, training=True), "noise_shape"),
         (lambda: nn.LSTM(2)(STEPS, initial_state=np.ones((2, 2))), "initial_state, but got 1"),
         (lambda: nn.GRU(2)(STEPS, initial_state=np.ones((2, 3))), r"shape \[2, 2\]"),
         (lambda: nn.GRU(2)(STEPS, mask=np.ones((2, 4))), r"mask to have shape \[2, 3\]"),

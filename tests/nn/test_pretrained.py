@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 from pathlib import Path
@@ -12,6 +13,7 @@ from tests.support import made_by_official, run_official
 NAMES = ["mlp", "convolutional", "attention", "lstm", "masked_gru", "plain_save", "module"]
 
 ANSWER_OFFICIALLY = """
+import copy
 import json, sys, numpy as np, tensorflow as tf
 answers = {}
 for name in sys.argv[3:]:
@@ -90,6 +92,16 @@ def test_freezing_and_a_new_head(folder, tmp_path):
     np.testing.assert_allclose(tb.load(tmp_path / "headed")(x)[0], net(x), rtol=1e-4, atol=1e-6)
     base.trainable = True
     assert len(base.trainable_variables) == count
+
+
+def test_variables_frozen_one_by_one_thaw_with_the_layer(folder):
+    net = nn.Pretrained(folder / "mlp")
+    weights = net.trainable_variables
+    weights[0].trainable = False
+    net.trainable = True
+    assert len(net.trainable_variables) == len(weights)
+    with pytest.raises(tb.TensorbindError, match="cannot be copied"):
+        copy.deepcopy(net)
 
 
 def test_variables_by_path_and_other_signatures(folder):

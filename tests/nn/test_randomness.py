@@ -34,7 +34,7 @@ def test_dropout_keeps_the_mean_and_masks_the_gradient():
 
 
 def test_dropout_shares_choices_along_an_axis():
-    y = nn.Dropout(0.5, [None, 1], seed=0)(ONES, training=True).numpy()
+    y = nn.Dropout(0.5, noise_shape=[None, 1], seed=0)(ONES, training=True).numpy()
     assert (y == y[:, :1]).all()
     assert np.unique(y).tolist() == [0, 2]
 
@@ -93,6 +93,7 @@ def test_a_seeded_initializer_repeats_eagerly_and_traced(dtype, shape):
         (lambda: initializers.Identity()([2]), "2 axes"),
         (lambda: initializers.Orthogonal()([2]), "at least 2 axes"),
         (lambda: initializers.Constant([1, 2])([3]), "fits shape"),
+        (lambda: initializers.Constant([[1], [1, 2]])([2]), "rectangular"),
         (lambda: initializers.RandomUniform(1, 0), "maxval"),
         (lambda: initializers.Zeros()([2**30, 2**28]), "no memory"),
         (lambda: initializers.Glorot()([2**30, 2**31]), "no memory"),

@@ -99,6 +99,32 @@ def test_accuracy_of_several_labels_from_logits():
     loss = functools.partial(train.losses.binary_crossentropy, from_logits=True)
     found = train.evaluate(nn.Activation("linear"), X, X > 0.3, loss=loss, metrics=["accuracy"])
     assert found["accuracy"] == pytest.approx(((X > 0) == (X > 0.3)).mean())
+    named = nn.Sequential([lambda x: {"tags": x}])
+    by_name = train.evaluate(named, X, X > 0.3, loss=loss, metrics={"tags": "accuracy"})
+    assert by_name["tags/accuracy"] == found["accuracy"]
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+@pytest.mark.parametrize("is_flat", [False, True])
+@pytest.mark.parametrize("y", [Y, Y[:, 0]])
+def test_a_plain_formula_trains_as_the_built_in_loss(y, is_flat, weights):
+    def squares(y_true, y_pred):
+        return (y_true - y_pred) ** 2
+
+    model = nn.Sequential([line(), lambda scores: scores[:, 0] if is_flat else scores])
+    options = {"y": y, "sample_weight": weights, "seed": 0, "epochs": 2}
+    ours = fit(model, loss=squares, metrics=train.metrics.MeanOf(squares), **options)
+    theirs = fit(line(), loss="MSE", metrics="MSE", **options)
+    assert ours["loss"] == pytest.approx(theirs["loss"], rel=1e-5)
+    assert ours["squares"] == pytest.approx(theirs["MSE"], rel=1e-5)
+
+
+def test_a_softmax_that_is_sure_and_wrong_still_learns():
+    model = nn.Dense(2, "softmax", kernel_initializer="zeros", bias_initializer=[40, 0])
+    options = {"loss": "sparse_categorical_crossentropy", "optimizer": train.optimizers.SGD(2)}
+    history = fit(model, y=CLASSES, epochs=40, seed=0, **options)
+    assert history["loss"][0] > 5
+    assert history["loss"][-1] < 0.5
 
 
 def test_batches_of_changing_length_are_traced_twice_at_most():
@@ -156,6 +182,10 @@ def test_several_inputs_and_outputs():
         fit(model, x, y)
     with pytest.raises(KeyError, match="Did you mean 'price'"):
         fit(model, x, y, loss={"prize": "mean_squared_error"})
+    with pytest.raises(KeyError, match="no output to weight 'prize'"):
+        fit(model, x, y, loss=loss, sample_weight={"prize": WEIGHTS})
+    with pytest.raises(TypeError, match="targets by name"):
+        fit(model, x, (Y, CLASSES), loss=loss)
 
 
 @pytest.mark.parametrize("convert", [np.uint8, np.int64, ">f8", object, list])
@@ -208,13 +238,17 @@ def test_an_improvement_must_exceed_min_delta_in_the_right_direction():
         ({"sample_weight": [1, 2]}, "sample_weight has 2"),
         ({"validation": (X, Y[:2])}, "validation y has 2"),
         ({"validation": 0.2}, "or a Dataset for validation"),
-        ({"epochs": 0}, "epochs from 1"),
-        ({"batch_size": 1.5}, "whole number for batch_size"),
-        ({"seed": -1}, "seed from 0"),
+        ({"epochs": 0}, "epochs of at least 1"),
+        ({"batch_size": 1.5}, "integer for batch_size"),
+        ({"seed": -1}, "seed of at least 0"),
         ({"loss": None}, "expected a loss"),
         ({"loss": "mean_square_error"}, "mean_squared_error"),
         ({"optimizer": train.optimizers.Adam}, "expected an optimizer"),
         ({"metrics": ["accuracy", "accuracy"]}, "a name of its own"),
+        ({"metrics": ["mean"]}, "takes plain values"),
+        ({"metrics": [train.metrics.AUC]}, r"write AUC\(\)"),
+        ({"y": {"price": Y}}, "expected numbers for y_true"),
+        ({"loss": lambda *_: 1.0, "sample_weight": WEIGHTS}, "a loss for each example"),
         ({"checkpoint_every": 5}, "needs a checkpoint_dir"),
         ({"early_stopping": train.EarlyStopping()}, "no validation data"),
         ({"early_stopping": train.EarlyStopping("accuracy")}, "no value to monitor"),

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tensorbind.train._history import History
+from tensorbind.train import History
 
 
 @pytest.mark.parametrize(
@@ -27,3 +27,11 @@ def test_a_falling_loss_is_drawn_falling():
     first, second = ([float(c.get(k)) for k in ("cx", "cy")] for c in root.findall(".//{*}circle"))
     assert first[0] < second[0]
     assert first[1] < second[1]
+
+
+def test_long_names_counts_and_the_first_epoch_can_be_read():
+    name, counts = "probabilities/sparse_categorical_accuracy", range(1_234_567, 1_235_167, 50)
+    root = ElementTree.fromstring(History({name: counts, f"val_{name}": counts})._repr_html_())
+    labels = {each.text for each in root.findall(".//{*}text")}
+    assert {name, "— training", "— validation", "1", "1,235,000"} <= labels
+    assert "1,234,567" in [each.text for each in root.iter("td")]

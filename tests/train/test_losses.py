@@ -1,7 +1,10 @@
+import inspect
+
 import numpy as np
 import pytest
 
 import tensorbind as tb
+from tensorbind import nn
 from tensorbind.errors import InvalidArgumentError, UnknownNameError
 from tensorbind.train import losses
 from tests.train import keras_cases as cases
@@ -91,6 +94,38 @@ def test_extreme_values_stay_finite():
     assert float(losses.mean_squared_error(np.ones((0, 2)), np.ones((0, 2)))) == 0
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, tb.function], ids=["eager", "traced"])
+@pytest.mark.parametrize("gap", [20, 60])
+@pytest.mark.parametrize(
+    ("name", "true", "options", "slope"),
+    [
+        ("sparse_categorical_crossentropy", [1], {}, [1, -1, 0]),
+        ("sparse_categorical_crossentropy", [1], {"label_smoothing": 0.3}, [0.9, -0.8, -0.1]),
+        ("categorical_crossentropy", [[0, 1, 0]], {}, [1, -1, 0]),
+        ("kl_divergence", [[0, 1, 0]], {}, [1, -1, 0]),
+        ("binary_crossentropy", [[1, 1, 0]], {}, [0, -1 / 3, 0]),
+    ],
+)
+def test_clipping_bounds_the_value_but_keeps_the_gradient(name, true, options, slope, gap, wrap):
+    is_binary = name.startswith("binary")
+    squash = nn.activations.sigmoid if is_binary else nn.activations.softmax
+
+    def loss(true, logits):
+        return losses.get(name)(true, squash(logits), **options)
+
+    logits = tb.Float32([[gap if is_binary else 0, -gap, -gap]])
+    value, gradient = wrap(lambda x: with_gradient(loss, true, x))(logits)
+    assert_close(value, np.log(1e-7) * np.minimum(slope, 0).sum())
+    assert_close(gradient, [slope])
+
+
+def test_every_loss_shows_its_name_and_keywords():
+    for name in set(losses.__all__) - {"get"}:
+        loss = losses.get(name)
+        assert (loss.__name__, bool(loss.__doc__)) == (name, True)
+        assert list(inspect.signature(loss).parameters)[2:4] == ["sample_weight", "reduction"]
+
+
 def test_the_result_has_the_dtype_of_the_predictions():
     half = losses.binary_crossentropy([True, False], tb.Float16([1, 1]))
     assert type(half) is tb.Float16
@@ -124,6 +159,7 @@ def test_class_axis_and_sparse_smoothing():
         ("categorical_crossentropy", [[1]], [[0.5]], {}, "use a binary_"),
         ("categorical_crossentropy", [[1, 0]], [[0.5, 0.5]], {"axis": 2}, "axis"),
         ("sparse_categorical_crossentropy", [[0, 1]], [[0.5, 0.5]], {}, "without sparse_"),
+        ("sparse_categorical_crossentropy", [0.7], [[0.5, 0.5]], {}, "fractions"),
         ("sparse_categorical_crossentropy", [2], [[0.5, 0.5]], {}, "label value of 2"),
     ],
 )

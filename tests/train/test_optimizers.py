@@ -173,6 +173,7 @@ def test_huge_gradients_are_clipped_and_decay_can_spare_variables():
     ("options", "message"),
     [
         ({"learning_rate": -1}, "learning_rate"),
+        ({"learning_rate": 10**400}, "finite"),
         ({"learning_rate": "1"}, "a number"),
         ({"beta_1": 1}, r"beta_1 in \[0, 1\)"),
         ({"clipnorm": 1}, "Did you mean 'clip_norm'"),
@@ -182,6 +183,14 @@ def test_huge_gradients_are_clipped_and_decay_can_spare_variables():
 def test_bad_settings_are_named(options, message):
     with pytest.raises(InvalidArgumentError, match=message):
         optimizers.Adam(**options)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tb.function], ids=["eager", "traced"])
+def test_ftrl_refuses_a_rate_of_zero_and_changes_nothing(wrap):
+    w, optimizer = tb.Variable(1.0), optimizers.Ftrl(schedules.cosine_decay(1, 9, warmup_steps=3))
+    with pytest.raises(InvalidArgumentError, match="warm-up above 0"):
+        wrap(lambda: optimizer.apply([1.0], [w]))()
+    assert float(w) == 1
 
 
 def test_small_steps_add_up_in_a_narrow_variable():

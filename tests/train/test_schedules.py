@@ -27,6 +27,7 @@ def test_a_restart_falls_on_its_own_step():
         ("exponential_decay", (0.1, 0, 0.5), "decay_steps"),
         ("cosine_decay", (float("nan"), 10), "peak_rate"),
         ("piecewise_constant", ([1, 2], [1, 2]), "3 values"),
+        ("piecewise_constant", (None, [1, 2]), "a number for boundaries"),
         ("piecewise_constant", ([2, 1], [1, 2, 3]), "rising"),
     ],
 )

@@ -2,23 +2,27 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from tensorbind.core._wording import shape_text
 from tensorbind.errors import InvalidArgumentError
-from tensorbind.nn._common import as_mask, integer, layer_input, run, sizes, width
-from tensorbind.nn._dense import Affine, Weights
+from tensorbind.nn._common import as_mask, layer_input, run, sizes, width
+from tensorbind.nn._dense import Affine, Options, Weights
 from tensorbind.nn._dropout import Dropout
 from tensorbind.nn._layer import Layer
+from tensorbind.nn._settings import (
+    integer,
+    optional_integer,
+)
 
 _AXES = "batch, steps, features"
 _EXCLUDED = -1e9  # finite, so that a query with nothing to attend to gives no NaN
 
 
-class Projection(Affine):
+class _Projection(Affine):
     """Maps the last axes, of sizes `inputs`, to axes of sizes `outputs`."""
 
-    def add_weights(self, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+    def _add_for(self, inputs: Sequence[int], outputs: Sequence[int]) -> None:
         drawn, self._matrix = self._kernel.initializer, [math.prod(inputs), math.prod(outputs)]
 
         def as_matrix(shape: Any, dtype: Any) -> Any:  # heads are no window, when fans are counted
@@ -50,26 +54,26 @@ class MultiHeadAttention(Layer):
         self,
         num_heads: int,
         key_dim: int,
+        *,
         value_dim: int | None = None,
         dropout: float = 0.0,
-        *,
         output_dim: int | None = None,
-        **options: Any,
+        **options: Unpack[Options],
     ) -> None:
-        self.num_heads, self.key_dim = integer(num_heads, "num_heads"), integer(key_dim, "key_dim")
-        self.value_dim = self.key_dim if value_dim is None else integer(value_dim, "value_dim")
-        self.output_dim = None if output_dim is None else integer(output_dim, "output_dim")
+        self.num_heads, self.key_dim = integer("num_heads", num_heads), integer("key_dim", key_dim)
+        self.value_dim = self.key_dim if value_dim is None else integer("value_dim", value_dim)
+        self.output_dim = optional_integer("output_dim", output_dim)
         self.query, self.key, self.value, self.output = (
-            Projection(None, **options) for _ in range(4)
+            _Projection(None, **options) for _ in range(4)
         )
         self.dropout = Dropout(dropout) if dropout else None
 
     def build(self, query: Any, value: Any = None, key: Any = None) -> None:
         features = [width(x, self) for x in self._inputs(query, value, key)]
-        self.query.add_weights(features[:1], [self.num_heads, self.key_dim])
-        self.key.add_weights(features[1:2], [self.num_heads, self.key_dim])
-        self.value.add_weights(features[2:], [self.num_heads, self.value_dim])
-        self.output.add_weights([self.num_heads, self.value_dim], [self.output_dim or features[0]])
+        self.query._add_for(features[:1], [self.num_heads, self.key_dim])
+        self.key._add_for(features[1:2], [self.num_heads, self.key_dim])
+        self.value._add_for(features[2:], [self.num_heads, self.value_dim])
+        self.output._add_for([self.num_heads, self.value_dim], [self.output_dim or features[0]])
 
     def call(
         self,
@@ -111,7 +115,9 @@ class MultiHeadAttention(Layer):
     def _inputs(self, query: Any, value: Any, key: Any) -> list[Any]:
         """The query, key and value."""
         if value is None and key is not None:
-            raise InvalidArgumentError("MultiHeadAttention expects a value along with its key")
+            raise InvalidArgumentError(
+                "MultiHeadAttention expects a value along with its key, but got no value"
+            )
         value = query if value is None else value
         found = [layer_input(x, self, _AXES) for x in (query, value if key is None else key, value)]
         batches, steps = {x.shape[0] for x in found}, {x.shape[1] for x in found[1:]}

@@ -1,28 +1,18 @@
-"""What layers are written in, and the checks of their arguments.
+"""What layers are written in, and the checks of their inputs.
 
 Ops are run by type, since importing the generated wrappers would delay the first training step.
 """
 
-import math
-import numbers
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
-from tensorbind.core._dispatch import apply
+from tensorbind.autodiff._common import cast, run
 from tensorbind.core._making import as_tensor
 from tensorbind.core._tensor_types import Bool, Float32, Floating, Integral
-from tensorbind.core._wording import listing, quoted, shape_text, unknown_name
+from tensorbind.core._wording import shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def run(op: str, /, *inputs: Any, **attrs: Any) -> Any:
-    return apply(op, inputs, attrs)
-
-
-def cast(x: Any, dtype: Any) -> Any:
-    return x if isinstance(x, dtype) else run("Cast", x, DstT=dtype)
+__all__ = ["as_mask", "cast", "checked_axes", "floating", "layer_input", "run", "sizes", "width"]
 
 
 def floating(x: Any, what: str) -> Any:
@@ -81,57 +71,3 @@ def checked_axes(axes: Sequence[int], x: Any, layer: object) -> list[int]:
             f"{shape_text(x.shape)}, but got {list(axes)}"
         )
     return found
-
-
-def integer(value: Any, what: str, least: int | None = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise InvalidTypeError(f"expected an integer for {what}, but got {quoted(value)}")
-    if least is not None and int(value) < least:
-        raise InvalidArgumentError(f"expected {what} of at least {least}, but got {value}")
-    return int(value)
-
-
-def integers(value: Any, what: str, count: int | None, least: int | None = 1) -> tuple[int, ...]:
-    """`count` integers, for all of which a single one may stand. None is any number of them."""
-    items = value if isinstance(value, list | tuple) else [value] * (count or 1)
-    if not items or count not in (None, len(items)):
-        raise InvalidArgumentError(
-            f"expected one integer or a list of {count or 'some'} for {what}, "
-            f"but got {quoted(value)}"
-        )
-    return tuple(integer(item, what, least) for item in items)
-
-
-def number(value: Any, what: str, least: float = -math.inf, most: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise InvalidTypeError(f"expected a number for {what}, but got {quoted(value)}")
-    if not (math.isfinite(value) and least <= float(value) <= most):
-        raise InvalidArgumentError(
-            f"expected a finite {what} from {least:g} to {most:g}, but got {value}"
-        )
-    return float(value)
-
-
-def choice(value: Any, what: str, *choices: str) -> str:
-    if not isinstance(value, str) or value.lower() not in choices:
-        raise InvalidArgumentError(
-            f"expected one of {listing(choices)} for {what}, but got {quoted(value)}"
-        )
-    return value.lower()
-
-
-def named(value: str | F, what: str, makers: Mapping[str, Callable[[], F]]) -> F:
-    """A function as it is, or the one that a name stands for."""
-    if isinstance(value, str):
-        if value.lower() not in makers:
-            raise unknown_name(what, value, makers)
-        return makers[value.lower()]()
-    if isinstance(value, type):
-        raise InvalidTypeError(
-            f"expected an instance as the {what}, but got a class; write {value.__name__}()"
-        )
-    if not callable(value):
-        raise InvalidTypeError(
-            f"expected a name or a function as the {what}, but got {quoted(value)}"
-        )
-    return value

@@ -1,13 +1,18 @@
 """Convolutions. Channels are the last axis."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from tensorbind.core._wording import shape_text
 from tensorbind.errors import InvalidArgumentError
-from tensorbind.nn._common import choice, integer, integers, layer_input, run, sizes, width
-from tensorbind.nn._dense import Affine
+from tensorbind.nn._common import layer_input, run, sizes, width
+from tensorbind.nn._dense import Affine, Options
 from tensorbind.nn._layer import Named
+from tensorbind.nn._settings import (
+    choice,
+    integer,
+    integers,
+)
 
 # The axes of an input, by the number of those that a window moves along.
 AXES = {1: "batch, steps, channels", 2: "batch, height, width, channels"}
@@ -19,10 +24,10 @@ class _Convolution(Affine):
     _op = "Conv2D"
 
     def _set_window(self, size: Window, strides: Window, padding: str, dilation: Window) -> None:
-        self.kernel_size = integers(size, "kernel_size", self._rank)
-        self.strides = integers(strides, "strides", self._rank)
-        self.dilation_rate = integers(dilation, "dilation_rate", self._rank)
-        self.padding = choice(padding, "padding", "valid", "same", *["causal"] * (self._rank == 1))
+        self.kernel_size = integers("kernel_size", size, self._rank)
+        self.strides = integers("strides", strides, self._rank)
+        self.dilation_rate = integers("dilation_rate", dilation, self._rank)
+        self.padding = choice("padding", padding, "valid", "same", *["causal"] * (self._rank == 1))
         if max(self.strides) > 1 and max(self.dilation_rate) > 1:
             raise InvalidArgumentError(
                 f"expected strides or dilation_rate to be 1, but got {strides} and {dilation}"
@@ -74,10 +79,10 @@ class _Full(_Convolution):
         *,
         dilation_rate: Window = 1,
         activation: Named | None = None,
-        **options: Any,
+        **options: Unpack[Options],
     ) -> None:
         super().__init__(activation, **options)
-        self.filters = integer(filters, "filters")
+        self.filters = integer("filters", filters)
         self._set_window(kernel_size, strides, padding, dilation_rate)
 
     def build(self, x: Any) -> None:
@@ -119,14 +124,14 @@ class DepthwiseConv2D(_Convolution):
         kernel_size: Window,
         strides: Window = 1,
         padding: str = "valid",
-        depth_multiplier: int = 1,
         *,
+        depth_multiplier: int = 1,
         dilation_rate: Window = 1,
         activation: Named | None = None,
-        **options: Any,
+        **options: Unpack[Options],
     ) -> None:
         super().__init__(activation, **options)
-        self.depth_multiplier = integer(depth_multiplier, "depth_multiplier")
+        self.depth_multiplier = integer("depth_multiplier", depth_multiplier)
         self._set_window(kernel_size, strides, padding, dilation_rate)
         if self.strides[0] != self.strides[1]:
             raise InvalidArgumentError(

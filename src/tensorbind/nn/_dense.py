@@ -1,15 +1,18 @@
 """Dense, Embedding, and what layers with a kernel and a bias share."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from tensorbind.core._making import as_tensor
 from tensorbind.core._tensor_types import Floating, Int32, Int64, Integral
-from tensorbind.core._wording import listing
 from tensorbind.errors import InvalidTypeError
 from tensorbind.nn import activations, constraints, initializers, regularizers
-from tensorbind.nn._common import cast, integer, layer_input, run, sizes, width
+from tensorbind.nn._common import cast, layer_input, run, sizes, width
 from tensorbind.nn._layer import Layer, Named
+from tensorbind.nn._settings import (
+    check_options,
+    integer,
+)
 from tensorbind.tracing._variable import Variable
 
 
@@ -27,31 +30,35 @@ class Weights:
         )
 
 
+class Options(TypedDict, total=False):
+    """The keywords of every layer that has a kernel and a bias."""
+
+    use_bias: bool
+    kernel_initializer: Any
+    bias_initializer: Any
+    kernel_regularizer: Named | None
+    bias_regularizer: Named | None
+    kernel_constraint: Named | None
+    bias_constraint: Named | None
+
+
 class Affine(Layer):
     """A layer that applies a kernel, adds a bias, and then applies an activation."""
 
-    def __init__(
-        self,
-        activation: Named | None = None,
-        *,
-        use_bias: bool = True,
-        kernel_initializer: Any = "glorot_uniform",
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Named | None = None,
-        bias_regularizer: Named | None = None,
-        kernel_constraint: Named | None = None,
-        bias_constraint: Named | None = None,
-        **unknown: Any,
-    ) -> None:
-        if unknown:
-            raise InvalidTypeError(
-                "expected use_bias, or an initializer, regularizer or constraint such as "
-                f"kernel_initializer, among a layer's options, but got {listing(unknown)}"
-            )
+    def __init__(self, activation: Named | None, **options: Unpack[Options]) -> None:
+        check_options(options, Options)
         self.activation = activations.get(activation)
-        self.use_bias = bool(use_bias)
-        self._kernel = Weights(kernel_initializer, kernel_regularizer, kernel_constraint)
-        self._bias = Weights(bias_initializer, bias_regularizer, bias_constraint)
+        self.use_bias = bool(options.get("use_bias", True))
+        self._kernel = Weights(
+            options.get("kernel_initializer", "glorot_uniform"),
+            options.get("kernel_regularizer"),
+            options.get("kernel_constraint"),
+        )
+        self._bias = Weights(
+            options.get("bias_initializer", "zeros"),
+            options.get("bias_regularizer"),
+            options.get("bias_constraint"),
+        )
 
     def _add_weights(self, kernel_shape: Sequence[int], outputs: int) -> None:
         self.kernel = self._kernel.add_to(self, "kernel", kernel_shape)
@@ -67,11 +74,14 @@ class Dense(Affine):
     """activation(x @ kernel + bias) over the last axis. The kernel is [features, units].
 
     options: use_bias, and kernel_ or bias_ followed by initializer, regularizer or constraint.
+        The initializers are "glorot_uniform" and "zeros" by default.
     """
 
-    def __init__(self, units: int, activation: Named | None = None, **options: Any) -> None:
+    def __init__(
+        self, units: int, activation: Named | None = None, **options: Unpack[Options]
+    ) -> None:
         super().__init__(activation, **options)
-        self.units = integer(units, "units")
+        self.units = integer("units", units)
 
     def build(self, x: Any) -> None:
         self._add_weights(
@@ -99,8 +109,8 @@ class Embedding(Layer):
         embeddings_regularizer: Named | None = None,
         embeddings_constraint: Named | None = None,
     ) -> None:
-        self.input_dim = integer(input_dim, "input_dim")
-        self.output_dim = integer(output_dim, "output_dim")
+        self.input_dim = integer("input_dim", input_dim)
+        self.output_dim = integer("output_dim", output_dim)
         self._table = Weights(embeddings_initializer, embeddings_regularizer, embeddings_constraint)
 
     def build(self) -> None:

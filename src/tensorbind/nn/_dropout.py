@@ -7,8 +7,12 @@ from tensorbind.core._tensor_types import Int64
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError
 from tensorbind.nn import _seeds
-from tensorbind.nn._common import floating, number, run, sizes
+from tensorbind.nn._common import floating, run, sizes
 from tensorbind.nn._layer import Layer
+from tensorbind.nn._settings import (
+    number,
+    optional_integer,
+)
 
 
 class Dropout(Layer):
@@ -22,17 +26,18 @@ class Dropout(Layer):
     def __init__(
         self,
         rate: float,
+        *,
         noise_shape: Sequence[int | None] | None = None,
         seed: int | None = None,
     ) -> None:
-        self.rate = number(rate, "dropout rate", 0, 1)
-        if self.rate == 1:
-            raise InvalidArgumentError("expected a dropout rate below 1, but got 1")
+        self.rate = number("the dropout rate", rate, 0, 1, "[)")
         if noise_shape is not None and not isinstance(noise_shape, list | tuple):
             raise InvalidArgumentError(
                 f"expected a noise_shape such as [None, 1, None], but got {quoted(noise_shape)}"
             )
-        self.noise_shape = noise_shape
+        self.noise_shape = noise_shape and [
+            optional_integer("noise_shape", size) for size in noise_shape
+        ]
         self.seed = _seeds.checked_seed(seed)
 
     def build(self) -> None:

@@ -41,6 +41,8 @@ class Layer:
     """A function with variables. Subclasses define `call`, and `build` if they make variables.
 
     The layers and variables among its attributes, also in lists, tuples and dicts, are its own.
+
+    built: whether `build` has run.
     """
 
     # Defaults on the class, so that a subclass need not call `super().__init__()`.
@@ -113,6 +115,7 @@ class Layer:
 
     @property
     def trainable_variables(self) -> list[Variable[Any]]:
+        """Those of `variables` that training changes."""
         return [variable for variable in self.variables if variable.trainable]
 
     @property
@@ -137,7 +140,11 @@ class Layer:
         return sum(penalties[1:], penalties[0]) if penalties else None
 
     def export(
-        self, path: PathLike, inputs: Spec[Any] | Mapping[str, Spec[Any]], overwrite: bool = False
+        self,
+        path: PathLike,
+        inputs: Spec[Any] | Mapping[str, Spec[Any]],
+        *,
+        overwrite: bool = False,
     ) -> None:
         """Write a SavedModel whose `serving_default` runs the layer in inference mode.
 
@@ -159,8 +166,10 @@ class Layer:
                 return self(given["x"], training=False)
             try:
                 inspect.signature(self.call).bind_partial(**given)
-            except TypeError:
-                return self(self._from_named(given), training=False)
+            except TypeError:  # a lone name only labels the tensor
+                return self(
+                    next(iter(given.values())) if len(given) == 1 else given, training=False
+                )
             return self(**given, training=False)
 
         save(path, function(serve).trace(**specs), objects={"model": self}, overwrite=overwrite)
@@ -198,10 +207,6 @@ class Layer:
     def _settings(self) -> str:
         """What the repr shows between the brackets."""
         return ""
-
-    def _from_named(self, inputs: dict[str, Any]) -> Any:
-        """The argument for an export's inputs. A lone name only labels the tensor."""
-        return next(iter(inputs.values())) if len(inputs) == 1 else inputs
 
     def _children(self) -> dict[str, Any]:
         attributes = {name: value for name, value in vars(self).items() if name != "_added"}
@@ -255,7 +260,12 @@ class Layer:
             for member in () if self._trainable else self._reachable():
                 if id(member) not in before:
                     _set_trainable(member, False)
+        self._note_weights()
         self.built = True
+
+    def _note_weights(self) -> None:
+        """So that a variable that is frozen on its own still thaws with the layer."""
+        _WEIGHTS.update({id(each): each for each in self.trainable_variables})
 
 
 def _set_trainable(member: Any, value: bool) -> None:

@@ -1,26 +1,34 @@
 """Batch and layer normalization."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 from tensorbind.core._tensor_types import Float32
-from tensorbind.nn._common import (
-    cast,
-    checked_axes,
-    integer,
-    integers,
-    layer_input,
-    number,
-    run,
-    sizes,
-    width,
-)
+from tensorbind.nn._common import cast, checked_axes, layer_input, run, sizes, width
 from tensorbind.nn._dense import Weights
 from tensorbind.nn._layer import Layer, Named
+from tensorbind.nn._settings import (
+    LEAST_AXIS,
+    fraction,
+    integer,
+    integers,
+    number,
+)
 
 _AXES = "..., features"
+
+
+class _Options(TypedDict, total=False):
+    center: bool
+    scale: bool
+    gamma_initializer: Any
+    beta_initializer: Any
+    gamma_regularizer: Named | None
+    beta_regularizer: Named | None
+    gamma_constraint: Named | None
+    beta_constraint: Named | None
 
 
 class _Normalization(Layer):
@@ -29,8 +37,8 @@ class _Normalization(Layer):
     def __init__(
         self,
         axis: int | Sequence[int] = -1,
-        epsilon: float = 1e-3,
         *,
+        epsilon: float = 1e-3,
         center: bool = True,
         scale: bool = True,
         gamma_initializer: Any = "ones",
@@ -40,8 +48,8 @@ class _Normalization(Layer):
         gamma_constraint: Named | None = None,
         beta_constraint: Named | None = None,
     ) -> None:
-        self._axes = integers(axis, "axis", None, None)
-        self.epsilon = number(epsilon, "epsilon", 0)
+        self._axes = integers("axis", axis, None, LEAST_AXIS)
+        self.epsilon = number("epsilon", epsilon)
         self.center, self.scale = bool(center), bool(scale)
         self._gamma = Weights(gamma_initializer, gamma_regularizer, gamma_constraint)
         self._beta = Weights(beta_initializer, beta_regularizer, beta_constraint)
@@ -84,10 +92,15 @@ class BatchNorm(_Normalization):
     """
 
     def __init__(
-        self, axis: int = -1, momentum: float = 0.99, epsilon: float = 1e-3, **options: Any
+        self,
+        axis: int = -1,
+        *,
+        momentum: float = 0.99,
+        epsilon: float = 1e-3,
+        **options: Unpack[_Options],
     ) -> None:
-        super().__init__(integer(axis, "axis", None), epsilon, **options)
-        self.momentum = number(momentum, "momentum", 0, 1)
+        super().__init__(integer("axis", axis, LEAST_AXIS), epsilon=epsilon, **options)
+        self.momentum = fraction("momentum", momentum)
 
     def build(self, x: Any) -> None:
         super().build(x)

@@ -2,9 +2,13 @@
 
 from typing import Any
 
-from tensorbind.nn._common import choice, integers, layer_input, run
+from tensorbind.nn._common import layer_input, run
 from tensorbind.nn._convolution import AXES, Window, check_window
 from tensorbind.nn._layer import Layer
+from tensorbind.nn._settings import (
+    choice,
+    integers,
+)
 
 
 class _Pooling(Layer):
@@ -14,9 +18,9 @@ class _Pooling(Layer):
     def __init__(
         self, pool_size: Window = 2, strides: Window | None = None, padding: str = "valid"
     ) -> None:
-        self.pool_size = integers(pool_size, "pool_size", self._rank)
-        self.strides = integers(pool_size if strides is None else strides, "strides", self._rank)
-        self.padding = choice(padding, "padding", "valid", "same")
+        self.pool_size = integers("pool_size", pool_size, self._rank)
+        self.strides = integers("strides", pool_size if strides is None else strides, self._rank)
+        self.padding = choice("padding", padding, "valid", "same")
 
     def call(self, x: Any) -> Any:
         x = layer_input(x, self, AXES[self._rank])

@@ -1,7 +1,7 @@
 """A saved model as a layer."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import tensorbind.proto as proto
 from tensorbind.core._files import PathLike
@@ -10,7 +10,7 @@ from tensorbind.core._spec import Spec
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Float32, Float64, Floating, Int32, Int64, Integral
 from tensorbind.core._wording import listing, quoted
-from tensorbind.errors import InvalidArgumentError, TensorbindError
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindError
 from tensorbind.nn._common import cast
 from tensorbind.nn._layer import Layer
 from tensorbind.saved_model._bundle import SavedModelBundle
@@ -30,6 +30,7 @@ class Pretrained(Layer):
 
     signature: by default "serving_default", or else the only one.
     tags, op_libraries: as for `load`.
+    named_variables: all of its variables, by path.
     """
 
     def __init__(
@@ -40,15 +41,16 @@ class Pretrained(Layer):
         tags: str | Iterable[str] | None = None,
         op_libraries: PathLike | Iterable[PathLike] = (),
     ) -> None:
-        self.model = import_model(path, tags, op_libraries=op_libraries)
-        key = default_key(self.model.signatures) if signature is None else signature
+        self._model = import_model(path, tags=tags, op_libraries=op_libraries)
+        key = default_key(self._model.signatures) if signature is None else signature
         if key is None:
             raise InvalidArgumentError(
                 "the model has no default signature; pass one of these as `signature`: "
-                + listing(self.model.signatures)
+                + listing(self._model.signatures)
             )
-        self._signature = self.model.signatures[key]
-        self.named_variables: Mapping[str, Variable[Any]] = self.model.variables
+        self._signature = self._model.signatures[key]
+        self.named_variables: Mapping[str, Variable[Any]] = self._model.variables
+        self._note_weights()
 
     def call(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
         wanted = self._signature.inputs
@@ -66,23 +68,28 @@ class Pretrained(Layer):
 
         original = self._original()
         if original is None:
-            save(path, self.model, tags=self._tags, overwrite=overwrite)
+            save(path, self._model, tags=self._tags, overwrite=overwrite)
             return
         with original:
             _assign(original, self.named_variables)
             save(path, original, overwrite=overwrite)
 
+    def __getstate__(self) -> NoReturn:
+        raise InvalidTypeError(
+            "a Pretrained layer cannot be copied or pickled; `save` it and open that folder"
+        )
+
     @property
     def _tags(self) -> list[str]:
-        return list(self.model._objects.meta_graph.meta_info_def.tags)
+        return list(self._model._objects.meta_graph.meta_info_def.tags)
 
     def _original(self) -> SavedModelBundle | None:
         """The model's own files keep even what importing passes over, if they are still there."""
         try:
-            loaded = load(self.model.path, self._tags)
+            loaded = load(self._model.path, tags=self._tags)
         except TensorbindError:
             return None
-        if loaded.meta_graph_def.object_graph_def == self.model._objects.saved:
+        if loaded.meta_graph_def.object_graph_def == self._model._objects.saved:
             return loaded
         loaded.close()
         return None
@@ -97,7 +104,7 @@ class Pretrained(Layer):
         }
 
     def _settings(self) -> str:
-        return quoted(str(self.model.path))
+        return quoted(str(self._model.path))
 
 
 def _widened(value: Any, wanted: object) -> Any:

@@ -1,18 +1,22 @@
 """LSTM and GRU: one loop over the steps, whose number need not be known when it is traced."""
 
 import abc
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
+from tensorbind.core._shapes import may_fit
 from tensorbind.core._tensor_types import Float32, Int32
 from tensorbind.core._wording import shape_text
 from tensorbind.errors import InvalidArgumentError
 from tensorbind.nn import activations
-from tensorbind.nn._common import as_mask, cast, floating, integer, layer_input, run, sizes, width
-from tensorbind.nn._dense import Affine, Weights, project
+from tensorbind.nn._common import as_mask, cast, floating, layer_input, run, sizes, width
+from tensorbind.nn._dense import Affine, Options, Weights, project
 from tensorbind.nn._dropout import Dropout
 from tensorbind.nn._layer import Named
+from tensorbind.nn._settings import (
+    integer,
+)
 from tensorbind.tracing._control_flow import while_loop
 from tensorbind.tracing._trace_graph import Form
 
@@ -27,8 +31,8 @@ class _Recurrent(Affine, abc.ABC):
         self,
         units: int,
         activation: Named | None = "tanh",
-        recurrent_activation: Named | None = "sigmoid",
         *,
+        recurrent_activation: Named | None = "sigmoid",
         return_sequences: bool = False,
         return_state: bool = False,
         go_backwards: bool = False,
@@ -36,14 +40,14 @@ class _Recurrent(Affine, abc.ABC):
         recurrent_initializer: Any = "orthogonal",
         recurrent_regularizer: Named | None = None,
         recurrent_constraint: Named | None = None,
-        **options: Any,
+        **options: Unpack[Options],
     ) -> None:
         super().__init__(activation, **options)
-        self.units = integer(units, "units")
+        self.units = integer("units", units)
         self.recurrent_activation = activations.get(recurrent_activation)
         self.return_sequences, self.return_state = bool(return_sequences), bool(return_state)
         self.go_backwards = bool(go_backwards)
-        self.dropout = Dropout(dropout, (None, 1, None)) if dropout else None
+        self.dropout = Dropout(dropout, noise_shape=(None, 1, None)) if dropout else None
         self._recurrent = Weights(
             recurrent_initializer, recurrent_regularizer, recurrent_constraint
         )
@@ -123,9 +127,7 @@ class _Recurrent(Affine, abc.ABC):
         return [self._fitting(each, "initial_state", (x.shape[0], self.units)) for each in tensors]
 
     def _fitting(self, x: Any, what: str, wanted: tuple[int | None, ...]) -> Any:
-        if x.ndim != 2 or any(
-            None not in pair and pair[0] != pair[1] for pair in zip(x.shape, wanted, strict=True)
-        ):
+        if x.ndim != 2 or not may_fit(x.shape, wanted):
             raise InvalidArgumentError(
                 f"{type(self).__name__} expects its {what} to have shape {shape_text(wanted)}, "
                 f"but got {shape_text(x.shape)}"

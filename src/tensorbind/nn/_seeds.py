@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorbind.nn._common import integer
+from tensorbind.nn._settings import (
+    integer,
+    optional_integer,
+)
 
 
 class _Shared:
@@ -13,11 +16,11 @@ class _Shared:
 
 def set_seed(seed: int) -> None:
     """Make the initial weights and the dropout of the layers built from now on reproducible."""
-    _Shared.generator = np.random.default_rng(integer(seed, "seed", 0))
+    _Shared.generator = np.random.default_rng(integer("seed", seed, 0))
 
 
 def checked_seed(seed: int | None) -> int | None:
-    return None if seed is None else integer(seed, "seed", 0)
+    return optional_integer("seed", seed, 0)
 
 
 def generator(seed: int | None) -> np.random.Generator:

@@ -8,8 +8,11 @@ from tensorbind.core._making import as_tensor
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.nn import activations
-from tensorbind.nn._common import integers, run, sizes
+from tensorbind.nn._common import run, sizes
 from tensorbind.nn._layer import Layer, Named
+from tensorbind.nn._settings import (
+    integers,
+)
 
 
 class Sequential(Layer):
@@ -63,7 +66,7 @@ class Reshape(Layer):
 
     def __init__(self, target_shape: Sequence[int]) -> None:
         is_scalar = isinstance(target_shape, list | tuple) and not target_shape
-        self.target_shape = () if is_scalar else integers(target_shape, "target_shape", None, -1)
+        self.target_shape = () if is_scalar else integers("target_shape", target_shape, None, -1)
         if self.target_shape.count(-1) > 1 or 0 in self.target_shape:
             raise InvalidArgumentError(
                 f"expected sizes above 0 and at most one -1, but got {quoted(target_shape)}"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tensorbind.nn import _common
+from tensorbind.nn import _settings
 from tensorbind.nn._common import floating as _floating
 from tensorbind.nn._common import run as _run
 
@@ -26,17 +26,18 @@ __all__ = [
 ]
 
 
-def elu(x: Any, alpha: float = 1.0) -> Any:
+def elu(x: Any, *, alpha: float = 1.0) -> Any:
     """x above 0, and alpha * (exp(x) - 1) below."""
     y = _run("Elu", _floating(x, "elu"))
-    return y if _common.number(alpha, "alpha") == 1 else _run("SelectV2", y > 0, y, y * alpha)
+    return y if _settings.signed("alpha", alpha) == 1 else _run("SelectV2", y > 0, y, y * alpha)
 
 
 def exponential(x: Any) -> Any:
+    """exp(x)."""
     return _run("Exp", _floating(x, "exponential"))
 
 
-def gelu(x: Any, approximate: bool = False) -> Any:
+def gelu(x: Any, *, approximate: bool = False) -> Any:
     """x times the normal distribution function of x, or the tanh approximation of that."""
     x = _floating(x, "gelu")
     if approximate:
@@ -50,36 +51,39 @@ def hard_sigmoid(x: Any) -> Any:
 
 
 def linear(x: Any) -> Any:
+    """x itself."""
     return _floating(x, "linear")
 
 
 def relu(
-    x: Any, negative_slope: float = 0.0, max_value: float | None = None, threshold: float = 0.0
+    x: Any, *, negative_slope: float = 0.0, max_value: float | None = None, threshold: float = 0.0
 ) -> Any:
     """x above the threshold, up to max_value, and negative_slope * (x - threshold) below it."""
     x = _floating(x, "relu")
     if negative_slope == 0 and threshold == 0:
         y = _run("Relu", x)
     else:
-        threshold = _common.number(threshold, "threshold")
-        slope = _common.number(negative_slope, "negative_slope")
+        threshold = _settings.signed("threshold", threshold)
+        slope = _settings.signed("negative_slope", negative_slope)
         below = (x - threshold) * slope if slope else x.dtype(0)
         y = _run("SelectV2", x <= threshold, below, x)
-    return y if max_value is None else _run("Minimum", y, _common.number(max_value, "max_value"))
+    return y if max_value is None else _run("Minimum", y, _settings.signed("max_value", max_value))
 
 
 def selu(x: Any) -> Any:
+    """`elu`, scaled so that it keeps a mean of 0 and a variance of 1."""
     return _run("Selu", _floating(x, "selu"))
 
 
 def sigmoid(x: Any) -> Any:
+    """1 / (1 + exp(-x))."""
     return _run("Sigmoid", _floating(x, "sigmoid"))
 
 
 def softmax(x: Any, axis: int = -1) -> Any:
     """Positive values that sum to 1 along an axis."""
     x = _floating(x, "softmax")
-    if _common.integer(axis, "axis", None) == -1:
+    if _settings.integer("axis", axis, _settings.LEAST_AXIS) == -1:
         return _run("Softmax", x)
     powers = _run("Exp", x - _run("StopGradient", _run("Max", x, axis, keep_dims=True)))
     return powers / _run("Sum", powers, axis, keep_dims=True)
@@ -102,12 +106,13 @@ def swish(x: Any) -> Any:
 
 
 def tanh(x: Any) -> Any:
+    """The hyperbolic tangent."""
     return _run("Tanh", _floating(x, "tanh"))
 
 
 def get(activation: str | Callable[[Any], Any] | None) -> Callable[[Any], Any]:
     """The function of that name. A function is returned as it is, and None is `linear`."""
-    return linear if activation is None else _common.named(activation, "activation", _MAKERS)
+    return linear if activation is None else _settings.named("activation", activation, _MAKERS)
 
 
 def _maker(name: str) -> Callable[[], Callable[[Any], Any]]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tensorbind.nn import _common
+from tensorbind.nn import _common, _settings
 
 __all__ = ["MaxNorm", "MinMaxNorm", "NonNeg", "UnitNorm", "get"]
 
@@ -17,13 +17,14 @@ class MinMaxNorm:
         self,
         min_value: float = 0.0,
         max_value: float = 1.0,
+        *,
         rate: float = 1.0,
         axis: int | Sequence[int] = 0,
     ) -> None:
-        self.min_value = _common.number(min_value, "min_value", 0)
-        self.max_value = _common.number(max_value, "max_value", self.min_value)
-        self.rate = _common.number(rate, "rate", 0, 1)
-        self.axis = _common.integers(axis, "axis", None, None)
+        self.min_value = _settings.number("min_value", min_value)
+        self.max_value = _settings.number("max_value", max_value, self.min_value)
+        self.rate = _settings.fraction("rate", rate)
+        self.axis = _settings.integers("axis", axis, None, _settings.LEAST_AXIS)
 
     def __call__(self, weights: Any) -> Any:
         run, w = _common.run, _common.floating(weights, type(self).__name__)
@@ -37,14 +38,14 @@ class MinMaxNorm:
 class MaxNorm(MinMaxNorm):
     """Scales down the weights whose norm over `axis` is above `max_value`."""
 
-    def __init__(self, max_value: float = 2.0, axis: int | Sequence[int] = 0) -> None:
+    def __init__(self, max_value: float = 2.0, *, axis: int | Sequence[int] = 0) -> None:
         super().__init__(0.0, max_value, axis=axis)
 
 
 class UnitNorm(MinMaxNorm):
     """Scales the weights to a norm of 1 over `axis`."""
 
-    def __init__(self, axis: int | Sequence[int] = 0) -> None:
+    def __init__(self, *, axis: int | Sequence[int] = 0) -> None:
         super().__init__(1.0, 1.0, axis=axis)
 
 
@@ -63,4 +64,4 @@ def get(constraint: str | Callable[[Any], Any] | None) -> Callable[[Any], Any] |
         "non_neg": NonNeg,
         "unit_norm": UnitNorm,
     }
-    return None if constraint is None else _common.named(constraint, "constraint", makers)
+    return None if constraint is None else _settings.named("constraint", constraint, makers)

@@ -20,7 +20,7 @@ from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Float32, Floating
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, ResourceExhaustedError
-from tensorbind.nn import _common, _seeds
+from tensorbind.nn import _seeds, _settings
 
 __all__ = [
     "Constant",
@@ -75,7 +75,8 @@ class Constant(_Initializer):
         self.value = value
 
     def _values(self, shape: tuple[int, ...], code: int) -> Any:
-        value = as_tensor(np.asarray(self.value), code, "Constant").numpy()
+        given = self.value.numpy() if isinstance(self.value, Tensor) else self.value
+        value = as_tensor(given, code, "Constant").numpy()
         try:
             return np.broadcast_to(value, shape)
         except ValueError:
@@ -86,6 +87,8 @@ class Constant(_Initializer):
 
 
 class Zeros(_Initializer):
+    """All 0."""
+
     _is_fractional = False
 
     def _values(self, shape: tuple[int, ...], code: int) -> Any:
@@ -93,6 +96,8 @@ class Zeros(_Initializer):
 
 
 class Ones(_Initializer):
+    """All 1."""
+
     _is_fractional = False
 
     def _values(self, shape: tuple[int, ...], code: int) -> Any:
@@ -103,7 +108,7 @@ class Identity(_Initializer):
     """A matrix with `gain` on its diagonal."""
 
     def __init__(self, gain: float = 1.0) -> None:
-        self.gain = _common.number(gain, "gain")
+        self.gain = _settings.signed("gain", gain)
 
     def _values(self, shape: tuple[int, ...], code: int) -> Any:
         if len(shape) != 2:
@@ -112,9 +117,13 @@ class Identity(_Initializer):
 
 
 class RandomUniform(_Initializer):
-    def __init__(self, minval: float = -0.05, maxval: float = 0.05, seed: int | None = None):
-        self.minval = _common.number(minval, "minval")
-        self.maxval = _common.number(maxval, "maxval", self.minval)
+    """Values spread evenly from `minval` to `maxval`."""
+
+    def __init__(
+        self, minval: float = -0.05, maxval: float = 0.05, *, seed: int | None = None
+    ) -> None:
+        self.minval = _settings.signed("minval", minval)
+        self.maxval = _settings.number("maxval", maxval, self.minval)
         self.seed = _seeds.checked_seed(seed)
 
     def _values(self, shape: tuple[int, ...], code: int) -> Any:
@@ -122,9 +131,11 @@ class RandomUniform(_Initializer):
 
 
 class RandomNormal(_Initializer):
-    def __init__(self, mean: float = 0.0, stddev: float = 0.05, seed: int | None = None) -> None:
-        self.mean = _common.number(mean, "mean")
-        self.stddev = _common.number(stddev, "stddev", 0)
+    """Values from a normal distribution."""
+
+    def __init__(self, mean: float = 0.0, stddev: float = 0.05, *, seed: int | None = None) -> None:
+        self.mean = _settings.signed("mean", mean)
+        self.stddev = _settings.number("stddev", stddev)
         self.seed = _seeds.checked_seed(seed)
 
     def _values(self, shape: tuple[int, ...], code: int) -> Any:
@@ -154,12 +165,13 @@ class VarianceScaling(_Initializer):
         scale: float = 1.0,
         mode: str = "fan_in",
         distribution: str = "truncated_normal",
+        *,
         seed: int | None = None,
     ) -> None:
-        self.scale = _common.number(scale, "scale", 0)
-        self.mode = _common.choice(mode, "mode", "fan_in", "fan_out", "fan_avg")
-        self.distribution = _common.choice(
-            distribution, "distribution", "truncated_normal", "untruncated_normal", "uniform"
+        self.scale = _settings.number("scale", scale)
+        self.mode = _settings.choice("mode", mode, "fan_in", "fan_out", "fan_avg")
+        self.distribution = _settings.choice(
+            "distribution", distribution, "truncated_normal", "untruncated_normal", "uniform"
         )
         self.seed = _seeds.checked_seed(seed)
 
@@ -169,40 +181,40 @@ class VarianceScaling(_Initializer):
         stddev = math.sqrt(self.scale / max(1, fan * math.prod(window)))
         source: _Initializer
         if self.distribution == "uniform":
-            source = RandomUniform(-stddev * math.sqrt(3), stddev * math.sqrt(3), self.seed)
+            source = RandomUniform(-stddev * math.sqrt(3), stddev * math.sqrt(3), seed=self.seed)
         elif self.distribution == "truncated_normal":
-            source = TruncatedNormal(0, stddev / _TRUNCATED_STDDEV, self.seed)
+            source = TruncatedNormal(0, stddev / _TRUNCATED_STDDEV, seed=self.seed)
         else:
-            source = RandomNormal(0, stddev, self.seed)
+            source = RandomNormal(0, stddev, seed=self.seed)
         return source._values(shape, code)
 
 
 class Glorot(VarianceScaling):
     """Variance 2 / (fan_in + fan_out)."""
 
-    def __init__(self, distribution: str = "uniform", seed: int | None = None) -> None:
-        super().__init__(1.0, "fan_avg", distribution, seed)
+    def __init__(self, distribution: str = "uniform", *, seed: int | None = None) -> None:
+        super().__init__(1.0, "fan_avg", distribution, seed=seed)
 
 
 class He(VarianceScaling):
     """Variance 2 / fan_in."""
 
-    def __init__(self, distribution: str = "truncated_normal", seed: int | None = None) -> None:
-        super().__init__(2.0, "fan_in", distribution, seed)
+    def __init__(self, distribution: str = "truncated_normal", *, seed: int | None = None) -> None:
+        super().__init__(2.0, "fan_in", distribution, seed=seed)
 
 
 class LeCun(VarianceScaling):
     """Variance 1 / fan_in."""
 
-    def __init__(self, distribution: str = "truncated_normal", seed: int | None = None) -> None:
-        super().__init__(1.0, "fan_in", distribution, seed)
+    def __init__(self, distribution: str = "truncated_normal", *, seed: int | None = None) -> None:
+        super().__init__(1.0, "fan_in", distribution, seed=seed)
 
 
 class Orthogonal(_Initializer):
     """`gain` times a matrix with orthonormal rows or columns. All axes but the last are rows."""
 
-    def __init__(self, gain: float = 1.0, seed: int | None = None) -> None:
-        self.gain = _common.number(gain, "gain")
+    def __init__(self, gain: float = 1.0, *, seed: int | None = None) -> None:
+        self.gain = _settings.signed("gain", gain)
         self.seed = _seeds.checked_seed(seed)
 
     def _values(self, shape: tuple[int, ...], code: int) -> Any:
@@ -238,5 +250,5 @@ def get(initializer: Any) -> Callable[..., Any]:
     """The initializer of a name such as "he_normal". A number or an array is a Constant."""
     if isinstance(initializer, int | float | list | np.ndarray | np.number | Tensor):
         return Constant(initializer)
-    function: Callable[..., Any] = _common.named(initializer, "initializer", _MAKERS)
+    function: Callable[..., Any] = _settings.named("initializer", initializer, _MAKERS)
     return function

@@ -1,6 +1,5 @@
 """The area under a curve that is drawn from confusion matrices."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -11,20 +10,10 @@ from tensorbind.core._operation import Operation
 from tensorbind.core._tensor_types import Float64
 from tensorbind.core._wording import shape_text
 from tensorbind.errors import InvalidArgumentError
-from tensorbind.train._confusion import (
-    MARGIN,
-    MAX_THRESHOLDS,
-    Confusion,
-    Counts,
-    even_grid,
-    number_list,
-)
-from tensorbind.train._matching import (
-    checked,
-    total,
-)
+from tensorbind.nn._settings import MAX_LISTED, choice, integer, number_list
+from tensorbind.train._confusion import MARGIN, Confusion, Counts, even_grid
+from tensorbind.train._matching import checked, total
 from tensorbind.train._metric import ratio
-from tensorbind.train._settings import choice, integer
 
 _MAX_LABELS = 20_000
 
@@ -57,9 +46,7 @@ class AUC(Confusion):
         )
         self._from_logits, self._is_pooled = from_logits, num_labels is None
         self._weights = (
-            None
-            if label_weights is None
-            else np.array(number_list(label_weights, 0, math.inf, "label_weights"))
+            None if label_weights is None else np.array(number_list("label_weights", label_weights))
         )
         self._width = None if self._weights is None else len(self._weights)
         if num_labels is not None:
@@ -69,9 +56,9 @@ class AUC(Confusion):
                 )
             self._width = num_labels
         if thresholds is None:
-            grid = even_grid(integer("num_thresholds", num_thresholds, 2, MAX_THRESHOLDS))
+            grid = even_grid(integer("num_thresholds", num_thresholds, 2, MAX_LISTED))
         else:
-            grid = [-MARGIN, *sorted(number_list(thresholds, 0, 1)), 1 + MARGIN]
+            grid = [-MARGIN, *sorted(number_list("thresholds", thresholds, 0, 1)), 1 + MARGIN]
         super().__init__(grid, name, labels=num_labels or 1)
 
     def result(self) -> Float64:

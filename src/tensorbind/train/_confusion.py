@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorbind.autodiff._common import run, shape_of
+from tensorbind.autodiff._common import cast, run, shape_of
 from tensorbind.core._operation import Operation
 from tensorbind.core._tensor_types import Float64, Int32
-from tensorbind.train._matching import (
-    cast,
-    checked,
-    classes_last,
-    pair,
-    weights_for,
+from tensorbind.nn._settings import (
+    MAX_LISTED,
+    fraction,
+    integer,
+    number_list,
+    optional_integer,
 )
+from tensorbind.train._matching import checked, classes_last, pair, weights_for
 from tensorbind.train._metric import Metric, ratio, unrecorded
-from tensorbind.train._settings import fraction, integer, number
 
 MARGIN = 1e-7
-MAX_THRESHOLDS = 1_000_000
+_BELOW_ANY_SCORE = -1e30  # but above the -inf that scores outside the top k are given
 Thresholds = float | Sequence[float] | None
 
 
@@ -64,8 +64,8 @@ class Confusion(Metric):
     ) -> None:
         super().__init__(name=name)
         self._thresholds, self._places = np.unique(thresholds, return_inverse=True)
-        self._class_id = None if class_id is None else integer("class_id", class_id, 0, 2**31 - 1)
-        self._top_k = None if top_k is None else integer("top_k", top_k, 1, 2**31 - 1)
+        self._class_id = optional_integer("class_id", class_id, 0, 2**31 - 1)
+        self._top_k = optional_integer("top_k", top_k, 1, 2**31 - 1)
         self._histogram = self.add_state("histogram", (2, labels, len(self._thresholds) + 1))
 
     def update(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Operation | None:
@@ -118,9 +118,9 @@ class _AtThresholds(Confusion):
         name: str | None = None,
     ) -> None:
         if thresholds is None:
-            thresholds = 0.5 if top_k is None else -1e30
+            thresholds = 0.5 if top_k is None else _BELOW_ANY_SCORE
         super().__init__(
-            number_list(thresholds, -math.inf, math.inf), name, class_id=class_id, top_k=top_k
+            number_list("thresholds", thresholds, -math.inf), name, class_id=class_id, top_k=top_k
         )
 
     def result(self) -> Float64:
@@ -187,7 +187,7 @@ class _BestGiven(Confusion):
         name: str | None = None,
     ) -> None:
         self._target = fraction(self._given, target)
-        size = integer("num_thresholds", num_thresholds, 1, MAX_THRESHOLDS)
+        size = integer("num_thresholds", num_thresholds, 1, MAX_LISTED)
         super().__init__([0.5] if size == 1 else even_grid(size), name, class_id=class_id)
 
     def result(self) -> Float64:
@@ -219,12 +219,6 @@ class SpecificityAtSensitivity(_BestGiven):
     """The best recall of negatives with at least this recall of positives."""
 
     _best, _given = "specificity", "recall"
-
-
-def number_list(given: Any, low: float, high: float, name: str = "thresholds") -> list[float]:
-    values = list(given) if isinstance(given, list | tuple) or np.ndim(given) else [given]
-    integer(f"the number of {name}", len(values), 1, MAX_THRESHOLDS)
-    return [number(name, value, low, high, "[]") for value in values]
 
 
 def even_grid(size: int) -> list[float]:

@@ -2,13 +2,15 @@
 
 import dataclasses
 import math
-import numbers
 from collections.abc import Sequence
 from typing import Literal
 
 from tensorbind.core._wording import quoted, unknown_name
-from tensorbind.errors import InvalidArgumentError
-from tensorbind.train._feeds import whole_number
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+from tensorbind.nn._settings import (
+    integer,
+    number,
+)
 
 _FALLING = ("loss", "error", "entropy", "hinge", "divergence", "poisson", "cosh", "false_")
 _FALLING_WORDS = {"mse", "mae", "mape", "msle", "rmse", "kld", "huber"}
@@ -32,22 +34,23 @@ class EarlyStopping:
     restore_best: bool = True
 
     def __post_init__(self) -> None:
-        whole_number("patience", self.patience, 0)
-        if not isinstance(self.min_delta, numbers.Real) or not 0 <= self.min_delta < math.inf:
-            raise InvalidArgumentError(
-                f"expected a min_delta of 0 or more, but got {quoted(self.min_delta)}"
+        integer("patience", self.patience, 0)
+        number("min_delta", self.min_delta)
+        if not isinstance(self.monitor, str):
+            raise InvalidTypeError(
+                f"expected a name such as 'val_loss' to monitor, but got {quoted(self.monitor)}"
             )
         if self.mode not in ("min", "max", None):
             raise unknown_name("mode", self.mode, ("min", "max"))
-        object.__setattr__(self, "mode", self.mode or _mode_of(str(self.monitor)))
+        object.__setattr__(self, "mode", self.mode or _mode_of(self.monitor))
 
     def _best_epoch(self, values: Sequence[float]) -> int:
         """Counted from 1. It is 0 while there is no value that is a number."""
         best, epoch = math.inf, 0
-        for number, value in enumerate(values, 1):
+        for at, value in enumerate(values, 1):
             cost = value if self.mode == "min" else -value
             if cost < best - self.min_delta:
-                best, epoch = cost, number
+                best, epoch = cost, at
         return epoch
 
     def _should_stop(self, values: Sequence[float]) -> bool:

@@ -1,6 +1,5 @@
 """Batches for `fit` and `evaluate`, from arrays or from a Dataset."""
 
-import numbers
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
@@ -14,6 +13,7 @@ from tensorbind.core._making import as_tensor, from_data
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+from tensorbind.nn._settings import integer
 from tensorbind.tracing import _nest
 
 _PARTS = ("x", "y", "sample_weight")
@@ -41,16 +41,6 @@ class Feed(Protocol):
         """Of some of the values, to notice other data of the same size."""
 
 
-def whole_number(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise InvalidTypeError(f"expected a whole number for {name}, but got {quoted(value)}")
-    if not least <= int(value) < 2**63:
-        raise InvalidArgumentError(
-            f"expected {name} from {least} to 2**63 - 1, but got {quoted(value)}"
-        )
-    return int(value)
-
-
 def is_dataset(value: Any) -> bool:
     # By its method, so that training on arrays does not pay for importing `data`.
     return hasattr(type(value), "_epoch")
@@ -59,7 +49,7 @@ def is_dataset(value: Any) -> bool:
 def feed_of(
     x: Any, y: Any = None, weights: Any = None, *, batch_size: int, shuffle: bool, what: str = ""
 ) -> Feed:
-    batch_size = whole_number("batch_size", batch_size)
+    batch_size = integer("batch_size", batch_size)
     if is_dataset(x):
         if y is not None or weights is not None:
             raise InvalidArgumentError(

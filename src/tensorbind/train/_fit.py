@@ -8,9 +8,13 @@ from tensorbind.core._scope import CURRENT, changed
 from tensorbind.core._wording import quoted, unknown_name
 from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
 from tensorbind.nn._layer import Layer
+from tensorbind.nn._settings import (
+    integer,
+    optional_integer,
+)
 from tensorbind.train import _interrupts, _steps, optimizers
 from tensorbind.train._early_stopping import EarlyStopping
-from tensorbind.train._feeds import Feed, feed_of, is_dataset, whole_number
+from tensorbind.train._feeds import Feed, feed_of, is_dataset
 from tensorbind.train._history import VALIDATION, History
 from tensorbind.train._objective import Losses, Metrics, Objective
 from tensorbind.train._run import Run, measure
@@ -47,6 +51,7 @@ def fit(
     metrics: names or objects; for several outputs, a mapping of lists of those.
     checkpoint_dir: save there after each epoch, and every `checkpoint_every` steps. The same call
         resumes from the last checkpoint, and ends as an unbroken run would have.
+    early_stopping: an EarlyStopping, to end the run once a value stops improving.
     log_dir: write event files for TensorBoard there.
     steps_per_epoch: end an epoch after so many batches. The next goes on where it left off.
     seed: fixes the order of the data, and the first weights of a model that is not built yet.
@@ -59,7 +64,7 @@ def fit(
             f"expected an optimizer such as train.optimizers.Adam(), but got {quoted(optimizer)}"
         )
     if checkpoint_every is not None and checkpoint_dir is None:
-        raise InvalidArgumentError("checkpoint_every needs a checkpoint_dir to save in")
+        raise InvalidArgumentError("checkpoint_every needs a checkpoint_dir to save in; pass one")
     feed = feed_of(x, y, sample_weight, batch_size=batch_size, shuffle=shuffle)
     if feed.is_endless and steps_per_epoch is None:
         raise InvalidArgumentError(
@@ -73,13 +78,13 @@ def fit(
         optimizer=optimizer,
         feed=feed,
         validation=_validation_feed(validation, batch_size),
-        epochs=whole_number("epochs", epochs),
-        steps_per_epoch=_optional("steps_per_epoch", steps_per_epoch),
+        epochs=integer("epochs", epochs),
+        steps_per_epoch=optional_integer("steps_per_epoch", steps_per_epoch),
         stopping=early_stopping,
         checkpoint_dir=None if checkpoint_dir is None else as_path(checkpoint_dir),
-        checkpoint_every=_optional("checkpoint_every", checkpoint_every),
+        checkpoint_every=optional_integer("checkpoint_every", checkpoint_every),
         log_dir=None if log_dir is None else as_path(log_dir),
-        seed=_optional("seed", seed, 0),
+        seed=optional_integer("seed", seed, 0),
         progress=bool(progress),
     )
     with _eagerly("fit"), _interrupts.remembered():
@@ -111,10 +116,6 @@ def _eagerly(name: str) -> contextlib.AbstractContextManager[None]:
             f"`{name}` traces its own step; call it outside any traced function or graph"
         )
     return changed(recorders=()) if scope.recorders else contextlib.nullcontext()
-
-
-def _optional(name: str, value: Any, least: int = 1) -> int | None:
-    return None if value is None else whole_number(name, value, least)
 
 
 def _validation_feed(given: Any, batch_size: int) -> Feed | None:

@@ -20,6 +20,7 @@ class History(Mapping[str, list[float]]):
     def __init__(
         self,
         values: Mapping[str, Sequence[float]],
+        *,
         best_epoch: int | None = None,
         stopped_early: bool = False,
     ) -> None:
@@ -73,8 +74,11 @@ class Position:
 
 
 def summary(values: Mapping[str, Score]) -> str:
-    return ", ".join(f"{name} {_text(value):.60}" for name, value in values.items())
+    return ", ".join(f"{name} {score_text(value):.60}" for name, value in values.items())
 
 
-def _text(value: Score) -> str:
-    return f"[{' '.join(map(_text, value))}]" if isinstance(value, list) else f"{value:.4g}"
+def score_text(value: Score) -> str:
+    """Four significant digits, but all those of a count."""
+    if isinstance(value, list):
+        return f"[{' '.join(map(score_text, value))}]"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"

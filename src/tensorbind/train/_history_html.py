@@ -4,12 +4,15 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from tensorbind.core._markup import block, folded, label, paragraph, svg, table
-from tensorbind.train._history import VALIDATION, History, _text
+from tensorbind.core._wording import shown
+from tensorbind.train._history import VALIDATION, History, score_text
 
-_WIDTH, _HEIGHT = 380, 240
-_LEFT, _RIGHT, _TOP, _BOTTOM = 64, 362, 34, 200
-_COLOURS = ("#0072b2", "#d55e00")
+_WIDTH, _HEIGHT = 390, 256
+_LEFT, _RIGHT, _TOP, _BOTTOM = 76, 372, 50, 216
+_LINES = ("#0072b2", "training", 125), ("#d55e00", "validation", 200)  # colour, legend, its x
 _FEW_EPOCHS = 30
+_TITLE_LETTERS = 48
+_LARGEST = 1e300  # so that the span of an axis is finite
 
 
 def history_html(history: History) -> str:
@@ -17,12 +20,17 @@ def history_html(history: History) -> str:
     for name in dict.fromkeys(name.removeprefix(VALIDATION) for name in history):
         lines = {key: _points(history[key]) for key in (name, VALIDATION + name) if key in history}
         if any(lines.values()):
-            parts.append(svg(_WIDTH, _HEIGHT, _plot(lines, history.epochs, history.best_epoch)))
+            parts.append(
+                svg(_WIDTH, _HEIGHT, _plot(name, lines, history.epochs, history.best_epoch))
+            )
     if history.best_epoch:
         stopped = "; stopped early" * history.stopped_early
         parts.append(paragraph(f"Best epoch (dashed): {history.best_epoch}{stopped}"))
     rows = [
-        [epoch + 1, *(_text(each[epoch]) if epoch < len(each) else "" for each in history.values())]
+        [
+            epoch + 1,
+            *(score_text(each[epoch]) if epoch < len(each) else "" for each in history.values()),
+        ]
         for epoch in range(history.epochs)
     ]
     listed = table("", ["epoch", *history], rows)
@@ -32,7 +40,7 @@ def history_html(history: History) -> str:
 def _points(column: Sequence[float]) -> dict[int, float]:
     """The values that can be plotted, by epoch. A metric for each class has only lists."""
     numbered = enumerate(column, 1)
-    return {epoch: v for epoch, v in numbered if not isinstance(v, list) and abs(v) < 1e300}
+    return {epoch: v for epoch, v in numbered if not isinstance(v, list) and abs(v) < _LARGEST}
 
 
 def _ticks(low: float, high: float, least: float = 0) -> list[float]:
@@ -43,7 +51,13 @@ def _ticks(low: float, high: float, least: float = 0) -> list[float]:
     return [step * n for n in range(math.floor(low / step), math.ceil(high / step) + 1)]
 
 
-def _plot(lines: Mapping[str, dict[int, float]], epochs: int, best: int | None) -> Iterator[str]:
+def _tick_text(tick: float) -> str:
+    return f"{tick:,.0f}" if 1e5 <= abs(tick) < 1e8 else f"{tick:.6g}"
+
+
+def _plot(
+    title: str, lines: Mapping[str, dict[int, float]], epochs: int, best: int | None
+) -> Iterator[str]:
     values = [value for points in lines.values() for value in points.values()]
     low, high = min(values), max(values)
     if high - low <= max(abs(high) * 1e-4, 1e-30):
@@ -57,18 +71,18 @@ def _plot(lines: Mapping[str, dict[int, float]], epochs: int, best: int | None) 
     def y(value: float) -> float:
         return _BOTTOM - (_BOTTOM - _TOP) * ((value - ticks[0]) / (ticks[-1] - ticks[0]))
 
+    yield label(_WIDTH / 2, 18, shown(title, _TITLE_LETTERS), 12)
     for tick in ticks:
         yield f'<path d="M{_LEFT} {y(tick):.1f}H{_RIGHT}" stroke="#ddd"/>'
-        yield label(_LEFT - 6, y(tick) + 4, f"{tick:.6g}", 10, "end")
-    for tick in _ticks(1, epochs, least=1):
-        if 1 <= tick <= epochs:
-            yield label(x(tick), _BOTTOM + 15, f"{tick:.0f}", 10)
+        yield label(_LEFT - 6, y(tick) + 4, _tick_text(tick), 10, "end")
+    for epoch in sorted({max(tick, 1) for tick in _ticks(1, epochs, least=1) if tick <= epochs}):
+        yield label(x(epoch), _BOTTOM + 15, f"{epoch:.0f}", 10)
     yield label((_LEFT + _RIGHT) / 2, _BOTTOM + 31, "epoch", 10)
     if best:
         yield f'<path d="M{x(best):.1f} {_TOP}V{_BOTTOM}" stroke="#777" stroke-dasharray="4"/>'
-    for index, (name, points) in enumerate(lines.items()):
-        colour = _COLOURS[name.startswith(VALIDATION)]
-        yield label((_LEFT, _RIGHT)[index], 20, name[:24], 11, ("start", "end")[index], colour)
+    for name, points in lines.items():
+        colour, legend, legend_x = _LINES[name.startswith(VALIDATION)]
+        yield label(legend_x, 37, f"— {legend}", 10, "start", colour)
         path = "".join(
             f"{'L' if epoch - 1 in points else 'M'}{x(epoch):.1f} {y(value):.1f}"
             for epoch, value in points.items()

@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from tensorbind.autodiff._common import run
+from tensorbind.autodiff._common import cast, run
 from tensorbind.core._operation import Operation
 from tensorbind.core._tensor_types import Float64, Int64
+from tensorbind.nn._settings import (
+    integer,
+    optional_integer,
+)
 from tensorbind.train._matching import (
-    cast,
     checked,
     class_numbers,
     classes_last,
@@ -16,7 +19,6 @@ from tensorbind.train._matching import (
     weights_for,
 )
 from tensorbind.train._metric import Metric, ratio, unrecorded
-from tensorbind.train._settings import integer
 
 
 class MeanIoU(Metric):
@@ -34,12 +36,10 @@ class MeanIoU(Metric):
         ignore_class: int | None = None,
         name: str | None = None,
     ) -> None:
-        super().__init__(name=name or ("mean_iou" if type(self) is MeanIoU else None))
+        super().__init__(name=name)
         self._classes = integer("num_classes", num_classes, 1, 2**24)
         self._from_scores = from_scores
-        self._ignored = (
-            None if ignore_class is None else integer("ignore_class", ignore_class, -(2**53))
-        )
+        self._ignored = optional_integer("ignore_class", ignore_class, -(2**53), 2**53)
         # The matrix's diagonal and the sums of its rows and columns are all that is needed.
         self._sums = self.add_state("sums", (3, self._classes))
 

@@ -5,27 +5,25 @@ What is not known of a shape while tracing is checked when the graph runs.
 
 from typing import Any
 
-from tensorbind.autodiff._common import is_known, run, shape_of
+from tensorbind.autodiff._common import cast, is_known, run, shape_of
 from tensorbind.core._dispatch import apply
 from tensorbind.core._making import as_tensor, first_dtype
 from tensorbind.core._plans import constant
 from tensorbind.core._scope import control_dependencies
 from tensorbind.core._tensor_types import Bool, Float32, Float64, Floating, Int32, Int64, Integral
-from tensorbind.core._wording import shape_text
+from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
-from tensorbind.train._settings import integer
+from tensorbind.nn._settings import (
+    integer,
+)
 
 _MAX_RANK = 16
 
 
-def cast(x: Any, dtype: Any) -> Any:
-    return x if type(x) is dtype else run("Cast", x, DstT=dtype)
-
-
 def real(value: Any, what: str, dtype: Any = None) -> Any:
     """A tensor of real numbers or booleans, cast to `dtype` if there is one."""
-    if value is None:
-        raise InvalidTypeError(f"expected numbers for {what}, but got None")
+    if value is None or isinstance(value, dict):
+        raise InvalidTypeError(f"expected numbers for {what}, but got {quoted(value)}")
     tensor = as_tensor(value, None, what)
     if not isinstance(tensor, Floating | Integral | Bool):
         raise InvalidTypeError(f"expected real numbers for {what}, but got {type(tensor).__name__}")
@@ -66,6 +64,10 @@ def matched(y_true: Any, y_pred: Any) -> Any:
 def class_numbers(y_true: Any, y_pred: Any) -> Any:
     """Integer labels, one for each row of scores along the last axis of `y_pred`."""
     labels = real(y_true, "y_true")
+    if isinstance(labels, Floating):
+        are_whole = run("All", run("Reshape", labels == run("Floor", labels), [-1]), 0)
+        message = "expected class numbers as y_true, but got fractions or NaN"
+        labels = checked(labels, are_whole, message)
     labels = labels if type(labels) is Int32 else cast(labels, Int64)
     hint = "for one-hot labels, use the loss or metric without sparse_"
     return _fitted(labels, y_pred.shape and y_pred.shape[:-1], y_pred, True, hint)
@@ -140,6 +142,7 @@ def _text(part: Any) -> str:
 
 
 def _fitted(labels: Any, wanted: Any, y_pred: Any, is_sparse: bool, hint: str) -> Any:
+    """Labels in the `wanted` shape, which is that of `y_pred` or, if sparse, of its rows."""
     given = labels.shape
     unknown = _MAX_RANK
     if given is not None and wanted is not None:

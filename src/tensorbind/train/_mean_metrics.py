@@ -1,15 +1,14 @@
 """Metrics that are the mean of a value for each sample: accuracies, and the losses."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
-from tensorbind.autodiff._common import run, shape_of
+from tensorbind.autodiff._common import cast, run, shape_of
 from tensorbind.core._making import as_tensor
 from tensorbind.core._tensor_types import Float32, Float64, Int64, Integral, String
+from tensorbind.nn._settings import fraction, integer, signed
 from tensorbind.train import losses
 from tensorbind.train._matching import (
-    cast,
     class_numbers,
     classes_last,
     matched,
@@ -19,7 +18,6 @@ from tensorbind.train._matching import (
     several_classes,
 )
 from tensorbind.train._metric import MeanOf
-from tensorbind.train._settings import fraction, integer, number
 
 
 class Accuracy(MeanOf):
@@ -33,7 +31,7 @@ class BinaryAccuracy(MeanOf):
     """How often `y_pred > threshold` is the label, 0 or 1. For logits the threshold is 0."""
 
     def __init__(self, threshold: float = 0.5, *, name: str | None = None) -> None:
-        threshold = number("threshold", threshold, -math.inf)
+        threshold = signed("threshold", threshold)
 
         def is_right(y_true: Any, y_pred: Any) -> Any:
             true, pred = pair(y_true, y_pred)

@@ -35,7 +35,12 @@ class Metric(abc.ABC):
 
     def add_state(self, name: str, shape: Sequence[int] = ()) -> Variable[Float64]:
         """Zeros that `reset` restores and checkpoints hold. Float64 counts exactly to 9e15."""
-        self._state[name] = Variable(np.zeros(shape), dtype=Float64, name=name, trainable=False)
+        sizes: Any = as_shape(shape)
+        if sizes is None or None in sizes:
+            raise InvalidArgumentError(
+                f"expected every size of state {quoted(name)}, but got {quoted(shape)}"
+            )
+        self._state[name] = Variable(np.zeros(sizes), dtype=Float64, name=name, trainable=False)
         return self._state[name]
 
     @abc.abstractmethod
@@ -47,6 +52,7 @@ class Metric(abc.ABC):
         """The figure for all batches since the last reset."""
 
     def reset(self) -> Operation | None:
+        """Forget all batches."""
         return grouped([each.assign(np.zeros(each.shape)) for each in self._state.values()])
 
     def __repr__(self) -> str:
@@ -107,7 +113,7 @@ class MeanOf(_Average):
         if not callable(function):
             raise InvalidTypeError(f"expected a function, but got {quoted(function)}")
         if name is None and type(self) is MeanOf:
-            name = getattr(function, "__name__", "").strip("<>") or None
+            name = function_name(function).strip("<>") or None
         super().__init__(name=name)
         self._function = function
 
@@ -147,7 +153,13 @@ class MeanTensor(Metric):
         self.add_state("count", shape)
 
 
+def function_name(function: object) -> str:
+    """Also through `functools.partial`. It is empty if there is none."""
+    return getattr(getattr(function, "func", function), "__name__", "")
+
+
 def snake_case(name: str) -> str:
+    name = name.replace("IoU", "Iou")
     return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 

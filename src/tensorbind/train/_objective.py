@@ -1,11 +1,12 @@
 """Pairing a model's outputs with targets, losses and metrics."""
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tensorbind.core._dispatch import apply
+from tensorbind.autodiff._common import cast, run
 from tensorbind.core._making import as_tensor
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Float32, Float64, Floating
@@ -13,18 +14,26 @@ from tensorbind.core._wording import listing, quoted, unknown_name
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.train import losses, metrics
 from tensorbind.train._history import VALIDATION, Score
+from tensorbind.train._matching import weights_for
+from tensorbind.train._metric import function_name
 
 Loss = str | Callable[..., Any]
 Losses = Loss | Mapping[str, Loss]
 MetricLike = str | metrics.Metric
 Metrics = MetricLike | Sequence[MetricLike] | Mapping[str, MetricLike | Sequence[MetricLike]]
 
+_OF_PLAIN_VALUES: tuple[object, ...] = (
+    metrics.Mean.update,
+    metrics.MeanTensor.update,
+    metrics.Sum.update,
+)
+
 
 class Objective:
     """What is measured of a model's outputs. The key None stands for the only output."""
 
     def __init__(self, loss: Losses, wanted: Metrics) -> None:
-        by_output: Mapping[Any, Loss] = loss if isinstance(loss, Mapping) and loss else {None: loss}  # type: ignore[dict-item]
+        by_output: Any = loss if isinstance(loss, Mapping) and loss else {None: loss}
         self._losses = {output: _loss_function(each) for output, each in by_output.items()}
         if not isinstance(wanted, Mapping) and wanted and len(self._losses) > 1:
             raise InvalidArgumentError(
@@ -35,7 +44,7 @@ class Objective:
         self._metrics: dict[str, tuple[str | None, metrics.Metric]] = {}
         for output, group in groups.items():
             for each in group if isinstance(group, list | tuple) else filter(None, [group]):
-                metric = _metric(each, self._losses.get(output))
+                metric = _metric(each, self._losses.get(output, self._losses.get(None)))
                 self._add(metric, output, isinstance(wanted, Mapping))
 
     @property
@@ -45,17 +54,16 @@ class Objective:
     def loss(self, outputs: Any, targets: Any, weights: Any, penalty: Tensor | None) -> Tensor:
         parts = [] if penalty is None else [penalty]
         for output, function in self._losses.items():
-            arguments, keywords = _arguments(output, outputs, targets, weights)
-            parts.append(_scalar(function(*arguments, **keywords)))
+            parts.append(_loss_value(function, *_arguments(output, outputs, targets, weights)))
         if len(set(map(type, parts))) > 1:
             widest = Float64 if Float64 in map(type, parts) else Float32
-            parts = [apply("Cast", (part,), {"DstT": widest}) for part in parts]
+            parts = [cast(part, widest) for part in parts]
         return functools.reduce(operator.add, parts)
 
     def update(self, outputs: Any, targets: Any, weights: Any) -> None:
         for output, metric in self._metrics.values():
-            arguments, keywords = _arguments(output, outputs, targets, weights)
-            metric.update(*arguments, **keywords)
+            true, pred, weight = _arguments(output, outputs, targets, weights)
+            metric.update(true, pred, **({} if weight is None else {"sample_weight": weight}))
 
     def results(self) -> dict[str, Score]:
         return {name: as_tensor(m.result()).tolist() for name, (_, m) in self._metrics.items()}
@@ -93,19 +101,29 @@ def _loss_function(loss: Any) -> Callable[..., Any]:
 
 
 def _metric(given: Any, loss: object) -> metrics.Metric:
+    if isinstance(given, type):
+        raise InvalidTypeError(
+            f"expected an instance as the metric, but got a class; write {given.__name__}()"
+        )
     if not isinstance(given, str | metrics.Metric):
         raise InvalidTypeError(
             f"expected a metric or its name, but got {quoted(given)}; make a function into one "
             "with train.metrics.MeanOf(function)"
         )
-    if given == "accuracy":
-        return _accuracy(loss)
-    return metrics.get(given) if isinstance(given, str) else given
+    if isinstance(given, str) and given.lower() == "accuracy":
+        return _accuracy(given, loss)
+    metric = metrics.get(given) if isinstance(given, str) else given
+    if type(metric).update in _OF_PLAIN_VALUES:
+        raise InvalidTypeError(
+            f"expected a metric of labels and predictions, but {type(metric).__name__} takes "
+            "plain values; use train.metrics.MeanOf(function)"
+        )
+    return metric
 
 
-def _accuracy(loss: object) -> metrics.Metric:
+def _accuracy(name: str, loss: object) -> metrics.Metric:
     """The kind that suits the shapes. Only the loss tells several yes-or-no labels from one-hot."""
-    is_binary = getattr(getattr(loss, "func", loss), "__name__", "").startswith("binary")
+    is_binary = function_name(loss).startswith("binary")
     takes_logits = getattr(loss, "keywords", {}).get("from_logits", False)
     binary = metrics.BinaryAccuracy(0.0 if takes_logits else 0.5)._function
     one_hot = metrics.CategoricalAccuracy()._function
@@ -121,13 +139,13 @@ def _accuracy(loss: object) -> metrics.Metric:
         is_one_hot = len(true) == (2 if pred is None else len(pred)) and true[-1] != 1
         return (one_hot if is_one_hot else sparse)(y_true, y_pred)
 
-    return metrics.MeanOf(accuracy, name="accuracy")
+    return metrics.MeanOf(accuracy, name=name)
 
 
 def _arguments(
     output: str | None, outputs: Any, targets: Any, weights: Any
-) -> tuple[tuple[Any, Any], dict[str, Any]]:
-    """For a loss or a metric. One's own need not take `sample_weight` unless there are weights."""
+) -> tuple[Any, Any, Any]:
+    """The labels, predictions and weights of one output."""
     if output is None and isinstance(outputs, Mapping):
         if len(outputs) != 1:
             raise InvalidArgumentError(
@@ -143,9 +161,17 @@ def _arguments(
                 f"expected a model that returns a dict with the output {quoted(output)}, but it "
                 f"returns a {type(outputs).__name__}; pass the loss and metrics without names"
             )
+        if isinstance(weights, Mapping):
+            for name in weights.keys() - outputs.keys():
+                raise unknown_name("output to weight", name, outputs)
+            weights = weights.get(output)
+        if isinstance(targets, list | tuple) and len(outputs) > 1:
+            raise InvalidTypeError(
+                f"expected targets by name, since the model gives {listing(outputs)}, but got a "
+                f"{type(targets).__name__}; pass y={{{quoted(output)}: ...}}"
+            )
         outputs, targets = _item("output", outputs, output), _item("target", targets, output)
-        weights = weights.get(output) if isinstance(weights, Mapping) else weights
-    return (targets, outputs), {} if weights is None else {"sample_weight": weights}
+    return _aligned(targets, outputs), outputs, weights
 
 
 def _item(what: str, values: Any, name: str) -> Any:
@@ -154,11 +180,41 @@ def _item(what: str, values: Any, name: str) -> Any:
     return values[name] if isinstance(values, Mapping) else values
 
 
-def _scalar(value: Any) -> Tensor:
-    """A loss for each example is averaged."""
+def _aligned(true: Any, pred: Any) -> Any:
+    """Labels that a user's own `true - pred` can take: [n] against [n, 1] would give [n, n]."""
+    if not (isinstance(true, Tensor) and isinstance(pred, Tensor) and true.shape and pred.shape):
+        return true
+    if len(true.shape) + 1 == len(pred.shape) and pred.shape[-1] == 1:
+        true = run("ExpandDims", true, -1)
+    elif len(true.shape) == len(pred.shape) + 1 and true.shape[-1] == 1:
+        true = run("Squeeze", true, squeeze_dims=[-1])
+    return _narrowed(true, pred)
+
+
+def _narrowed(value: Any, pred: Any) -> Any:
+    """NumPy's default float becomes the model's."""
+    return cast(value, Float32) if (type(value), type(pred)) == (Float64, Float32) else value
+
+
+def _loss_value(function: Callable[..., Any], true: Any, pred: Any, weights: Any) -> Tensor:
+    """A scalar. A loss for each example is averaged, and first weighted if that is left to do."""
+    if weights is not None and _takes_weights(function):
+        value, weights = function(true, pred, sample_weight=_narrowed(weights, pred)), None
+    else:
+        value = function(true, pred)
     if value is None or not isinstance(loss := as_tensor(value, None, "the loss"), Floating):
         raise InvalidTypeError(f"expected a floating-point loss, but got {quoted(value)}")
-    if loss.shape == ():
-        return loss
-    mean: Tensor = apply("Mean", (apply("Reshape", (loss, [-1])), 0))
+    if weights is not None:
+        if loss.shape == ():
+            raise InvalidArgumentError(
+                "expected a loss for each example, since there are weights, but got a scalar; "
+                "do not reduce it, or give the function a parameter `sample_weight`"
+            )
+        loss = loss * weights_for(loss, weights)
+    mean: Tensor = loss if loss.shape == () else run("Mean", run("Reshape", loss, [-1]), 0)
     return mean
+
+
+def _takes_weights(function: Callable[..., Any]) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in parameters)

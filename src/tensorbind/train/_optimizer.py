@@ -2,23 +2,35 @@
 
 import abc
 import contextlib
-from collections.abc import Callable, Sequence
-from typing import Any, TypedDict, Unpack
+from collections.abc import Callable
+from typing import Any, ClassVar, TypedDict, Unpack
 
-from tensorbind.autodiff._common import is_known, run
+from tensorbind.autodiff._common import cast, is_known, run
 from tensorbind.autodiff._sparse import SparseGradient
 from tensorbind.autodiff._tape import GradientTape
 from tensorbind.core._dispatch import graph_of
 from tensorbind.core._operation import Operation
 from tensorbind.core._scope import changed, control_dependencies
-from tensorbind.core._tensor_types import Float32, Float64, Floating, Int64
-from tensorbind.core._wording import listing, quoted, shape_text, unknown_name
+from tensorbind.core._tensor_types import Float32, Float64, Int64
+from tensorbind.core._wording import listing, quoted, shape_text
 from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
+from tensorbind.nn._settings import (
+    check_options,
+    number,
+    positive,
+)
 from tensorbind.tracing import _nest
 from tensorbind.tracing._trace_graph import TraceGraph, outside_traces
 from tensorbind.tracing._variable import Variable
-from tensorbind.train._matching import cast, checked, real
-from tensorbind.train._settings import number, positive
+from tensorbind.train._gradients import (
+    clipped,
+    fitted,
+    paired,
+    values_of,
+    variables_in,
+    working_dtype,
+)
+from tensorbind.train._matching import real
 
 # A number, a variable that holds one, or a function of the Int64 step count.
 Rate = float | Variable[Any] | Callable[[Int64], Any]
@@ -44,14 +56,17 @@ class Optimizer(abc.ABC):
     clip_norm: the limit for each gradient's length.
     global_clip_norm: the limit for the length of all gradients together.
     weight_decay: each step first takes this, times the rate, of a variable's value from it.
+    iterations: a Variable that counts the steps taken.
 
     A subclass defines `update`, and if it needs them `initial_slots` and `shared`.
     """
 
+    _default_options: ClassVar[Options] = {}
+
     def __init__(self, learning_rate: Rate, **options: Unpack[Options]) -> None:
-        for name in options.keys() - Options.__annotations__.keys():
-            raise InvalidTypeError(str(unknown_name("option", name, Options.__annotations__)))
-        given = {name: value for name, value in options.items() if value is not None}
+        check_options(options, Options)
+        chosen = self._default_options | options
+        given = {name: value for name, value in chosen.items() if value is not None}
         self._weight_decay = number("weight_decay", given.pop("weight_decay", 0))
         if len(given) > 1:
             raise InvalidArgumentError(f"expected one way to clip, but got {listing(given)}")
@@ -104,12 +119,12 @@ class Optimizer(abc.ABC):
 
     def build(self, variables: Any) -> None:
         """Make the slots of the variables that have none yet, as before restoring a checkpoint."""
-        for variable in _variables(variables):
+        for variable in variables_in(variables):
             if id(variable) not in self._slots:
                 fills = self.initial_slots()
                 slots = {name: _slot(variable, name, fill) for name, fill in fills.items()}
                 self._slots[id(variable)] = variable, slots
-                if variable.dtype is not _working_dtype(variable):
+                if variable.dtype is not working_dtype(variable):
                     self._wide[id(variable)] = _slot(variable, "wide", 0)
 
     def slots(self, variable: Variable[Any]) -> Slots:
@@ -119,24 +134,26 @@ class Optimizer(abc.ABC):
 
     def exclude_from_weight_decay(self, variables: Any) -> None:
         """Spare these variables, such as biases. Call it before the first step."""
-        self._undecayed |= {id(variable): variable for variable in _variables(variables)}
+        self._undecayed |= {id(variable): variable for variable in variables_in(variables)}
 
     def apply(self, gradients: Any, variables: Any) -> Operation | None:
         """Take one step. In a Graph, the result is the operation that takes it.
 
         The arguments are lists, or other structures of one form. A None gradient is skipped.
         """
-        pairs = _pairs(gradients, variables)
+        pairs = paired(gradients, variables)
         self.build(variables)
         graph = graph_of([self.iterations, *(each for pair in pairs for each in pair)])
         with changed(graph=graph, recorders=()):
             chosen = [variable for _, variable in pairs]
-            steps = self._clipped([_fitted(*pair) for pair in pairs])
+            steps = [fitted(*pair) for pair in pairs]
+            for kind, limit in self._clipping.items():
+                steps = clipped(steps, kind, limit)
             if graph is None or isinstance(graph, TraceGraph):
                 self._step(steps, chosen)
                 return None
             # A Graph has no order of its own, and a gradient may read any of the variables.
-            with control_dependencies([_values(each) for each in steps]):
+            with control_dependencies([values_of(each) for each in steps]):
                 return self._step(steps, chosen)
 
     def minimize(self, loss_function: Callable[[], Any], variables: Any) -> Any:
@@ -150,7 +167,7 @@ class Optimizer(abc.ABC):
                 f"{type(loss_function).__name__}; pass `lambda: ...`, or use `apply`"
             )
         with GradientTape(watch_variables=False) as tape:
-            tape.watch(_variables(variables))
+            tape.watch(variables_in(variables))
             loss = real(loss_function(), "the loss")
         gradients = tape.gradient(loss, variables)
         with control_dependencies([loss]):
@@ -181,7 +198,7 @@ class Optimizer(abc.ABC):
         iterations = self.iterations.read()
         rate, following = self._rate_at(iterations), iterations + 1
         scalars = self.shared(rate, cast(following, Float64))
-        dtypes = dict.fromkeys(map(_working_dtype, variables))
+        dtypes = dict.fromkeys(map(working_dtype, variables))
         shared = {
             dtype: {name: real(value, name, dtype) for name, value in scalars.items()}
             for dtype in dtypes
@@ -192,40 +209,24 @@ class Optimizer(abc.ABC):
             target = self._wide.get(id(variable), variable)
             done: Any = None if target is variable else _refreshed(target, variable)
             if decay and id(variable) not in self._undecayed:
-                with after(done):
+                with _after(done):
                     inputs = target.handle, decay[target.dtype], target
                     done = run("ResourceApplyGradientDescent", *inputs)
             update = self.update_sparse if isinstance(gradient, SparseGradient) else self.update
-            with after(done):
+            with _after(done):
                 done = update(target, gradient, self._slots[id(variable)][1], shared[target.dtype])
             if target is not variable:
-                with after(done):
+                with _after(done):
                     done = [done, variable.assign(cast(target.read(), variable.dtype))]
             if variable.constraint is not None:
-                with after(done):
+                with _after(done):
                     done = variable.assign(variable.constraint(variable.read()))
             changes.append(done)
-        with after(changes):
+        with _after(changes):
             return self.iterations.assign(following)
 
-    def _clipped(self, gradients: list[Any]) -> list[Any]:
-        if not self._clipping:
-            return gradients
-        ((kind, limit),) = self._clipping.items()
-        gradients = [g.merged() if isinstance(g, SparseGradient) else g for g in gradients]
-        values = list(map(_values, gradients))
-        if kind == "clip_value":
-            values = [run("Maximum", run("Minimum", each, limit), -limit) for each in values]
-        elif kind == "clip_norm":
-            values = [each * cast(_shrinkage([each], limit), type(each)) for each in values]
-        else:
-            scale = _shrinkage(values, limit)
-            scales = {dtype: cast(scale, dtype) for dtype in dict.fromkeys(map(type, values))}
-            values = [each * scales[type(each)] for each in values]
-        return list(map(_with_values, gradients, values))
 
-
-def after(changes: Any) -> Any:
+def _after(changes: Any) -> Any:
     """Order a block after assignments. Eager and traced ones are in order already."""
     graph = graph_of(changes)
     if graph is None or isinstance(graph, TraceGraph):
@@ -233,88 +234,11 @@ def after(changes: Any) -> Any:
     return control_dependencies(_nest.flatten(changes)[0])
 
 
-def _working_dtype(variable: Variable[Any]) -> Any:
-    """In 16 bits, 0.999 can round to 1, and a small step or squared gradient to nothing."""
-    return Float64 if variable.dtype is Float64 else Float32
-
-
 def _refreshed(wide: Variable[Any], variable: Variable[Any]) -> Operation | None:
     """Keep a copy's extra digits, except where something else has changed the variable."""
     value, precise = variable.read(), wide.read()
     same = cast(precise, variable.dtype) == value
     return wide.assign(run("SelectV2", same, precise, cast(value, Float32)))
-
-
-def _shrinkage(values: Sequence[Any], limit: float) -> Any:
-    # In Float64, because the gradients that most need clipping have squares that overflow.
-    squares = run("AddN", [run("L2Loss", cast(each, Float64)) for each in values])
-    return limit / run("Maximum", run("Sqrt", 2.0 * squares), limit)
-
-
-def _values(gradient: Any) -> Any:
-    return gradient.values if isinstance(gradient, SparseGradient) else gradient
-
-
-def _with_values(gradient: Any, values: Any) -> Any:
-    if isinstance(gradient, SparseGradient):
-        return SparseGradient(gradient.indices, values, gradient.dense_shape)
-    return values
-
-
-def _variables(structure: Any) -> list[Variable[Any]]:
-    leaves = _nest.flatten(structure)[0]
-    for leaf in leaves:
-        if not isinstance(leaf, Variable):
-            raise InvalidTypeError(
-                f"expected variables, but got a {type(leaf).__name__}; pass a list such as a "
-                "layer's trainable_variables"
-            )
-    return leaves
-
-
-def _pairs(gradients: Any, variables: Any) -> list[tuple[Any, Variable[Any]]]:
-    targets = _variables(variables)
-    leaves, layout = _nest.flatten(gradients)
-    if not _nest.same_form(layout, _nest.flatten(variables)[1]):
-        raise InvalidArgumentError(
-            f"expected a tensor, an array or None for each of {len(targets)} variables, in the "
-            f"same structure, but got {len(leaves)} in another"
-        )
-    pairs = [pair for pair in zip(leaves, targets, strict=True) if pair[0] is not None]
-    if not pairs:
-        raise InvalidArgumentError(
-            f"expected a gradient for at least one variable ({listing(v.name for v in targets)}), "
-            "but got none; compute the loss from trainable variables, inside the tape"
-        )
-    if len({id(variable) for _, variable in pairs}) < len(pairs):
-        raise InvalidArgumentError("expected each variable once, but one is repeated")
-    return pairs
-
-
-def _fitted(gradient: Any, variable: Variable[Any]) -> Any:
-    """Checked before any variable changes. A kernel given another dtype would abort."""
-    if not issubclass(variable.dtype, Floating):
-        raise InvalidTypeError(
-            f"expected floating-point variables, but {quoted(variable.name)} is "
-            f"{variable.dtype.__name__}"
-        )
-    what = f"the gradient of {quoted(variable.name)}"
-    gradient = _with_values(gradient, real(_values(gradient), what, _working_dtype(variable)))
-    given, wanted = gradient.shape, variable.shape
-    if None not in (given, wanted) and (
-        len(given) != len(wanted)
-        or any(a != b and None not in (a, b) for a, b in zip(given, wanted, strict=True))
-    ):
-        raise InvalidArgumentError(
-            f"expected {what} to have shape {shape_text(wanted)}, but got {shape_text(given)}"
-        )
-    if isinstance(gradient, SparseGradient):  # turning it dense would drop a negative row silently
-        rows = cast(gradient.indices, Int64)
-        end = run("VariableShape", variable.handle, out_type=Int64)[0]
-        inside = run("All", (rows >= 0) & (rows < end), 0)
-        message = f"expected {what} to be for rows that the variable has"
-        return _with_values(gradient, checked(gradient.values, inside, message))
-    return gradient
 
 
 def _slot(variable: Variable[Any], name: str, fill: float) -> Variable[Any]:
@@ -327,5 +251,5 @@ def _slot(variable: Variable[Any], name: str, fill: float) -> Variable[Any]:
                     f"{shape_text(shape)}"
                 )
             shape = variable.read().shape
-        value = run("Fill", Int64(shape), _working_dtype(variable)(fill))
+        value = run("Fill", Int64(shape), working_dtype(variable)(fill))
         return Variable(value, name=f"{variable.name}/{name}", trainable=False)

@@ -183,7 +183,7 @@ class Run:
         if self._best and best:
             _copy(self._best, self.model.variables)
             self._report.say(f"the model has the weights of epoch {best}, its best")
-        return History(self._at.history, best or None, stopped)
+        return History(self._at.history, best_epoch=best or None, stopped_early=stopped)
 
     def _best_epoch(self) -> int:
         return self.stopping._best_epoch(self._monitored()) if self.stopping else 0
@@ -213,6 +213,7 @@ class Run:
 
         nodes = walk(self.model, lambda value: isinstance(value, Variable))
         parts = [node for node in nodes if isinstance(node.value, Layer | Variable)]
+        monitor = self.stopping.monitor if self.stopping and self._best else None
         return {
             "model": [f"{'.'.join(part.path)} {_kind(part.value)}".strip() for part in parts],
             "optimizer": type(self.optimizer).__name__,
@@ -221,9 +222,7 @@ class Run:
             "seed": self.seed,
             "set of metrics": self.objective.names,
             "validation": self.validation is not None,
-            "monitor of the best weights": self.stopping.monitor
-            if self.stopping and self._best
-            else None,
+            "monitor of the best weights": monitor,
         }
 
     def _check_weights(self) -> None:

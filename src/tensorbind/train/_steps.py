@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tensorbind.autodiff._common import cast
 from tensorbind.autodiff._tape import GradientTape
-from tensorbind.core._dispatch import apply
 from tensorbind.core._shapes import may_fit
 from tensorbind.core._spec import Spec
 from tensorbind.core._tensor import Tensor
@@ -85,13 +85,12 @@ def training_step(model: Layer, objective: Objective, optimizer: Optimizer) -> S
                 "expected a model with trainable variables, but it has none; unfreeze a layer"
             )
         gradients = tape.gradient(loss, variables)
-        used = [(g, v) for g, v in zip(gradients, variables, strict=True) if g is not None]
-        if not used:
+        if all(gradient is None for gradient in gradients):
             raise InvalidArgumentError(
                 "the loss depends on no trainable variable; compute it with tensorbind's ops, "
                 "from an output such as probabilities and not from a class number"
             )
-        optimizer.apply([g for g, _ in used], [v for _, v in used])
+        optimizer.apply(gradients, variables)
         objective.update(outputs, y, weights)
         return loss
 
@@ -111,6 +110,4 @@ def _features(model: Layer, x: Any) -> Any:
     """NumPy's default float becomes the usual one, unless the model has weights of that width."""
     if any(variable.dtype is Float64 for variable in model.variables):
         return x
-    return _nest.map_leaves(
-        lambda t: apply("Cast", (t,), {"DstT": Float32}) if type(t) is Float64 else t, x
-    )
+    return _nest.map_leaves(lambda t: cast(t, Float32) if type(t) is Float64 else t, x)

@@ -6,16 +6,20 @@ Each works out one value for a sample, over the last axis. `sample_weight` multi
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
-from tensorbind.autodiff._common import is_known, run, shape_of
+from tensorbind.autodiff._common import cast, is_known, run, shape_of
 from tensorbind.core._making import first_dtype, tensor_class
 from tensorbind.core._operand import Operand, Readable, T, Value
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Floating, Int32
-from tensorbind.core._wording import unknown_name
+from tensorbind.nn._settings import (
+    choice,
+    fraction,
+    looked_up,
+    positive,
+)
 from tensorbind.train._matching import (
-    cast,
     class_numbers,
     classes_last,
     count,
@@ -26,7 +30,6 @@ from tensorbind.train._matching import (
     total,
     weights_for,
 )
-from tensorbind.train._settings import choice, fraction, positive
 
 __all__ = [
     "binary_crossentropy",
@@ -50,58 +53,65 @@ __all__ = [
 _Numbers = Readable[Tensor] | Value
 _Reduction = Literal["mean", "sum", "none"]
 _EPSILON = 1e-7
+# The least probability that has a gradient, 1 / p. That leaves room in Float32 for weights.
+_TINY = 1e-30
 
 
-def mean_squared_error(
-    y_true: _Numbers,
-    y_pred: Operand[T] | Value,
-    *,
-    sample_weight: _Numbers | None = None,
-    reduction: _Reduction = "mean",
-) -> T:
+class _Loss(Protocol):
+    def __call__(
+        self,
+        y_true: _Numbers,
+        y_pred: Operand[T] | Value,
+        *,
+        sample_weight: _Numbers | None = None,
+        reduction: _Reduction = "mean",
+    ) -> T: ...
+
+
+def _loss(for_each_sample: Callable[[Any, Any], Any]) -> _Loss:
+    """Give weights and a reduction to a formula that has no options of its own."""
+
+    def loss(
+        y_true: _Numbers,
+        y_pred: Operand[T] | Value,
+        *,
+        sample_weight: _Numbers | None = None,
+        reduction: _Reduction = "mean",
+    ) -> T:
+        return _reduced(for_each_sample(y_true, y_pred), y_pred, sample_weight, reduction)
+
+    # Not `functools.wraps`, with which `help` would show the formula's signature.
+    loss.__name__ = loss.__qualname__ = for_each_sample.__name__
+    loss.__doc__ = for_each_sample.__doc__
+    return loss
+
+
+@_loss
+def mean_squared_error(y_true: Any, y_pred: Any) -> Any:
     """The mean of (y_pred - y_true)²."""
     true, pred = rows(y_true, y_pred)
-    values = _row_mean(run("SquaredDifference", pred, true))
-    return _reduced(values, y_pred, sample_weight, reduction)
+    return _row_mean(run("SquaredDifference", pred, true))
 
 
-def mean_absolute_error(
-    y_true: _Numbers,
-    y_pred: Operand[T] | Value,
-    *,
-    sample_weight: _Numbers | None = None,
-    reduction: _Reduction = "mean",
-) -> T:
+@_loss
+def mean_absolute_error(y_true: Any, y_pred: Any) -> Any:
     """The mean of |y_pred - y_true|."""
     true, pred = rows(y_true, y_pred)
-    values = _row_mean(abs(pred - true))
-    return _reduced(values, y_pred, sample_weight, reduction)
+    return _row_mean(abs(pred - true))
 
 
-def mean_absolute_percentage_error(
-    y_true: _Numbers,
-    y_pred: Operand[T] | Value,
-    *,
-    sample_weight: _Numbers | None = None,
-    reduction: _Reduction = "mean",
-) -> T:
+@_loss
+def mean_absolute_percentage_error(y_true: Any, y_pred: Any) -> Any:
     """The mean of 100 |y_pred - y_true| / |y_true|."""
     true, pred = rows(y_true, y_pred)
-    values = 100.0 * _row_mean(abs(pred - true) / run("Maximum", abs(true), _EPSILON))
-    return _reduced(values, y_pred, sample_weight, reduction)
+    return 100.0 * _row_mean(abs(pred - true) / run("Maximum", abs(true), _EPSILON))
 
 
-def mean_squared_logarithmic_error(
-    y_true: _Numbers,
-    y_pred: Operand[T] | Value,
-    *,
-    sample_weight: _Numbers | None = None,
-    reduction: _Reduction = "mean",
-) -> T:
+@_loss
+def mean_squared_logarithmic_error(y_true: Any, y_pred: Any) -> Any:
     """The mean of (log(1 + y_pred) - log(1 + y_true))². Negative values count as zero."""
     logs = [run("Log1p", run("Maximum", each, _EPSILON)) for each in rows(y_true, y_pred)]
-    values = _row_mean(run("SquaredDifference", *logs))
-    return _reduced(values, y_pred, sample_weight, reduction)
+    return _row_mean(run("SquaredDifference", *logs))
 
 
 def huber(
@@ -120,47 +130,30 @@ def huber(
     return _reduced(values, y_pred, sample_weight, reduction)
 
 
-def log_cosh(
-    y_true: _Numbers,
-    y_pred: Operand[T] | Value,
-    *,
-    sample_weight: _Numbers | None = None,
-    reduction: _Reduction = "mean",
-) -> T:
+@_loss
+def log_cosh(y_true: Any, y_pred: Any) -> Any:
     """The mean of log(cosh(y_pred - y_true))."""
     true, pred = rows(y_true, y_pred)
     error = abs(pred - true)
     # Each form is used where it neither overflows nor cancels.
     near = run("Log1p", 2.0 * run("Square", run("Sinh", 0.5 * run("Minimum", error, 1.0))))
     far = error + run("Softplus", -2.0 * error) - math.log(2)
-    values = _row_mean(run("SelectV2", error < 1.0, near, far))
-    return _reduced(values, y_pred, sample_weight, reduction)
+    return _row_mean(run("SelectV2", error < 1.0, near, far))
 
 
-def poisson(
-    y_true: _Numbers,
-    y_pred: Operand[T] | Value,
-    *,
-    sample_weight: _Numbers | None = None,
-    reduction: _Reduction = "mean",
-) -> T:
+@_loss
+def poisson(y_true: Any, y_pred: Any) -> Any:
     """The mean of y_pred - y_true log(y_pred)."""
     true, pred = rows(y_true, y_pred)
-    values = _row_mean(pred - true * run("Log", pred + _EPSILON))
-    return _reduced(values, y_pred, sample_weight, reduction)
+    return _row_mean(pred - true * run("Log", pred + _EPSILON))
 
 
-def kl_divergence(
-    y_true: _Numbers,
-    y_pred: Operand[T] | Value,
-    *,
-    sample_weight: _Numbers | None = None,
-    reduction: _Reduction = "mean",
-) -> T:
+@_loss
+def kl_divergence(y_true: Any, y_pred: Any) -> Any:
     """The sum of y_true log(y_true / y_pred), for distributions along the last axis."""
-    true, pred = (_clipped(each, 1.0) for each in pair(y_true, y_pred))
-    values = run("Sum", true * run("Log", true / classes_last(pred)), -1)
-    return _reduced(values, y_pred, sample_weight, reduction)
+    true, pred = pair(y_true, y_pred)
+    true = _clipped(true, _EPSILON, 1.0)
+    return run("Sum", true * (run("Log", true) - _log(classes_last(pred), 1.0)), -1)
 
 
 def cosine_similarity(
@@ -177,43 +170,25 @@ def cosine_similarity(
     return _reduced(values, y_pred, sample_weight, reduction)
 
 
-def hinge(
-    y_true: _Numbers,
-    y_pred: Operand[T] | Value,
-    *,
-    sample_weight: _Numbers | None = None,
-    reduction: _Reduction = "mean",
-) -> T:
+@_loss
+def hinge(y_true: Any, y_pred: Any) -> Any:
     """The mean of max(1 - y_true y_pred, 0). Labels are -1 or 1, and 0 counts as -1."""
-    values = _row_mean(_margins(y_true, y_pred))
-    return _reduced(values, y_pred, sample_weight, reduction)
+    return _row_mean(_margins(y_true, y_pred))
 
 
-def squared_hinge(
-    y_true: _Numbers,
-    y_pred: Operand[T] | Value,
-    *,
-    sample_weight: _Numbers | None = None,
-    reduction: _Reduction = "mean",
-) -> T:
+@_loss
+def squared_hinge(y_true: Any, y_pred: Any) -> Any:
     """The mean of max(1 - y_true y_pred, 0)². Labels are -1 or 1, and 0 counts as -1."""
-    values = _row_mean(run("Square", _margins(y_true, y_pred)))
-    return _reduced(values, y_pred, sample_weight, reduction)
+    return _row_mean(run("Square", _margins(y_true, y_pred)))
 
 
-def categorical_hinge(
-    y_true: _Numbers,
-    y_pred: Operand[T] | Value,
-    *,
-    sample_weight: _Numbers | None = None,
-    reduction: _Reduction = "mean",
-) -> T:
+@_loss
+def categorical_hinge(y_true: Any, y_pred: Any) -> Any:
     """How far the true class is from leading every other by 1. Labels are one-hot."""
     true, pred = pair(y_true, y_pred)
     right = run("Sum", true * classes_last(pred), -1)
     wrong = run("Max", (1.0 - true) * pred, -1)
-    values = run("Relu", wrong - right + 1.0)
-    return _reduced(values, y_pred, sample_weight, reduction)
+    return run("Relu", wrong - right + 1.0)
 
 
 def binary_crossentropy(
@@ -232,8 +207,10 @@ def binary_crossentropy(
     if from_logits:
         each = true * run("Softplus", -pred) + (1.0 - true) * run("Softplus", pred)
     else:
-        pred = _clipped(pred)
-        each = -(true * run("Log", pred) + (1.0 - true) * run("Log1p", -pred))
+        log_of_no = _with_gradient_of(
+            run("Log", _clipped(1.0 - pred, _TINY, 1.0)), run("Log1p", -_clipped(pred))
+        )
+        each = -(true * _log(pred) + (1.0 - true) * log_of_no)
     values = _row_mean(each)
     return _reduced(values, y_pred, sample_weight, reduction)
 
@@ -256,8 +233,7 @@ def categorical_crossentropy(
     if from_logits:
         values = _fused("SoftmaxCrossEntropyWithLogits", pred, true, _as_matrix)
     else:
-        pred = _clipped(pred / run("Sum", pred, -1, keep_dims=True))
-        values = -run("Sum", true * run("Log", pred), -1)
+        values = -run("Sum", true * _log(pred / run("Sum", pred, -1, keep_dims=True)), -1)
     return _reduced(values, y_pred, sample_weight, reduction)
 
 
@@ -274,10 +250,19 @@ def sparse_categorical_crossentropy(
     """Cross-entropy for one class out of several. Labels are class numbers, from 0."""
     pred = several_classes(classes_last(predictions(y_pred), axis))
     labels = class_numbers(y_true, pred)
-    logits = pred if from_logits else run("Log", _clipped(pred))
-    values = _fused("SparseSoftmaxCrossEntropyWithLogits", logits, labels, _as_vector)
-    if smoothing := fraction("label_smoothing", label_smoothing):
-        values = (1 - smoothing) * values - smoothing * _row_mean(run("LogSoftmax", logits))
+    smoothing = fraction("label_smoothing", label_smoothing)
+
+    def of_logits(logits: Any) -> Any:
+        values = _fused("SparseSoftmaxCrossEntropyWithLogits", logits, labels, _as_vector)
+        if not smoothing:
+            return values
+        return (1 - smoothing) * values - smoothing * _row_mean(run("LogSoftmax", logits))
+
+    if from_logits:
+        values = of_logits(pred)
+    else:
+        exact, clipped = run("Log", _clipped(pred, _TINY, 1.0)), run("Log", _clipped(pred))
+        values = _with_gradient_of(of_logits(exact), of_logits(clipped))
     return _reduced(values, y_pred, sample_weight, reduction)
 
 
@@ -285,14 +270,12 @@ def get(name: str) -> Callable[..., Any]:
     """The loss of that name. "mse" and "mae" are short for the mean squared and absolute error."""
     known = {each: globals()[each] for each in __all__ if each != "get"}
     known |= {"mse": mean_squared_error, "mae": mean_absolute_error}
-    if not isinstance(name, str) or name not in known:
-        raise unknown_name("loss", name, known)
-    loss: Callable[..., Any] = known[name]
+    loss: Callable[..., Any] = looked_up("loss", name, known)
     return loss
 
 
 def _reduced(values: Any, y_pred: Operand[T] | Value, sample_weight: Any, reduction: str) -> T:
-    choice("reduction", reduction, "mean", "sum", "none")
+    reduction = choice("reduction", reduction, "mean", "sum", "none")
     if sample_weight is not None:
         values = values * weights_for(values, sample_weight)
     if reduction == "sum":
@@ -310,8 +293,23 @@ def _row_mean(x: Any) -> Any:
     return run("Mean", x, -1)
 
 
-def _clipped(probabilities: Any, high: float = 1 - _EPSILON) -> Any:
-    return run("Maximum", run("Minimum", probabilities, high), _EPSILON)
+def _clipped(probabilities: Any, low: float = _EPSILON, high: float = 1 - _EPSILON) -> Any:
+    return run("Maximum", run("Minimum", probabilities, high), low)
+
+
+def _log(probabilities: Any, high: float = 1 - _EPSILON) -> Any:
+    """The logarithm of clipped probabilities, with the gradient that it has without clipping."""
+    exact = run("Log", _clipped(probabilities, _TINY, 1.0))
+    return _with_gradient_of(exact, run("Log", _clipped(probabilities, high=high)))
+
+
+def _with_gradient_of(exact: Any, value: Any) -> Any:
+    """`value`, which is differentiated as if it were `exact`.
+
+    Clipping keeps a loss finite, but would leave the worst mistakes with no gradient. Passed back
+    through a softmax or a sigmoid, the exact one is that of the loss on logits.
+    """
+    return run("StopGradient", value) + (exact - run("StopGradient", exact))
 
 
 def _unit(x: Any) -> Any:

@@ -2,8 +2,9 @@
 
 import inspect
 
-from tensorbind.core._wording import quoted, unknown_name
+from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidArgumentError
+from tensorbind.nn._settings import looked_up
 from tensorbind.train._auc import AUC
 from tensorbind.train._confusion import (
     FalseNegatives,
@@ -94,11 +95,8 @@ def get(name: str) -> Metric:
     known = {
         _snake_case(each): globals()[each] for each in __all__ if each not in ("Metric", "get")
     }
-    known["mean_iou"] = known.pop("mean_io_u")
     known |= {"mse": MeanSquaredError, "mae": MeanAbsoluteError, "rmse": RootMeanSquaredError}
-    if not isinstance(name, str) or name not in known:
-        raise unknown_name("metric", name, known)
-    kind: type[Metric] = known[name]
+    kind: type[Metric] = looked_up("metric", name, known)
     if any(each.default is each.empty for each in inspect.signature(kind).parameters.values()):
         raise InvalidArgumentError(
             f"the metric {quoted(name)} needs an argument; use metrics.{kind.__name__}(...)"

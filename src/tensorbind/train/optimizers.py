@@ -2,18 +2,22 @@
 
 import functools
 import math
-from typing import Any, Unpack
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
-from tensorbind.autodiff._common import run
+from tensorbind.autodiff._common import cast, run
 from tensorbind.autodiff._sparse import SparseGradient
 from tensorbind.core._tensor_types import Float64, Int64
-from tensorbind.core._wording import unknown_name
+from tensorbind.nn._settings import (
+    fraction,
+    looked_up,
+    number,
+    positive,
+)
 from tensorbind.tracing._variable import Variable
-from tensorbind.train._matching import cast
+from tensorbind.train._matching import checked
 from tensorbind.train._optimizer import Optimizer, Options, Rate, Shared, Slots
-from tensorbind.train._settings import fraction, number, positive
 
 __all__ = [
     "SGD",
@@ -75,8 +79,8 @@ class Momentum(GradientDescent):
     def __init__(
         self,
         learning_rate: Rate = 0.01,
-        momentum: float = 0.9,
         *,
+        momentum: float = 0.9,
         nesterov: bool = False,
         **options: Unpack[Options],
     ) -> None:
@@ -175,7 +179,7 @@ class _Moments(Optimizer):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, **options)
-        self._betas = number("beta_1", beta_1, high=1), number("beta_2", beta_2, high=1)
+        self._betas = number("beta_1", beta_1, 0, 1, "[)"), number("beta_2", beta_2, 0, 1, "[)")
         self._epsilon = positive("epsilon", epsilon)
 
     def initial_slots(self) -> dict[str, float]:
@@ -215,20 +219,7 @@ class Adam(_Moments):
 class AdamW(Adam):
     """Adam with a `weight_decay` of 0.004, unless another is given."""
 
-    def __init__(
-        self,
-        learning_rate: Rate = 0.001,
-        *,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-7,
-        amsgrad: bool = False,
-        **options: Unpack[Options],
-    ) -> None:
-        options.setdefault("weight_decay", 0.004)
-        super().__init__(
-            learning_rate, beta_1=beta_1, beta_2=beta_2, epsilon=epsilon, amsgrad=amsgrad, **options
-        )
+    _default_options: ClassVar[Options] = {"weight_decay": 0.004}
 
 
 class Adamax(_Moments):
@@ -285,7 +276,7 @@ class Ftrl(Optimizer):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, **options)
-        self._power = number("learning_rate_power", learning_rate_power, -math.inf, 0, "(]")
+        self._power = number("learning_rate_power", learning_rate_power, -math.inf, 0)
         self._start = number("initial_accumulator_value", initial_accumulator_value)
         self._l1, self._l2, self._beta = number("l1", l1), number("l2", l2), number("beta", beta)
         self._shrinkage = number("l2_shrinkage", l2_shrinkage)
@@ -294,6 +285,8 @@ class Ftrl(Optimizer):
         return {"accumulator": self._start, "linear": 0}
 
     def shared(self, rate: Float64, step: Float64) -> Shared:
+        message = "Ftrl divides by its rate, so it expected one above 0; start a warm-up above 0"
+        rate = checked(rate, rate > 0.0, message)
         return {"rate": rate, "l2": self._l2 + self._beta / 2 / rate}
 
     def update(self, variable: Variable[Any], gradient: Any, slots: Slots, shared: Shared) -> Any:
@@ -331,12 +324,10 @@ class RMSprop(Optimizer):
 
 
 def get(name: str) -> Optimizer:
-    """A new optimizer with its defaults, by its name in lower case, such as "adam"."""
-    known = {each.lower(): each for each in __all__ if each not in ("Optimizer", "get")}
-    key = str(name).lower().replace("_", "")
-    if key not in known:
-        raise unknown_name("optimizer", name, known)
-    optimizer: Optimizer = globals()[known[key]]()
+    """A new optimizer with its defaults, by its name, such as "adam"."""
+    names = [each for each in __all__ if each not in ("Optimizer", "get")]
+    known = {each.lower(): globals()[each] for each in names}
+    optimizer: Optimizer = looked_up("optimizer", str(name).replace("_", ""), known)()
     return optimizer
 
 

@@ -5,11 +5,16 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tensorbind.autodiff._common import run
+from tensorbind.autodiff._common import cast, run
 from tensorbind.core._tensor_types import Float64, Int32
 from tensorbind.errors import InvalidArgumentError
-from tensorbind.train._matching import cast, real
-from tensorbind.train._settings import fraction, number, positive
+from tensorbind.nn._settings import (
+    fraction,
+    number,
+    number_list,
+    positive,
+)
+from tensorbind.train._matching import real
 
 __all__ = [
     "cosine_decay",
@@ -43,8 +48,8 @@ def inverse_time_decay(
 
 def piecewise_constant(boundaries: Sequence[float], values: Sequence[float]) -> _Schedule:
     """`values[i]` up to and including step `boundaries[i]`, and the last value after them all."""
-    limits = [number("boundaries", each) for each in boundaries]
-    rates = [number("values", each) for each in values]
+    limits = number_list("boundaries", boundaries, fewest=0)
+    rates = number_list("values", values)
     if len(rates) != len(limits) + 1:
         raise InvalidArgumentError(
             f"expected {len(limits) + 1} values, one more than boundaries, but got {len(rates)}"
