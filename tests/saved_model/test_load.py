@@ -127,6 +127,10 @@ def test_run_options_of_load_do_not_reach_calls():
     assert_refused(lambda: tb.load(tf1("ref"), run_options="fast"), "RunOptions", "str")
 
 
+def test_tuned_must_be_a_bool():
+    assert_refused(lambda: tb.load(tf1("ref"), tuned="no"), "tuned", "str")
+
+
 def test_the_session_shares_state_with_earlier_calls():
     with tb.load(tf1("odd")) as model:
         model.signatures["count"]()

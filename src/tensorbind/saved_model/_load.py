@@ -10,7 +10,7 @@ from tensorbind.core._files import PathLike, restorable
 from tensorbind.core._options import ConfigLike, RunOptionsLike, as_message, with_timeout
 from tensorbind.core._registry import kernel_defs
 from tensorbind.core._session import Session
-from tensorbind.errors import NotFoundError, TensorbindWarning
+from tensorbind.errors import InvalidTypeError, NotFoundError, TensorbindWarning
 from tensorbind.saved_model import _initialize, _phases, _tuned
 from tensorbind.saved_model._bundle import SavedModelBundle
 from tensorbind.saved_model._locate import ModelFolder, locate
@@ -46,6 +46,8 @@ def load(
     deny_ops: refuse the model, before anything is loaded or run, if `scan` finds one of these:
         op names, or "default" for all that use files or the network, print or call Python.
     """
+    if not isinstance(tuned, bool):
+        raise InvalidTypeError(f"expected True or False as tuned, but got {type(tuned).__name__}")
     settings = as_message(b"" if config is None else config, proto.ConfigProto, "config")
     settings.allow_soft_placement = True  # the model may be pinned to a device that is not here
     options = with_timeout(run_options, None)
