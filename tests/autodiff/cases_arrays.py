@@ -33,23 +33,6 @@ def gather(shape, indices, axis, batch_dims=0):
     return Case(name, function, normal(*shape), i64(indices), order=2)
 
 
-def ragged(shape, values, default, splits=(0, 2, 2, 5)):
-    def function(values, default):
-        inputs = i64(shape), values, default, [i64(splits)]
-        return run("RaggedTensorToTensor", *inputs, row_partition_types=["ROW_SPLITS"])
-
-    return Case(f"RaggedTensorToTensor {shape} {values.shape}", function, values, default)
-
-
-def sparse_product(flip_a, flip_b):
-    def function(values, b):
-        a = i64([[0, 0], [0, 1], [1, 1]]), values, i64([3, 2] if flip_a else [2, 3])
-        return run("SparseTensorDenseMatMul", *a, b, adjoint_a=flip_a, adjoint_b=flip_b)
-
-    b = complex_normal(4, 3) if flip_b else complex_normal(3, 4)
-    return Case(f"SparseTensorDenseMatMul {flip_a} {flip_b}", function, complex_normal(3), b)
-
-
 def scatter(op_type):
     return lambda x, updates: run(op_type, x, [[2], [0]], updates)
 
@@ -116,7 +99,6 @@ SLICES = [
     ),
 ]
 
-ENTRIES = i64([[0, 1], [2, 0], [2, 2]])
 GATHERS = [
     *both("Gather", op("Gather"), TABLE, [3, 0, 3]),
     gather((4, 3), [[1, 1], [3, 0]], 0),
@@ -145,25 +127,6 @@ GATHERS = [
     Case("TopKV2", op("TopKV2", 2), CUBE, order=2),
     Case("TopKV2 of a vector", op("TopKV2", 2), normal(5)),
     Case("NthElement", op("NthElement", 1), CUBE),
-    *(
-        Case(
-            f"SparseToDense {np.shape(values)}",
-            lambda values, rest: run("SparseToDense", ENTRIES, [3, 3], values, rest),
-            values,
-            SCALAR,
-        )
-        for values in (normal(3), SCALAR)
-    ),
-    *(sparse_product(a, b) for a in (False, True) for b in (False, True)),
-    Case(
-        "SparseFillEmptyRows",
-        lambda values, rest: run("SparseFillEmptyRows", ENTRIES, values, [4, 3], rest),
-        normal(3),
-        SCALAR,
-    ),
-    Case("SparseReorder", lambda x: run("SparseReorder", ENTRIES[[1, 2, 0]], x, [3, 3]), normal(3)),
-    ragged(-1, normal(5), SCALAR),
-    ragged([4, 2, 2], normal(5, 2), normal(2)),
 ]
 
 CASES = LAYOUT + SLICES + GATHERS

@@ -8,6 +8,7 @@ import pytest
 import tensorbind as tb
 from tensorbind import errors, ops
 from tensorbind.autodiff import _table
+from tensorbind.saved_model._nodes import typed_node
 
 
 def derivative(function):
@@ -153,6 +154,35 @@ def test_a_custom_gradient_with_variables(wrap):
         tape.gradient(wrap(tb.custom_gradient(lambda x: (x * w, lambda g: g)))(x), w)
 
 
+@modes
+def test_a_custom_gradient_called_by_keyword_with_results_that_are_not_numbers(mode):
+    @tb.custom_gradient
+    def labelled(x, scale=5.0):
+        def gradient(of_x, of_label, of_index):
+            assert (of_label, of_index) == (None, None)
+            return np.full(1, scale)
+
+        return (x, tb.String("label"), ops.argmax(x)), gradient
+
+    assert mode(lambda x: labelled(x=x)[0], tb.Float32([1]), 1).tolist() == [5]
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tb.function])
+@pytest.mark.parametrize("trainable", [True, False])
+def test_how_a_custom_gradient_is_given_its_variables(wrap, trainable):
+    w = tb.Variable(2.0, trainable=trainable)
+
+    def slope(gradient):
+        return derivative(wrap(tb.custom_gradient(lambda x: (x * w, gradient))))(tb.Float32([1, 2]))
+
+    assert slope(lambda g, variables: (g * 3, [None] * len(variables))).tolist() == [3, 3]
+    if trainable:
+        assert slope(lambda g, **more: (g, [None] * len(more["variables"]))).tolist() == [1, 1]
+    for wrong in (lambda g, variables: g, lambda g, variables: (g, None)):
+        with pytest.raises(errors.InvalidArgumentError, match="a pair"):
+            slope(wrong)
+
+
 @pytest.mark.parametrize("wrap", [lambda f: f, tb.function])
 def test_random_numbers_and_writes_happen_once(wrap):
     w, steps = tb.Variable([1.0, 1.0]), tb.Variable(0)
@@ -217,6 +247,26 @@ def test_gathers_give_sparse_gradients():
     assert np.asarray(gradient)[:, 0].tolist() == (gradient * 1)[:, 0].tolist() == [1, 4, 0, 1]
 
 
+def test_a_sparse_gradient_can_be_differentiated():
+    cubes = derivative(derivative(lambda x: ops.gather(x, [0, 0]) ** 3))
+    assert cubes(tb.Float32([2, 5])).numpy().tolist() == [24, 0]
+
+
+def test_a_sparse_gradient_from_plain_values():
+    assert tb.SparseGradient([1, 1], [2.0, 3.0], [3]).numpy().tolist() == [0, 5, 0]
+    with pytest.raises(errors.InvalidArgumentError, match="dense_shape"):
+        tb.SparseGradient([1], [2.0], 3)
+
+
+def test_a_wrong_option_does_not_use_up_the_tape():
+    w = tb.Variable(3.0)
+    with tb.GradientTape() as tape:
+        y = w * w
+    with pytest.raises(errors.InvalidArgumentError, match="'zero'"):
+        tape.gradient(y, w, unconnected="zeros")
+    assert tape.gradient(y, w).item() == 6
+
+
 def test_the_tape_keeps_a_copy_of_what_can_change():
     x = tb.Float32.allocate([1])
     x[0] = 3
@@ -250,6 +300,56 @@ def test_gradients_on_an_imported_graph():
     graph.import_graph_def(built.to_proto())
     gradients = tb.gradients(graph.tensor("y"), [graph.tensor("x"), graph.tensor("w")])
     assert list(tb.Session(graph).run(gradients, {"x": 1}).values()) == [324, 108]
+
+
+def imported(*nodes):
+    """A graph with an input "x" and nodes of one Float32 type, each as (name, op, *inputs)."""
+    graph = tb.Graph()
+    graph.placeholder(tb.Float32, [], "x")
+    graph.placeholder(tb.Float32, [], "start")
+    graph.placeholder(tb.Bool, [], "goes_on")
+    definition = graph.to_proto()
+    for name, op, *inputs in nodes:
+        node = typed_node(name, op, inputs, T=tb.proto.DT_FLOAT)
+        if op == "Enter":
+            node.attr["frame_name"].s = b"loop"
+        if op == "Merge":
+            node.attr["N"].i = len(inputs)
+        if op == "Round":
+            node.attr["_gradient_op_type"].s = b"Identity"
+        definition.node.append(node)
+    graph = tb.Graph()
+    graph.import_graph_def(definition)
+    return graph
+
+
+def test_a_tensorflow_1_loop_whose_body_uses_the_source_is_refused():
+    graph = imported(
+        ("first", "Enter", "start"),
+        ("factor", "Enter", "x"),
+        ("state", "Merge", "first", "next"),
+        ("choice", "Switch", "state", "goes_on"),
+        ("product", "Mul", "choice:1", "factor"),
+        ("next", "NextIteration", "product"),
+        ("last", "Exit", "choice"),
+        ("y", "AddV2", "last", "x"),
+    )
+    x = graph.tensor("x")
+    with pytest.raises(NotImplementedError, match="TensorFlow 1"):
+        tb.gradients(graph.tensor("y"), x)
+    assert tb.gradients(tb.stop_gradient(graph.tensor("last")) * x, x) is not None
+
+
+def test_a_gradient_that_the_model_overrode_is_warned_of():
+    graph = imported(("y", "Round", "x"))
+    with pytest.warns(tb.TensorbindWarning, match="gradient override at 'y'"):
+        tb.gradients(graph.tensor("y"), graph.tensor("x"))
+
+
+@modes
+def test_a_numerical_check_changes_no_state(mode):
+    checked = tb.function(lambda x: ops.debugging.check_numerics(x * x, message="square"))
+    assert mode(checked, tb.Float32([3]), 1).tolist() == [6]
 
 
 def test_gradients_refuses_to_draw_random_numbers_again():
@@ -289,7 +389,7 @@ def test_rules_can_be_overridden_and_are_checked():
     assert slope(tb.Float32(1)).item() == pytest.approx(0.2)
     tb.register_gradient("LeakyRelu", None)
     assert slope(tb.Float32(1)).item() == 0
-    for wrong, words in [(lambda op, g: [g, g], "one for each"), (lambda op, g: g[None], "shape")]:
+    for wrong, words in [(lambda op, g: [g, g], "for each of"), (lambda op, g: g[None], "shape")]:
         tb.register_gradient("LeakyRelu", wrong)
         with pytest.raises(ValueError, match=words):
             slope(tb.Float32(1))
@@ -303,7 +403,7 @@ def test_rules_can_be_overridden_and_are_checked():
         (lambda: tb.Int32(1), lambda: tb.Float32(1), "floating-point"),
         (lambda: 1.0, lambda: tb.Float32(1), "floating-point"),
         (lambda: tb.Float32(1), lambda: np.ones(1), "tensor or a Variable"),
-        (lambda: tb.Float32(1), lambda: tb.Variable(1), "floating point"),
+        (lambda: tb.Float32(1), lambda: tb.Variable(1), "floating-point source"),
     ],
 )
 def test_mistakes(target, source, words):

@@ -6,19 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from tensorbind.autodiff._backprop import backpropagate
-from tensorbind.autodiff._common import run, zeros_for
+from tensorbind.autodiff._common import FLOWING, run, within, zeros_for
 from tensorbind.autodiff._record import OpRecord
 from tensorbind.autodiff._replay import replay
 from tensorbind.autodiff._split import Differentiable, Split, refuse_second_use
 from tensorbind.autodiff._tape import GradientTape
 from tensorbind.core._graph_function import GraphFunction
 from tensorbind.core._tensor import Tensor
-from tensorbind.core._tensor_types import Bool, Complex, Floating, String, Variant
+from tensorbind.core._tensor_types import Bool, String, Variant
 from tensorbind.tracing._control_flow import cond, emit_branch, switch
 from tensorbind.tracing._trace_graph import TraceGraph
-
-FLOWING = (Floating, Complex, Variant)
 
 
 def is_true(predicate: Tensor) -> bool:
@@ -32,6 +29,7 @@ def as_predicate(predicate: Tensor) -> Any:
 
 
 def chosen(op: str, chooser: Tensor, count: int) -> int:
+    """The position of the branch that a concrete input selects. A Case defaults to its last."""
     if op.endswith("If"):
         return 0 if is_true(chooser) else 1
     return int(chooser) if 0 <= int(chooser) < count else -1
@@ -40,6 +38,7 @@ def chosen(op: str, chooser: Tensor, count: int) -> int:
 def differentiable(
     op: str, functions: Sequence[GraphFunction], inputs: Sequence[Tensor], watched: list[Tensor]
 ) -> Differentiable:
+    """Add the op to the current graph, in a form whose gradient for `watched` can be taken."""
     chooser = as_predicate(inputs[0]) if op.endswith("If") else inputs[0]
     graphs = [TraceGraph("branch") for _ in functions]
     results, splits = [], []
@@ -53,7 +52,7 @@ def differentiable(
     for graph, own, result in zip(graphs, splits, results, strict=True):
         with graph.tracing():
             extra = [r if s is own else _filler(r) for s in splits for r in s.residuals]
-        handed_out.append([graph._tensor(graph._adopt(each)) for each in (*result, *extra)])
+        handed_out.append([within(graph, each) for each in (*result, *extra)])
     outputs = emit_branch(chooser, graphs, handed_out)
     count = len(results[0])
 
@@ -82,7 +81,7 @@ def differentiable(
 def _backward(
     tape: GradientTape, outputs: Sequence[Tensor], sources: Sequence[Tensor], arriving: list[Tensor]
 ) -> list[Any]:
-    return backpropagate(tape._records or [], list(zip(outputs, arriving, strict=True)), sources)
+    return tape._backpropagate(zip(outputs, arriving, strict=True), sources)
 
 
 def _filler(residual: Tensor) -> Any:

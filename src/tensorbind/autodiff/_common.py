@@ -6,25 +6,40 @@ Rules serve every dtype, so their tensors are typed Any.
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 import tensorbind.proto as proto
 from tensorbind._native import dtypes
 from tensorbind.core._dispatch import apply
+from tensorbind.core._graph import Graph
 from tensorbind.core._making import tensor_class
 from tensorbind.core._plans import constant
 from tensorbind.core._tensor import Tensor
-from tensorbind.core._tensor_types import Complex, Floating, Int32, Resource, Variant
+from tensorbind.core._tensor_types import (
+    Complex,
+    Complex64,
+    Float32,
+    Float64,
+    Floating,
+    Int32,
+    Resource,
+    Variant,
+)
 from tensorbind.errors import UnimplementedError
 from tensorbind.tracing._trace_graph import Form
 
 # A resource's gradient is that of the variable's value, and a variant's is a list of gradients.
 DIFFERENTIABLE = (Floating, Complex, Resource, Variant)
+# Those that are values: they have a zero, and can be carried through a branch or a loop.
+FLOWING = (Floating, Complex, Variant)
 
 
 def run(op: str, /, *inputs: Any, **attrs: Any) -> Any:
     """One op by its type. Several outputs come as a tuple."""
     return apply(op, inputs, attrs)
+
+
+def within(graph: Graph, tensor: Tensor) -> Tensor:
+    """The tensor of that graph which stands for this one."""
+    return graph._tensor(graph._adopt(tensor))
 
 
 def is_known(shape: Sequence[int | None] | None) -> bool:
@@ -39,24 +54,6 @@ def shape_of(x: Any) -> Any:
     return run("VariableShape" if isinstance(x, Resource) else "Shape", x)
 
 
-def rank_of(x: Any) -> Any:
-    """The rank, as an int if it is known."""
-    return run("Rank", x) if x.shape is None else len(x.shape)
-
-
-def size_of(x: Any, axis: int) -> Any:
-    """The size along one axis, as an int if it is known."""
-    shape = x.shape
-    return shape_of(x)[axis] if shape is None or shape[axis] is None else shape[axis]
-
-
-def static_value(x: Any) -> Any:
-    """The array that a concrete tensor or a graph's constant holds, or else None."""
-    if x.graph is None:
-        return x.numpy()
-    return np.asarray(x.op.attr("value")) if x.op.type == "Const" else None
-
-
 def cast(x: Any, dtype: Any) -> Any:
     return x if x.dtype is dtype else run("Cast", x, DstT=dtype)
 
@@ -64,6 +61,14 @@ def cast(x: Any, dtype: Any) -> Any:
 def conj(x: Any) -> Any:
     """A complex gradient is the arriving one times the conjugate of the derivative."""
     return run("Conj", x) if isinstance(x, Complex) else x
+
+
+def real(z: Any) -> Any:
+    return run("Real", z, Tout=Float32 if isinstance(z, Complex64) else Float64)
+
+
+def imaginary(z: Any) -> Any:
+    return run("Imag", z, Tout=Float32 if isinstance(z, Complex64) else Float64)
 
 
 def where(condition: Any, x: Any, y: Any) -> Any:

@@ -7,15 +7,16 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 
-from tensorbind.autodiff._branches import FLOWING
-from tensorbind.autodiff._common import zeros_for
+from tensorbind.autodiff._backprop import checked
+from tensorbind.autodiff._common import DIFFERENTIABLE, FLOWING, within, zeros_for
 from tensorbind.autodiff._record import OpRecord
-from tensorbind.autodiff._split import Split
-from tensorbind.autodiff._tape import GradientTape
+from tensorbind.autodiff._split import CustomGradient, Split
+from tensorbind.autodiff._tape import GradientTape, add_to_tapes
 from tensorbind.core._dispatch import call_function, execute, graph_of
 from tensorbind.core._making import as_tensor
-from tensorbind.core._scope import CURRENT, changed
+from tensorbind.core._scope import changed
 from tensorbind.core._tensor import Tensor
+from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.tracing import _nest
 from tensorbind.tracing._trace_graph import Form, TraceGraph, captured_tensor
@@ -30,20 +31,26 @@ def custom_gradient(function: Callable[P, tuple[R, Callable[..., Any]]]) -> Call
     """Decorate a function that returns its result and a function for the gradient.
 
     That one takes a gradient for each tensor of the result, and returns one for each tensor among
-    the positional arguments. If trainable variables are used, it also takes `variables=`, a list,
-    and returns a pair: the arguments' gradients, and a list of the variables'.
+    the arguments. Keyword-only arguments, and tensors that are closed over, are constants. If
+    trainable variables are used, it also takes `variables=`, a list, and returns a pair: the
+    arguments' gradients, and a list of the variables'.
     """
+    if not callable(function):
+        raise InvalidTypeError(f"custom_gradient expects a function, but got {quoted(function)}")
+    signature = inspect.signature(function)
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
-        leaves, layout = _nest.flatten(args)
+        bound = signature.bind(*args, **kwargs)  # so that f(x=t) is differentiated as f(t) is
+        bound.apply_defaults()
+        leaves, layout = _nest.flatten(bound.args)
         leaves = [as_tensor(x) if isinstance(x, Variable | np.ndarray) else x for x in leaves]
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
 
         def forward(inputs: Sequence[Tensor]) -> _Forward:
             given = iter(inputs)
             passed = [next(given) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
-            return _Forward(function, _nest.unflatten(layout, passed), kwargs, len(tensors))
+            return _Forward(function, _nest.unflatten(layout, passed), bound.kwargs, len(tensors))
 
         graph = graph_of(tensors)
         if graph is None:
@@ -62,7 +69,10 @@ class _Forward:
         with GradientTape() as watcher:
             returned = function(*args, **kwargs)
         if not (isinstance(returned, tuple) and len(returned) == 2 and callable(returned[1])):
-            raise InvalidTypeError(f"{self.name} must return its result and a gradient function")
+            raise InvalidTypeError(
+                f"expected {self.name} to return its result and a gradient function, "
+                f"but got {quoted(returned)}"
+            )
         results, self.layout = as_results(returned[0], self.name)
         self.results = [tensor for tensor in results if tensor is not None]
         self._is_present = [tensor is not None for tensor in results]
@@ -75,23 +85,40 @@ class _Forward:
 
     def backward(self, arriving: Sequence[Any]) -> list[Any]:
         """The gradients of the tensor arguments, and then of the variables."""
-        extra: Any = []
-        if not self.variables:
-            found = self._gradient(*arriving)
-        elif "variables" in inspect.signature(self._gradient).parameters:
-            found, extra = self._gradient(*arriving, variables=self.variables)
+        of_variables: Any = []
+        if self._passes_variables():
+            pair = self._gradient(*arriving, variables=self.variables)
+            if not (_is_list(pair, 2) and _is_list(pair[1], len(self.variables))):
+                raise InvalidArgumentError(
+                    f"expected the gradient of {self.name} to be a pair: the arguments' gradients, "
+                    f"and a list for its {len(self.variables)} variables, but got {quoted(pair)}"
+                )
+            found, of_variables = pair
         else:
-            raise InvalidTypeError(
-                f"{self.name} uses trainable variables, so its gradient function must take "
-                "`variables=` and return their gradients too; or pass them as arguments"
-            )
-        gradients = [*_nest.flatten(found)[0], *extra]
-        if len(gradients) != self._input_count + len(self.variables):
+            found = self._gradient(*arriving)
+        of_arguments = [] if found is None and not self._input_count else _nest.flatten(found)[0]
+        if len(of_arguments) != self._input_count:
             raise InvalidArgumentError(
-                f"the gradient of {self.name} must be one for each of its {self._input_count} "
-                f"tensor arguments and {len(self.variables)} variables, but got {len(gradients)}"
+                f"expected a gradient for each of the {self._input_count} tensor arguments of "
+                f"{self.name}, but got {len(of_arguments)}; give None for those that have none"
             )
-        return gradients
+        return [*of_arguments, *of_variables]
+
+    def _passes_variables(self) -> bool:
+        parameters = inspect.signature(self._gradient).parameters
+        named = parameters.get("variables")
+        if not self.variables:  # they may all have been frozen
+            return named is not None and named.default is named.empty
+        if named is None and all(p.kind is not p.VAR_KEYWORD for p in parameters.values()):
+            raise InvalidTypeError(
+                f"{self.name} uses trainable variables; make its gradient function take "
+                "`variables=` and return their gradients too, or pass them as arguments"
+            )
+        return True
+
+
+def _is_list(value: Any, length: int) -> bool:
+    return isinstance(value, list | tuple) and len(value) == length
 
 
 def _eagerly(forward: _Forward, tensors: Sequence[Tensor]) -> Any:
@@ -106,9 +133,7 @@ def _eagerly(forward: _Forward, tensors: Sequence[Tensor]) -> Any:
             [zeros_for(y) if g is None and isinstance(y, FLOWING) else g for y, g in pairs]
         )
 
-    for tape in CURRENT.get().recorders:
-        if isinstance(tape, GradientTape) and any(tape._tracks(inputs)):
-            tape._add(OpRecord(forward.name, inputs, {}, outputs, rule))
+    add_to_tapes(OpRecord(forward.name, inputs, {}, outputs, rule))
     return forward.result(outputs)
 
 
@@ -118,21 +143,26 @@ def _in_graph(run: Callable[[Sequence[Tensor]], _Forward], tensors: Sequence[Ten
     inputs = [graph.add_input(Form.of(tensor), "input") for tensor in tensors]
     with graph.tracing():
         forward = run(inputs)
-    results = [graph._tensor(graph._adopt(tensor)) for tensor in forward.results]
+    results = [within(graph, tensor) for tensor in forward.results]
     captured = list(graph.sources)
 
     def backward(arriving: list[Tensor]) -> list[Any]:
-        found = forward.backward(arriving)
+        given = iter(arriving)
+        found = forward.backward([next(given) if isinstance(y, FLOWING) else None for y in results])
+        sources = [*inputs, *(variable.handle for variable in forward.variables)]
+        found = [
+            checked(g, x, forward.name) if g is not None and isinstance(x, DIFFERENTIABLE) else None
+            for g, x in zip(found, sources, strict=True)
+        ]
         by_variable = dict(zip(map(id, forward.variables), found[len(inputs) :], strict=True))
-        found = [*found[: len(inputs)], *(by_variable.get(id(source)) for source in captured)]
-        return [None if gradient is None else as_tensor(gradient) for gradient in found]
+        return [*found[: len(inputs)], *(by_variable.get(id(source)) for source in captured)]
 
-    split = Split(graph, results, backward)
+    split = Split(graph, [y for y in results if isinstance(y, FLOWING)], backward)
     split.check()
     split.pass_through(graph)
     outputs = [*results, *split.residuals]
     function = graph.finish([*inputs, *(p for _, p in graph.captures.values())], outputs)
-    function.derived["gradient"] = split
+    function.derived["gradient"] = CustomGradient(split, len(results))
     made = call_function(function, [*tensors, *map(captured_tensor, graph.sources)])
     graph.release()
     for before, after in zip(outputs, made, strict=True):

@@ -5,29 +5,28 @@ branches and loops are built anew by `_branches` and `_loops`, to also give what
 need. No op runs twice, so random numbers and changes of state are as they would be without a tape.
 """
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tensorbind.autodiff import _branches, _loops
-from tensorbind.autodiff._backprop import backpropagate
-from tensorbind.autodiff._common import DIFFERENTIABLE, zeros_for
+from tensorbind.autodiff._common import DIFFERENTIABLE, FLOWING, zeros_for
 from tensorbind.autodiff._record import OpRecord
 from tensorbind.autodiff._replay import changes_state, closed_over, op_types, replay
 from tensorbind.autodiff._sparse import total
-from tensorbind.autodiff._split import Split
-from tensorbind.autodiff._tape import GradientTape
+from tensorbind.autodiff._split import CustomGradient
+from tensorbind.autodiff._tape import GradientTape, add_to_tapes
 from tensorbind.core._attributes import as_function
 from tensorbind.core._dispatch import execute, graph_of
 from tensorbind.core._graph_function import GraphFunction
 from tensorbind.core._op_spec import OpSpec
-from tensorbind.core._scope import CURRENT, changed
+from tensorbind.core._scope import changed
 from tensorbind.core._tensor import Tensor
 from tensorbind.errors import UnimplementedError
-from tensorbind.saved_model._nodes import BRANCH_OPS, LOOP_OPS
+from tensorbind.saved_model._nodes import BRANCH_OPS, CALL_OPS, LOOP_OPS
 from tensorbind.tracing._trace_graph import TraceGraph
 
-CALLS = ("PartitionedCall", "StatefulPartitionedCall")
-OPS = (*CALLS, *BRANCH_OPS, *LOOP_OPS)
+OPS = (*CALL_OPS, *BRANCH_OPS, *LOOP_OPS)
 _RANDOM = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial")
 
 
@@ -39,21 +38,16 @@ def expand(
         return None
     functions = _functions(spec, attrs)
     used = [*inputs, *(tensor for function in functions for tensor in closed_over(function))]
-    watched = list(
-        {
-            id(t): t for t, is_tracked in zip(used, tape._tracks(used), strict=True) if is_tracked
-        }.values()
-    )
+    tracked = itertools.compress(used, tape._tracks(used))
+    watched = list({id(tensor): tensor for tensor in tracked}.values())
     if not watched:
         return None
     graph = graph_of(list(inputs))
-    if spec.name in CALLS:
+    if spec.name in CALL_OPS:
         if "gradient" in functions[0].derived:
             with changed(recorders=()):
                 outputs = execute(spec.name, [list(inputs)], attrs)
-            for each in CURRENT.get().recorders:
-                if isinstance(each, GradientTape) and any(each._tracks(inputs)):
-                    each._add(OpRecord(spec, inputs, attrs, outputs, call_rule))
+            add_to_tapes(OpRecord(spec, inputs, attrs, outputs, call_rule))
             return outputs
         # Only a trace keeps loose ops in order, and runs those that nothing depends on.
         if graph is not None and not isinstance(graph, TraceGraph) and changes_state(functions[0]):
@@ -82,22 +76,21 @@ def call_rule(op: OpRecord, *gradients: Any) -> list[Any]:
     """For an op of `OPS` that is in a graph already: build it again under a tape."""
     assert op._spec is not None
     functions = _functions(op._spec, op._attrs)
-    custom = functions[0].derived.get("gradient") if op.type in CALLS else None
-    if not isinstance(custom, Split):
+    custom = functions[0].derived.get("gradient") if op.type in CALL_OPS else None
+    if not isinstance(custom, CustomGradient):
         return _recomputed(op, gradients, functions, inline=False)
-    # The function of a custom gradient returns its results, and then what that gradient needs.
-    main, residual = gradients[: custom.count], gradients[custom.count :]
-    parts: list[list[Any]] = [[] for _ in op.inputs]
+    count = custom.result_count
+    of_results, of_residuals = gradients[:count], gradients[count:]
     found: list[list[Any]] = []
-    if any(each is not None for each in main):
-        filled = [zeros_for(y) if g is None else g for g, y in zip(main, op.outputs, strict=False)]
-        found.append(custom(filled, op.outputs[custom.count :]))
-    if any(each is not None for each in residual):  # a higher derivative
-        found.append(_recomputed(op, [*[None] * custom.count, *residual], functions, inline=True))
-    for column in found:
-        for part, gradient in zip(parts, column, strict=False):
-            part += [] if gradient is None else [gradient]
-    return [total(part) if part else None for part in parts]
+    if any(each is not None for each in of_results):
+        pairs = zip(of_results, op.outputs[:count], strict=True)
+        arriving = [zeros_for(y) if g is None else g for g, y in pairs if isinstance(y, FLOWING)]
+        found.append(custom.split(arriving, op.outputs[count:]))
+    if any(each is not None for each in of_residuals):  # a higher derivative
+        found.append(_recomputed(op, [*[None] * count, *of_residuals], functions, inline=True))
+    # What the function captured only for its gradient comes last, and is not in the first list.
+    padded = itertools.zip_longest(op.inputs, *found)
+    return [total(parts) for _, *parts in padded]
 
 
 def _recomputed(
@@ -125,8 +118,7 @@ def _recomputed(
             outputs = execute(
                 op.type, op._spec.grouped(op._spec.inputs, op._attrs, inputs), op._attrs
             )
-    seeds = list(zip(outputs, gradients, strict=True))
-    found = iter(backpropagate(tape._records or [], seeds, sources))
+    found = iter(tape._backpropagate(zip(outputs, gradients, strict=True), sources))
     return [next(found) if need else None for need in op.needs]
 
 

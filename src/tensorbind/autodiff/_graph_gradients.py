@@ -1,15 +1,21 @@
 """Differentiating a graph that is built already."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
-from tensorbind.autodiff import _backprop
-from tensorbind.autodiff._backprop import Unconnected
+from tensorbind.autodiff import _arguments
+from tensorbind.autodiff._arguments import Unconnected
+from tensorbind.autodiff._backprop import backpropagate
+from tensorbind.autodiff._common import within
+from tensorbind.autodiff._overrides import warn_of_overrides
 from tensorbind.autodiff._record import OpRecord
 from tensorbind.autodiff._replay import python_attrs
 from tensorbind.core._graph import Graph
 from tensorbind.core._op_spec import op_spec
 from tensorbind.core._operation import Operation
 from tensorbind.core._scope import name_scope
+from tensorbind.core._tensor import Tensor
+from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidArgumentError
 from tensorbind.tracing import _nest
 
@@ -22,23 +28,35 @@ def gradients(
     The graph may have been built here or imported. The result has the structure of `sources`, with
     None (or zeros, with `unconnected="zero"`) where the target does not depend on one.
     """
-    graph = next((getattr(leaf, "graph", None) for leaf in _nest.flatten(target)[0]), None)
-    if not isinstance(graph, Graph):
-        raise InvalidArgumentError(
-            "gradients needs a graph's tensors; for concrete ones, use a GradientTape"
-        )
+    graph = _graph_of(target)
+    _arguments.check_unconnected(unconnected)
     leaves, layout = _nest.flatten(sources)
     with graph.as_default(), name_scope("gradients"):
-        tensors = [graph._tensor(graph._adopt(_backprop.source_tensor(leaf))) for leaf in leaves]
-        seeds = _backprop.seeds_for(target, output_gradients)
+        tensors = [within(graph, _arguments.source_tensor(leaf)) for leaf in leaves]
+        seeds = _arguments.seeds_for(_arguments.target_tensors(target), output_gradients)
         below = set(graph.downstream(*tensors))
         path = [op for op in graph.upstream(*(tensor for tensor, _ in seeds)) if op in below]
-        found = _backprop.backpropagate(list(map(_record, path)), seeds, tensors)
-        return _nest.unflatten(layout, _backprop.finished(found, tensors, unconnected))
+        warn_of_overrides([op.node_def for op in path])
+        found = backpropagate([_record(op, tensors) for op in path], seeds, tensors)
+        return _nest.unflatten(layout, _arguments.filled(found, tensors, unconnected))
 
 
-def _record(op: Operation) -> OpRecord:
+def _graph_of(target: Any) -> Graph:
+    graphs = [getattr(leaf, "graph", None) for leaf in _nest.flatten(target)[0]]
+    if not graphs or not all(isinstance(graph, Graph) for graph in graphs):
+        raise InvalidArgumentError(
+            f"gradients expects a graph's tensors, but got {quoted(target)}; for concrete ones, "
+            "use a GradientTape"
+        )
+    return cast(Graph, graphs[0])
+
+
+def _record(op: Operation, sources: Sequence[Tensor]) -> OpRecord:
     node, graph = op.node_def, op.graph
+    if node.op in ("Exit", "RefExit"):
+        # A source may reach this only by the loop's back edge, which one pass in order would miss.
+        # The gradient must then be refused, rather than silently lack the loop's part.
+        return OpRecord(node.op, sources, {}, op.outputs)
     if node.op in graph._functions:  # a call by the function's own name
         function = graph._function(node.op)
         attrs = {"f": function, "Tin": function.input_types, "Tout": function.output_types}

@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorbind._native.graph import Shape
-from tensorbind.autodiff._backprop import backpropagate
-from tensorbind.autodiff._branches import FLOWING, as_predicate
-from tensorbind.autodiff._common import run, zeros_for
+from tensorbind.autodiff._branches import as_predicate
+from tensorbind.autodiff._common import FLOWING, run, zeros_for
 from tensorbind.autodiff._record import OpRecord
 from tensorbind.autodiff._replay import replay, unchanged_arguments
 from tensorbind.autodiff._sparse import total
@@ -31,6 +30,7 @@ def differentiable(
     shapes: Sequence[Shape],
     watched: list[Tensor],
 ) -> Differentiable:
+    """Add the loop to the current graph, in a form whose gradient for `watched` can be taken."""
     condition, body = functions
     fixed = unchanged_arguments(body)
     changing = [at for at in range(len(inputs)) if at not in fixed]
@@ -54,11 +54,12 @@ def differentiable(
     def backward(arriving: list[Tensor]) -> list[Any]:
         state = [before[at] for at in flowing]
         seeds = [(after[at], gradient) for at, gradient in zip(flowing, arriving, strict=True)]
-        found = backpropagate(tape._records or [], seeds, [*state, *watched])
+        found = tape._backpropagate(seeds, [*state, *watched])
         carried = [zeros_for(x) if g is None else g for x, g in zip(state, found, strict=False)]
         return [*carried, *found[len(state) :]]
 
     split = Split(graph, [before[at] for at in flowing], backward)
+    # The new loop's state is the part that changes, then the counter, then the stacks.
     extra_forms = [_COUNTER, *(_STACK for _ in split.residuals)]
     counter, *stacks = extra = [graph.add_input(form, "state") for form in extra_forms]
     with graph.tracing():
@@ -85,8 +86,7 @@ def differentiable(
             *zip((start[at] for at in flowing), first, strict=True),
             *zip(reached, sums, strict=True),
         ]
-        parts = [[gradient for x, gradient in found if x is source] for source in watched]
-        return [total(each) if each else None for each in parts]
+        return [total(gradient for x, gradient in found if x is source) for source in watched]
 
     return Differentiable(arguments(outputs), OpRecord("While", watched, {}, outputs, rule))
 

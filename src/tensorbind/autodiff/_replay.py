@@ -1,11 +1,11 @@
 """Running a function's ops one by one, so that whatever is recording sees each."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
 import tensorbind.proto as proto
+from tensorbind.autodiff._overrides import warn_of_overrides
 from tensorbind.core import _attributes
 from tensorbind.core._dispatch import call_function, execute
 from tensorbind.core._graph_function import GraphFunction
@@ -16,9 +16,12 @@ from tensorbind.core._scope import device
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_proto import array_from_proto
 from tensorbind.core._tensor_types import String
-from tensorbind.core._wording import quoted
-from tensorbind.errors import DataLossError, TensorbindWarning
-from tensorbind.saved_model._nodes import attr, node_name
+from tensorbind.core._wording import quoted, shown
+from tensorbind.errors import DataLossError
+from tensorbind.saved_model._nodes import data_inputs, node_name
+
+# Stateful only so that they are never optimised away.
+_CHECKS = ("CheckNumerics", "CheckNumericsV2")
 
 
 class _Step(NamedTuple):
@@ -34,7 +37,7 @@ class _Program:
     def __init__(self, function: GraphFunction) -> None:
         definition = function.definition
         nodes = list(_in_order(definition))
-        _warn_of_custom_gradients(nodes)
+        warn_of_overrides(nodes)
         originals = cast("dict[str, Tensor]", function.derived.get("constants", {}))
         places = {a.name: at for at, a in enumerate(definition.signature.input_arg)}
         self.constants: list[Tensor] = []
@@ -48,7 +51,7 @@ class _Program:
         self.steps: list[_Step] = []
         count = len(places)
         for node in nodes:
-            inputs = [places[name] for name in node.input if not name.startswith("^")]
+            inputs = [places[name] for name in data_inputs(node)]
             if node.op == "Identity":
                 places[f"{node.name}:output:0"] = inputs[0]
             elif node.op not in ("Const", "NoOp"):
@@ -82,13 +85,14 @@ def closed_over(function: GraphFunction) -> list[Tensor]:
 
 
 def op_types(function: GraphFunction) -> set[str]:
+    """The ops of a function and of its callees."""
     closure = function.closure()
     ops = {node.op for each in closure for node in each.definition.node_def}
     return ops - {each.name for each in closure}
 
 
 def changes_state(function: GraphFunction) -> bool:
-    return not all(map(is_reader, op_types(function)))
+    return not all(is_reader(op) or op in _CHECKS for op in op_types(function))
 
 
 def python_attrs(node: proto.NodeDef, function_named: Any) -> dict[str, Any]:
@@ -107,7 +111,7 @@ def _program(function: GraphFunction) -> _Program:
             function.derived["program"] = _Program(function)
         except (KeyError, IndexError) as error:
             raise DataLossError(
-                f"function {function.name} is damaged near {error!s:.100}"
+                f"function {quoted(function.name)} is damaged near {shown(error, 100)}"
             ) from None
     return cast(_Program, function.derived["program"])
 
@@ -127,28 +131,6 @@ def _step(
         for at in range(1 if size is None else size)
     ]
     return _Step(node.op, spec.grouped(spec.inputs, attrs, inputs), attrs, node.device), names
-
-
-def _warn_of_custom_gradients(nodes: Sequence[proto.NodeDef]) -> None:
-    """TensorFlow marks the results of a `tf.custom_gradient` with an IdentityN."""
-    by_name = {node.name: node for node in nodes}
-
-    def sources(node: proto.NodeDef) -> list[proto.NodeDef]:
-        found = [by_name.get(node_name(name), proto.NodeDef()) for name in node.input]
-        return [sources(each)[0] if each.op == "Identity" else each for each in found]
-
-    for node in nodes:
-        if node.op == "IdentityN" and attr(node, "_gradient_op_type").s.startswith(b"Custom"):
-            result = sources(node)[0]
-            # Swish has one only to save memory: it is the true derivative.
-            if result.op != "Mul" or all(each.op != "Sigmoid" for each in sources(result)):
-                warnings.warn(
-                    f"the tf.custom_gradient at {quoted(node.name)} is not imported, so its "
-                    "forward ops are differentiated instead",
-                    TensorbindWarning,
-                    stacklevel=2,
-                )
-                return
 
 
 def _constant(node: proto.NodeDef) -> Tensor:

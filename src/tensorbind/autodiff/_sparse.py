@@ -1,14 +1,18 @@
 """The gradient of a gather."""
 
+from collections.abc import Iterable
 from typing import Any, Generic, cast
 
 from tensorbind._native.dtypes import Array
 from tensorbind.autodiff._common import run
 from tensorbind.core._graph import Graph
-from tensorbind.core._operand import T
+from tensorbind.core._making import as_tensor
+from tensorbind.core._operand import Operand, Readable, T, Value
 from tensorbind.core._operators import Operators
 from tensorbind.core._tensor import Tensor
+from tensorbind.core._tensor_types import Integral
 from tensorbind.core._wording import shape_text
+from tensorbind.errors import InvalidArgumentError
 
 
 class SparseGradient(Operators, Generic[T]):
@@ -17,26 +21,35 @@ class SparseGradient(Operators, Generic[T]):
     Indices may repeat. As an op's input, or under `np.asarray`, it turns dense.
     """
 
-    def __init__(self, indices: Tensor, values: T, dense_shape: Tensor) -> None:
-        self.indices = indices
-        self.values = values
-        self.dense_shape = dense_shape
+    def __init__(
+        self,
+        indices: Readable[Tensor] | Value,
+        values: Operand[T] | Value,
+        dense_shape: Readable[Tensor] | Value,
+    ) -> None:
+        self.indices = _vector(indices, "indices")
+        self.values = cast(T, as_tensor(values, None, "values"))
+        self.dense_shape = _vector(dense_shape, "dense_shape")
 
     @property
     def dtype(self) -> type[T]:
+        """The class of the values."""
         return type(self.values)
 
     @property
     def shape(self) -> tuple[int | Any, ...] | Any:
+        """The shape of the dense gradient, as far as it is known."""
         if self.dense_shape.graph is None:
             return tuple(self.dense_shape.tolist())
         return self.values.shape and (None, *self.values.shape[1:])
 
     @property
     def graph(self) -> Graph | None:
+        """The graph that it belongs to, or None if it is concrete."""
         return self.values.graph
 
     def to_dense(self) -> T:
+        """The gradient as one tensor, with zeros in the other rows."""
         rows = self.dense_shape[0] if self.dense_shape.graph else self.shape[0]
         return cast(T, run("UnsortedSegmentSum", self.values, self.indices, rows))
 
@@ -47,6 +60,7 @@ class SparseGradient(Operators, Generic[T]):
         return SparseGradient(unique, sums, self.dense_shape)
 
     def numpy(self) -> Array:
+        """The dense gradient as an array."""
         return self.to_dense().numpy()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -61,14 +75,25 @@ class SparseGradient(Operators, Generic[T]):
     def _dtype_witness(self, other: T, /) -> None: ...
 
 
+def _vector(value: Any, what: str) -> Tensor:
+    tensor = as_tensor(value, None, what)
+    if not isinstance(tensor, Integral) or tensor.ndim not in (1, None):
+        raise InvalidArgumentError(
+            f"SparseGradient expects a vector of integers as {what}, but got "
+            f"{tensor.dtype.__name__}{shape_text(tensor.shape)}"
+        )
+    return tensor
+
+
 def dense(gradient: Any) -> Any:
     return gradient.to_dense() if isinstance(gradient, SparseGradient) else gradient
 
 
-def total(parts: list[Any]) -> Any:
-    """The sum of gradients, which stays sparse if they all are."""
-    if len(parts) == 1:
-        return parts[0]
+def total(parts: Iterable[Any]) -> Any:
+    """The sum of those gradients that are not None, if any. It stays sparse if they all are."""
+    parts = [part for part in parts if part is not None]
+    if len(parts) < 2:
+        return parts[0] if parts else None
     if not all(isinstance(part, SparseGradient) for part in parts):
         return run("AddN", list(map(dense, parts)))
     indices = [run("Cast", part.indices, DstT="int64") for part in parts]

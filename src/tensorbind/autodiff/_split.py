@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tensorbind.autodiff._common import value_form
+from tensorbind.autodiff._common import within
 from tensorbind.autodiff._record import OpRecord
 from tensorbind.autodiff._sparse import dense
 from tensorbind.core._dispatch import call_function
@@ -17,6 +17,13 @@ class Differentiable(NamedTuple):
 
     outputs: list[Tensor]
     record: OpRecord
+
+
+class CustomGradient(NamedTuple):
+    """Kept with a function that returns `result_count` results and then the split's residuals."""
+
+    split: "Split"
+    result_count: int
 
 
 class Split:
@@ -34,20 +41,19 @@ class Split:
         backward: Callable[[list[Tensor]], Sequence[Any]],
     ) -> None:
         self.residuals: list[Tensor] = []
-        self.present: list[bool] = []
-        self.failure: UnimplementedError | None = None
-        self.count = len(outputs)
+        self.present: list[bool] = []  # for each gradient, whether it is other than None
+        self._failure: UnimplementedError | None = None
         with forward.tracing():
             graph = TraceGraph("backward")
-        arriving = [graph.add_input(_gradient_form(output), "gradient") for output in outputs]
+        arriving = [graph.add_input(Form.of(output), "gradient") for output in outputs]
         try:
             with graph.tracing():
                 gradients = list(map(dense, backward(arriving)))
         except UnimplementedError as error:
-            self.failure = error
+            self._failure = error
             return
         self.present = [gradient is not None for gradient in gradients]
-        results = [graph._tensor(graph._adopt(each)) for each in gradients if each is not None]
+        results = [within(graph, each) for each in gradients if each is not None]
         self._forms = list(map(Form.of, results))
         self._function = graph.finish(
             [*arriving, *(p for _, p in graph.captures.values())], results
@@ -58,8 +64,9 @@ class Split:
         graph.release()
 
     def check(self) -> None:
-        if self.failure is not None:
-            raise self.failure
+        """Raise what stopped the gradient from being traced, if anything did."""
+        if self._failure is not None:
+            raise self._failure
 
     def pass_through(self, forward: TraceGraph) -> None:
         """Make residuals of what is used from outside too, for a forward function that may be
@@ -77,11 +84,6 @@ class Split:
             form.apply_to(tensor)
         found = iter(results)
         return [next(found) if is_present else None for is_present in self.present]
-
-
-def _gradient_form(output: Tensor) -> Form:
-    form = value_form(output)
-    return form if form.dtype is not type(output) else Form.of(output)
 
 
 def refuse_second_use(gradients: Sequence[Any]) -> None:

@@ -48,14 +48,15 @@ def register_gradient(op_type: str, function: Any = ...) -> Any:
     each input. None in place of a rule marks the op as not differentiable. Without `function`,
     this is a decorator. Functions that are traced already keep the rule that they had.
     """
-    if not isinstance(op_type, str) or not (function in (..., None) or callable(function)):
-        raise InvalidTypeError(
-            f"expected an op type such as 'Relu' and a function, but got {quoted(op_type)} and "
-            f"{quoted(function)}"
-        )
-    op_spec(op_type)
+    if not isinstance(op_type, str):
+        raise InvalidTypeError(f"expected an op type such as 'Relu', but got {quoted(op_type)}")
+    op_spec(op_type)  # refuses an op that does not exist
 
     def add(given: R) -> R:
+        if given is not None and not callable(given):
+            raise InvalidTypeError(
+                f"expected a function or None as a rule, but got {quoted(given)}"
+            )
         _REGISTERED[op_type] = Entry(given)
         return given
 
@@ -66,6 +67,7 @@ def register_gradient(op_type: str, function: Any = ...) -> Any:
 
 
 def find(op: str) -> Entry | None:
+    """An op's entry. A user's comes before the built-in one."""
     return _REGISTERED.get(op) or built_in().get(op)
 
 
@@ -77,7 +79,7 @@ def built_in() -> dict[str, Entry]:
 
 
 def missing_rule(op: str) -> UnimplementedError:
-    if op in ("Switch", "Merge", "Enter", "Exit", "NextIteration"):
+    if op.removeprefix("Ref") in ("Switch", "Merge", "Enter", "Exit", "NextIteration"):
         return UnimplementedError(
             f"the {op} op is TensorFlow 1's control flow, which has no gradient here; build the "
             "graph with tensorbind.cond and tensorbind.while_loop"

@@ -1,15 +1,14 @@
 """Recording ops as they run or are traced, to differentiate them."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from tensorbind.autodiff import _backprop
-from tensorbind.autodiff._backprop import Unconnected
+from tensorbind.autodiff import _arguments, _backprop
+from tensorbind.autodiff._arguments import Unconnected
 from tensorbind.autodiff._common import DIFFERENTIABLE
 from tensorbind.autodiff._record import OpRecord
 from tensorbind.core._dispatch import execute
-from tensorbind.core._making import as_tensor
 from tensorbind.core._op_spec import OpSpec
 from tensorbind.core._operand import Operand, T, Value
 from tensorbind.core._scope import CURRENT, changed
@@ -53,14 +52,14 @@ class GradientTape:
     def watch(self, sources: Any) -> None:
         """Record what is computed from these tensors or variables, which may be nested."""
         for source in _nest.flatten(sources)[0]:
-            tensor = _backprop.source_tensor(source)
+            tensor = _arguments.source_tensor(source)
             self._tracked[id(tensor)] = tensor
             if isinstance(source, Variable):
                 self._variables[id(source)] = source
 
     @property
     def watched_variables(self) -> list[Variable[Any]]:
-        """In the order of their first use."""
+        """The variables that are watched, in the order of their first use."""
         return list(self._variables.values())
 
     def paused(self) -> contextlib.AbstractContextManager[None]:
@@ -82,22 +81,27 @@ class GradientTape:
         A source that the target does not depend on gets None, or zeros with `unconnected="zero"`.
         `output_gradients` weights the target's elements.
         """
-        records = self._records
-        if records is None:
+        if self._records is None:
             raise FailedPreconditionError(
                 "this tape has given its gradient; use GradientTape(persistent=True) for several"
             )
+        _arguments.check_unconnected(unconnected)
         leaves, layout = _nest.flatten(sources)
-        tensors = list(map(_backprop.source_tensor, leaves))
-        if any(isinstance(leaf, Variable) for leaf in _nest.flatten(target)[0]) and not self._block:
-            with self:
-                target = _nest.map_leaves(as_tensor, target)
-        seeds = _backprop.seeds_for(target, output_gradients)
+        tensors = list(map(_arguments.source_tensor, leaves))
+        # Reading a variable, or making a sparse gradient dense, is an op that must be recorded too.
+        with contextlib.nullcontext() if self._block else self:
+            target = _arguments.target_tensors(target)
+        seeds = _arguments.seeds_for(target, output_gradients)
         with contextlib.nullcontext() if self._persistent else self.paused():
-            gradients = _backprop.backpropagate(list(records), seeds, tensors)
+            gradients = self._backpropagate(seeds, tensors)
         if not self._persistent:
             self._records, self._tracked = None, {}
-        return _nest.unflatten(layout, _backprop.finished(gradients, tensors, unconnected))
+        return _nest.unflatten(layout, _arguments.filled(gradients, tensors, unconnected))
+
+    def _backpropagate(
+        self, seeds: Iterable[tuple[Tensor, Any]], sources: Sequence[Tensor]
+    ) -> list[Any]:
+        return _backprop.backpropagate(self._records or [], seeds, sources)
 
     def _record(
         self,
@@ -112,7 +116,7 @@ class GradientTape:
     def _expand(
         self, spec: OpSpec, inputs: Sequence[Tensor], attrs: Mapping[str, Any]
     ) -> list[Tensor] | None:
-        from tensorbind.autodiff._functional import expand
+        from tensorbind.autodiff._functional import expand  # which itself uses tapes
 
         return expand(self, spec, inputs, attrs)
 
@@ -135,6 +139,13 @@ class GradientTape:
                 ):
                     self._tracked[id(tensor)], self._variables[id(owner)] = tensor, owner
         return [id(tensor) in self._tracked for tensor in tensors]
+
+
+def add_to_tapes(record: OpRecord) -> None:
+    """Give a record with a rule of its own to each recording tape that tracks one of its inputs."""
+    for tape in CURRENT.get().recorders:
+        if isinstance(tape, GradientTape) and any(tape._tracks(record._sources)):
+            tape._add(record)
 
 
 def stop_gradient(x: Operand[T] | Value) -> T:

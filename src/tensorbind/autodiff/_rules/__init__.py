@@ -1,7 +1,26 @@
-"""The built-in gradient rules. Importing this adds those of every module here to the table."""
+"""The built-in gradient rules. Importing a module adds its rules to the table."""
 
-import importlib
-import pkgutil
-
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
+from tensorbind.autodiff._rules import (  # noqa: F401
+    _activations,
+    _binary,
+    _composites,
+    _constant,
+    _convolutions,
+    _diagonals,
+    _fourier,
+    _gathers,
+    _images,
+    _layout,
+    _linalg,
+    _lists,
+    _normalization,
+    _pooling,
+    _products,
+    _quantization,
+    _reductions,
+    _segments,
+    _sequences,
+    _slices,
+    _state,
+    _unary,
+)

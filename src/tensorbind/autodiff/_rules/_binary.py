@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from tensorbind.autodiff._common import conj, run, unbroadcast, where
+from tensorbind.autodiff._common import conj, imaginary, real, run, unbroadcast, where
 from tensorbind.autodiff._record import OpRecord
-from tensorbind.autodiff._rules._unary import imaginary, real
 from tensorbind.autodiff._table import rule
 from tensorbind.core._tensor_types import Complex
 from tensorbind.errors import UnimplementedError

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from tensorbind.autodiff._common import run, size_of, unbroadcast, zeros_for
+from tensorbind.autodiff._common import run, unbroadcast, zeros_for
 from tensorbind.autodiff._record import OpRecord
+from tensorbind.autodiff._rules._extents import size
 from tensorbind.autodiff._table import rule
 
 
@@ -44,7 +45,7 @@ def _make(op: OpRecord, g: Any) -> Any:
 @rule("MatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3")
 def _take(op: OpRecord, g: Any) -> Any:
     offsets, align = _band_of(op, 1)
-    rows, columns = (size_of(op.inputs[0], axis) for axis in (-2, -1))
+    rows, columns = (size(op.inputs[0], axis) for axis in (-2, -1))
     spread = run("MatrixDiagV3", g, offsets, rows, columns, 0, align=align)
     return _with_padding(op, g, spread)
 

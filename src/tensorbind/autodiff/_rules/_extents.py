@@ -6,8 +6,20 @@ A number here is an int or an Int32 scalar, and a vector is a list of ints or an
 import math
 from typing import Any
 
-from tensorbind.autodiff._common import cast, is_known, run, shape_of, static_value, value_form
+import numpy as np
+
+from tensorbind.autodiff._common import cast, is_known, run, shape_of, value_form
+from tensorbind.autodiff._record import OpRecord
 from tensorbind.core._tensor_types import Int32
+
+_LONGEST_LISTED = 16  # a longer range is an op, rather than a constant
+
+
+def static_value(x: Any) -> Any:
+    """The array that a concrete tensor or a graph's constant holds, or else None."""
+    if x.graph is None:
+        return x.numpy()
+    return np.asarray(x.op.attr("value")) if x.op.type == "Const" else None
 
 
 def known(x: Any) -> Any:
@@ -41,14 +53,15 @@ def axis_of(axis: Any, x: Any) -> Any:
 def sizes(x: Any, start: Any = 0, stop: Any = None) -> Any:
     """`x.shape[start:stop]` as a vector."""
     shape = value_form(x).shape
-    static = shape is not None and isinstance(start, int) and isinstance(stop, int | None)
-    if static and shape is not None and is_known(shape[start:stop]):
+    are_known = isinstance(start, int) and isinstance(stop, int | None)
+    if shape is not None and are_known and is_known(shape[start:stop]):
         return list(shape[start:stop])
     whole = shape_of(x)
     return whole if isinstance(start, int) and not start and stop is None else whole[start:stop]
 
 
 def size(x: Any, axis: Any) -> Any:
+    """`x.shape[axis]` as a number."""
     shape = value_form(x).shape
     if shape is not None and isinstance(axis, int) and shape[axis] is not None:
         return shape[axis]
@@ -68,7 +81,7 @@ def joined(*vectors: Any) -> Any:
 
 def span(start: Any, stop: Any) -> Any:
     """`range(start, stop)` as a vector."""
-    if isinstance(start, int) and isinstance(stop, int) and stop - start < 16:
+    if isinstance(start, int) and isinstance(stop, int) and stop - start < _LONGEST_LISTED:
         return list(range(start, stop)) or Int32([])
     return run("Range", start, stop, 1)
 
@@ -81,11 +94,15 @@ def shaped_like(gradient: Any, x: Any) -> Any:
     return run("Reshape", gradient, shape_of(x))
 
 
+def sum_all(x: Any) -> Any:
+    return run("Sum", x, span(0, rank_of(x)))
+
+
 def shape_as(x: Any, other: Any) -> Any:
     """The shape of `x` in the dtype of `other`, for ops whose index inputs must agree."""
     return cast(shape_of(x), other.dtype)
 
 
-def first_only(op: Any, gradient: Any) -> list[Any]:
+def first_only(op: OpRecord, gradient: Any) -> list[Any]:
     """The gradients of an op whose other inputs have none."""
     return [gradient, *[None] * (len(op.inputs) - 1)]

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from tensorbind.autodiff._common import cast, rank_of, run, shape_of, where
+from tensorbind.autodiff._common import cast, real, run, shape_of, where
 from tensorbind.autodiff._record import OpRecord
-from tensorbind.autodiff._rules._unary import real
+from tensorbind.autodiff._rules._extents import rank_of
 from tensorbind.autodiff._table import rule
 
 

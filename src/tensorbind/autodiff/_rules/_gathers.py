@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tensorbind.autodiff._common import conj, run, shape_of, unbroadcast, zeros_for
+from tensorbind.autodiff._common import run, shape_of, zeros_for
 from tensorbind.autodiff._record import OpRecord
 from tensorbind.autodiff._rules._extents import (
     axis_of,
@@ -15,7 +15,6 @@ from tensorbind.autodiff._rules._extents import (
     shaped_like,
     size,
     sizes,
-    span,
 )
 from tensorbind.autodiff._sparse import SparseGradient
 from tensorbind.autodiff._table import rule
@@ -134,54 +133,3 @@ def _nth(op: OpRecord, g: Any) -> Any:
     x = op.inputs[0]
     chosen = run("Cast", run("Equal", x, run("ExpandDims", op.outputs[0], -1)), DstT=g.dtype)
     return chosen * run("ExpandDims", g / run("Sum", chosen, -1), -1), None
-
-
-@rule("SparseToDense")
-def _to_dense(op: OpRecord, g: Any) -> Any:
-    indices, _, values, _ = op.inputs
-    taken = run("GatherNd", g, run("Reshape", indices, [-1, rank_of(g)]))
-    rest = run("Sum", g, span(0, rank_of(g))) - run("Sum", taken, 0) if op.needs[3] else None
-    return None, None, unbroadcast(taken, values), rest
-
-
-@rule("SparseTensorDenseMatMul")
-def _sparse_product(op: OpRecord, g: Any) -> Any:
-    indices, values, shape, b = op.inputs
-    flip_a, flip_b = op.attr("adjoint_a"), op.attr("adjoint_b")
-    for_values = for_b = None
-    if op.needs[1]:
-        rows, columns = run("Unpack", indices, num=2, axis=1)[:: -1 if flip_a else 1]
-        right = run("Transpose", b, [1, 0]) if flip_b else conj(b)
-        for_values = run("Sum", run("GatherV2", g, rows, 0) * run("GatherV2", right, columns, 0), 1)
-        for_values = conj(for_values) if flip_a else for_values
-    if op.needs[3]:
-        for_b = run(op.type, indices, values, shape, g, adjoint_a=not flip_a)
-        for_b = run("ConjugateTranspose", for_b, [1, 0]) if flip_b else for_b
-    return None, for_values, None, for_b
-
-
-@rule("SparseFillEmptyRows", fills=False)
-def _fill_rows(op: OpRecord, _: Any, g: Any, *rest: Any) -> Any:
-    for_values, for_default = run("SparseFillEmptyRowsGrad", op.outputs[3], g)
-    return None, for_values, None, for_default
-
-
-@rule("SparseReorder", fills=False)
-def _reorder(op: OpRecord, _: Any, g: Any) -> Any:
-    indices, values, shape = op.inputs
-    _, origins = run(op.type, indices, run("Range", 0, size(values, 0), 1), shape)
-    return None, run("GatherV2", g, run("InvertPermutation", origins), 0), None
-
-
-@rule("RaggedTensorToTensor")
-def _ragged_to_dense(op: OpRecord, g: Any) -> Any:
-    shape, values, default, *partitions = op.inputs
-    # Laying out each element's number, from 1, shows where it went. The default's places get 0.
-    count = product(sizes(values))
-    places = run("Reshape", run("Range", 1, count + 1, 1), shape_of(values))
-    layout = run(op.type, shape, places, 0, partitions, **op.attrs("row_partition_types"))
-    gradients: list[Any] = [None] * len(op.inputs)
-    gradients[1] = shaped_like(run("UnsortedSegmentSum", g, layout - 1, count), values)
-    if op.needs[2]:
-        gradients[2] = unbroadcast(run("SelectV2", run("Equal", layout, 0), g, g.dtype(0)), default)
-    return gradients

@@ -12,7 +12,7 @@ from tensorbind.autodiff._rules._extents import (
     rank_of,
     shaped_like,
     sizes,
-    span,
+    sum_all,
 )
 from tensorbind.autodiff._table import rule
 from tensorbind.errors import InvalidArgumentError
@@ -87,20 +87,16 @@ def _broadcast(op: OpRecord, g: Any) -> Any:
     return unbroadcast(g, op.inputs[0]), None
 
 
-def _sum_all(x: Any) -> Any:
-    return run("Sum", x, span(0, rank_of(x)))
-
-
 @rule("Fill")
 def _fill(op: OpRecord, g: Any) -> Any:
-    return None, shaped_like(_sum_all(g), op.inputs[1])
+    return None, shaped_like(sum_all(g), op.inputs[1])
 
 
 @rule("OneHot")
 def _one_hot(op: OpRecord, g: Any) -> Any:
     indices, depth = op.inputs[:2]
     hot = run("OneHot", indices, depth, g.dtype(1), g.dtype(0), axis=op.attr("axis"))
-    return None, None, _sum_all(g * hot), _sum_all(g * (1 - hot))
+    return None, None, sum_all(g * hot), sum_all(g * (1 - hot))
 
 
 _INVERSES = {

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from tensorbind.autodiff._common import cast, conj, run, size_of
+from tensorbind.autodiff._common import cast, conj, run
 from tensorbind.autodiff._record import OpRecord
+from tensorbind.autodiff._rules._extents import size
 from tensorbind.autodiff._rules._products import unbatch
 from tensorbind.autodiff._table import rule
 from tensorbind.core._tensor_types import Complex
@@ -124,7 +125,7 @@ def _qr(op: OpRecord, gq: Any, gr: Any) -> Any:
     _refuse_full_matrices(op)
     a, (q, r) = op.inputs[0], op.outputs
     # The columns past the square part of a wide matrix are only multiplied by Q.
-    k = size_of(q, -1)
+    k = size(q, -1)
     square, g_square, g_rest = r[..., :k], gr[..., :k], gr[..., k:]
     gq += _dot(a[..., k:], g_rest, adj_y=True)
     half = _lower_half(_dot(square, g_square, adj_y=True) - _dot(gq, q, adj_x=True))

@@ -46,14 +46,10 @@ def _batch_norm(op: OpRecord, g: Any, for_mean: Any, for_variance: Any, *_: Any)
     if op.needs[2] or op.needs[3]:
         gradients[2] = channels.sum(g)
     if op.needs[3]:
-        gradients[3] = _plus(-scale * inverse * gradients[2], for_mean)
+        gradients[3] = total([-scale * inverse * gradients[2], for_mean])
     if op.needs[4]:
-        gradients[4] = _plus(-0.5 * scale * inverse * inverse * gradients[1], for_variance)
+        gradients[4] = total([-0.5 * scale * inverse * inverse * gradients[1], for_variance])
     return gradients
-
-
-def _plus(*parts: Any) -> Any:
-    return total([part for part in parts if part is not None])
 
 
 def _training(op: OpRecord, g: Any, for_mean: Any, for_variance: Any) -> Any:

@@ -1,46 +1,54 @@
 """Rules for matrix products and Einsum."""
 
+from collections.abc import Callable
 from typing import Any
 
-from tensorbind.autodiff._common import cast, conj, run, size_of, unbroadcast
+from tensorbind.autodiff._common import cast, conj, run, unbroadcast
 from tensorbind.autodiff._record import OpRecord
+from tensorbind.autodiff._rules._extents import size
 from tensorbind.autodiff._table import rule
+
+# Multiplies two matrices, each after flipping it or not.
+_Product = Callable[[Any, Any, bool, bool], Any]
+
+
+def _plain(x: Any, y: Any, flips_x: bool, flips_y: bool) -> Any:
+    return run("MatMul", x, y, transpose_a=flips_x, transpose_b=flips_y)
+
+
+def _batched(x: Any, y: Any, flips_x: bool, flips_y: bool) -> Any:
+    return run("BatchMatMulV2", x, y, adj_x=flips_x, adj_y=flips_y)
+
+
+def _for_left(product: _Product, g: Any, b: Any, flips_a: bool, flips_b: bool) -> Any:
+    return product(b, g, flips_b, True) if flips_a else product(g, b, False, not flips_b)
+
+
+def _for_right(product: _Product, g: Any, a: Any, flips_a: bool, flips_b: bool) -> Any:
+    return product(g, a, True, flips_a) if flips_b else product(a, g, not flips_a, False)
 
 
 @rule("MatMul")
 def _matmul(op: OpRecord, g: Any) -> Any:
-    a, b = map(conj, op.inputs)
-    flips_a, flips_b = op.attr("transpose_a"), op.attr("transpose_b")
-
-    def product(x: Any, y: Any, flips_x: bool, flips_y: bool) -> Any:
-        return run("MatMul", x, y, transpose_a=flips_x, transpose_b=flips_y)
-
-    da = db = None
-    if op.needs[0]:
-        da = product(b, g, flips_b, True) if flips_a else product(g, b, False, not flips_b)
-    if op.needs[1]:
-        db = product(g, a, True, flips_a) if flips_b else product(a, g, not flips_a, False)
-    return da, db
+    (a, b), flips = op.inputs, (op.attr("transpose_a"), op.attr("transpose_b"))
+    return (
+        _for_left(_plain, g, conj(b), *flips) if op.needs[0] else None,
+        _for_right(_plain, g, conj(a), *flips) if op.needs[1] else None,
+    )
 
 
 @rule("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 def _batch_matmul(op: OpRecord, g: Any) -> Any:
     a, b = (cast(x, g.dtype) for x in op.inputs)
     flips_a, flips_b = op.attr("adj_x"), op.attr("adj_y")
-
-    def product(x: Any, y: Any, flips_x: bool, flips_y: bool) -> Any:
-        return run("BatchMatMulV2", x, y, adj_x=flips_x, adj_y=flips_y)
-
     da = db = None
     if op.needs[0]:
-        da = product(b, g, flips_b, True) if flips_a else product(g, b, False, not flips_b)
-        da = cast(unbatch(da, a, b), op.inputs[0].dtype)
+        da = cast(unbatch(_for_left(_batched, g, b, flips_a, flips_b), a, b), op.inputs[0].dtype)
     if op.needs[1]:
         if b.ndim == 2 and (a.ndim or 0) > 2 and not flips_a and 0 not in b.shape:
             # A layer's weights: one product, rather than one for each example and then a sum.
-            a, g = (run("Reshape", x, [-1, size_of(x, -1)]) for x in (a, g))
-        db = product(g, a, True, flips_a) if flips_b else product(a, g, not flips_a, False)
-        db = cast(unbatch(db, b, a), op.inputs[1].dtype)
+            a, g = (run("Reshape", x, [-1, size(x, -1)]) for x in (a, g))
+        db = cast(unbatch(_for_right(_batched, g, a, flips_a, flips_b), b, a), op.inputs[1].dtype)
     return da, db
 
 
@@ -83,7 +91,7 @@ def _einsum_input(op: OpRecord, g: Any, terms: list[str], output: str, at: int) 
     if summed:
         before, _, after = own.partition("...")
         axes = [before.index(c) if c in before else after.index(c) - len(after) for c in summed]
-        sizes = run("Pack", [size_of(x, axis) for axis in axes], T="int32")
+        sizes = run("Pack", [size(x, axis) for axis in axes], T="int32")
         dots = "..." if "..." in kept else ""
         distinct = "".join(dict.fromkeys(kept.replace("...", "")))
         once = run("Einsum", [result], equation=f"{kept}->{dots}{distinct}")

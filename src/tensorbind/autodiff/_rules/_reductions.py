@@ -3,19 +3,11 @@
 import math
 from typing import Any
 
-from tensorbind.autodiff._common import (
-    cast,
-    conj,
-    is_known,
-    rank_of,
-    run,
-    shape_of,
-    static_value,
-    where,
-)
+from tensorbind.autodiff._common import cast, conj, is_known, run, shape_of, where
 from tensorbind.autodiff._record import OpRecord
+from tensorbind.autodiff._rules._extents import rank_of, static_value
 from tensorbind.autodiff._table import rule
-from tensorbind.core._tensor_types import Int32
+from tensorbind.core._tensor_types import Complex, Int32
 
 
 def _static_axes(op: OpRecord) -> list[int] | None:
@@ -69,7 +61,7 @@ def _extreme(op: OpRecord, g: Any) -> Any:
 
 @rule("EuclideanNorm")
 def _norm(op: OpRecord, g: Any) -> Any:
-    g = (g + conj(g)) / 2 if conj(g) is not g else g  # a complex norm has no imaginary part
+    g = (g + conj(g)) / 2 if isinstance(g, Complex) else g  # a complex norm has no imaginary part
     return op.inputs[0] * _aligned(op, g / op.outputs[0]), None
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from tensorbind.autodiff._common import cast, conj, run, shape_of, where
 from tensorbind.autodiff._record import OpRecord
+from tensorbind.autodiff._rules._extents import first_only
 from tensorbind.autodiff._sparse import SparseGradient
 from tensorbind.autodiff._table import rule
 from tensorbind.core._tensor_types import Int32, Int64
@@ -24,10 +25,6 @@ def _sums(op: OpRecord, rows: Any) -> Any:
     return run("UnsortedSegmentSum" if unsorted else "SegmentSum", rows, *op.inputs[1:])
 
 
-def _for_data(op: OpRecord, gradient: Any) -> Any:
-    return gradient, *[None] * (len(op.inputs) - 1)
-
-
 def _per_row(rows: Any, ids: Any, root: bool = False) -> Any:
     """Divide each row by the size of its segment, or by the root of that."""
     sizes = cast(
@@ -40,7 +37,7 @@ def _per_row(rows: Any, ids: Any, root: bool = False) -> Any:
 
 @rule("SegmentSum", "UnsortedSegmentSum")
 def _sum(op: OpRecord, g: Any) -> Any:
-    return _for_data(op, _spread(op, g))
+    return first_only(op, _spread(op, g))
 
 
 @rule("SegmentMean")
@@ -51,7 +48,7 @@ def _mean(op: OpRecord, g: Any) -> Any:
 @rule("SegmentMax", "SegmentMin", "UnsortedSegmentMax", "UnsortedSegmentMin")
 def _extreme(op: OpRecord, g: Any) -> Any:
     chosen = cast(op.inputs[0] == _spread(op, op.outputs[0]), g.dtype)  # ties share the gradient
-    return _for_data(op, chosen * _spread(op, run("DivNoNan", g, _sums(op, chosen))))
+    return first_only(op, chosen * _spread(op, run("DivNoNan", g, _sums(op, chosen))))
 
 
 @rule("SegmentProd", "UnsortedSegmentProd")
@@ -60,7 +57,7 @@ def _product(op: OpRecord, g: Any) -> Any:
     is_zero = cast(x == 0, Int32)
     nonzero = where(x == 0, 1, x)
     others = _spread(op, g * conj(run(op.type, nonzero, *rest))) / conj(nonzero)
-    return _for_data(op, where(_spread(op, _sums(op, is_zero)) == is_zero, others, 0))
+    return first_only(op, where(_spread(op, _sums(op, is_zero)) == is_zero, others, 0))
 
 
 @rule(
@@ -75,4 +72,4 @@ def _gathered(op: OpRecord, g: Any) -> Any:
     rows = run("GatherV2", g, ids, 0)
     if not op.type.startswith("SparseSegmentSum"):
         rows = _per_row(rows, ids, root="SqrtN" in op.type)
-    return _for_data(op, SparseGradient(indices, rows, shape_of(x)))
+    return first_only(op, SparseGradient(indices, rows, shape_of(x)))

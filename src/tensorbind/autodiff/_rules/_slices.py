@@ -10,12 +10,11 @@ from tensorbind.autodiff._rules._extents import (
     int32,
     known,
     numbers,
-    rank_of,
     shape_as,
     shaped_like,
     size,
     sizes,
-    span,
+    sum_all,
 )
 from tensorbind.autodiff._table import rule
 
@@ -109,7 +108,7 @@ def _pad(op: OpRecord, g: Any) -> Any:
     gradients = first_only(op, run("Slice", g, before, sizes(x)))
     if op.type == "PadV2" and op.needs[2]:
         border = run("PadV2", zeros_for(x), paddings, g.dtype(1))
-        gradients[2] = shaped_like(run("Sum", g * border, span(0, rank_of(g))), op.inputs[2])
+        gradients[2] = shaped_like(sum_all(g * border), op.inputs[2])
     return gradients
 
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tensorbind.autodiff._common import cast, conj, run, where
+from tensorbind.autodiff._common import cast, conj, real, run, where
 from tensorbind.autodiff._record import OpRecord
 from tensorbind.autodiff._table import Rule, rule
-from tensorbind.core._tensor_types import Complex, Complex64, Float32, Float64
+from tensorbind.core._tensor_types import Complex
 
 _ROOT_PI = math.sqrt(math.pi)
 
@@ -118,14 +118,6 @@ def _cast(op: OpRecord, g: Any) -> Any:
     if isinstance(g, Complex) and not issubclass(dtype, Complex):
         g = real(g)
     return cast(g, dtype)
-
-
-def real(z: Any) -> Any:
-    return run("Real", z, Tout=Float32 if isinstance(z, Complex64) else Float64)
-
-
-def imaginary(z: Any) -> Any:
-    return run("Imag", z, Tout=Float32 if isinstance(z, Complex64) else Float64)
 
 
 @rule("Real")

@@ -1,0 +1,53 @@
+"""Noticing where an imported model had a gradient written in Python, which is not in its file."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+
+import tensorbind.proto as proto
+from tensorbind.core._wording import quoted
+from tensorbind.errors import TensorbindWarning
+from tensorbind.saved_model._nodes import attr, data_inputs, node_name
+
+_Nodes = Mapping[str, proto.NodeDef]
+
+
+def warn_of_overrides(nodes: Sequence[proto.NodeDef]) -> None:
+    """Warn once if TensorFlow would not use the ordinary rule for one of these nodes.
+
+    It marks each such node with a rule's name. For a `tf.custom_gradient` that is an IdentityN of
+    the results.
+    """
+    by_name = {node.name: node for node in nodes}
+    for node in nodes:
+        rule = attr(node, "_gradient_op_type").s
+        if not rule or rule.startswith(b"PartitionedCall") or _is_swish(node, by_name):
+            continue
+        what = "tf.custom_gradient" if node.op == "IdentityN" else "gradient override"
+        warnings.warn(
+            f"the {what} at {quoted(node.name)} is not imported, so its forward ops are "
+            "differentiated instead",
+            TensorbindWarning,
+            stacklevel=2,
+        )
+        return
+
+
+def _is_swish(marked: proto.NodeDef, nodes: _Nodes) -> bool:
+    """Swish has a custom gradient only to save memory: it is the true derivative."""
+    return any(
+        result.op == "Mul" and any(each.op == "Sigmoid" for each in _producers(result, nodes))
+        for result in _producers(marked, nodes)[:1]
+    )
+
+
+def _producers(node: proto.NodeDef, nodes: _Nodes) -> list[proto.NodeDef]:
+    """The nodes that compute its inputs, seen through Identity ops."""
+    found = []
+    for name in data_inputs(node):
+        for _ in nodes:  # a bound, since a damaged function may have a cycle
+            producer = nodes.get(node_name(name), proto.NodeDef())
+            if producer.op != "Identity" or not producer.input:
+                found.append(producer)
+                break
+            name = producer.input[0]
+    return found
