@@ -1,7 +1,6 @@
 """Write `tensorbind.ops` and docs/ops-index.md from the runtime's op list and ops.csv.
 
 python tools/generate_ops.py [--check]
-python tools/generate_ops.py --library PATH -o FILE     the same as `python -m tensorbind.ops`
 """
 
 import ast
@@ -37,10 +36,12 @@ if not TYPE_CHECKING:
         if name not in _GROUPS:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return _importlib.import_module(f"{__name__}.{name}")
-
-    def __dir__() -> list[str]:
-        return __all__
 '''
+# So that completion offers neither the hidden functions nor a module's own imports.
+DIR = """
+def __dir__() -> list[str]:
+    return list(__all__)
+"""
 
 
 class Export(NamedTuple):
@@ -82,7 +83,7 @@ def group_module(group: str, exports: list[Export]) -> str:
         lines += [bracketed("from tensorbind.ops import (", names, ")", "    "), ""]
         lines += [bracketed("_GROUPS = [", (f'"{name}"' for name in others), "]")]
     lines += ["", bracketed("__all__ = [", (f'"{name}"' for name in sorted(listed)), "]")]
-    return "\n".join([*lines, LAZY_GROUPS if group == ROOT else ""])
+    return "\n".join([*lines, "", DIR + (f"\n{LAZY_GROUPS}" if group == ROOT else "")])
 
 
 def summary(export: Export) -> str:
@@ -105,7 +106,8 @@ def index_page(rows: Mapping[str, Row], exports: Mapping[str, list[Export]]) -> 
         "",
         f"Of the runtime's {len(rows):,} public ops, {len(rows) - len(skipped):,} have a typed "
         f"function, and {len(skipped)} are [skipped](#skipped). The {hidden} marked *hidden* "
-        "can be called, but are not in `__all__`. The groups and names are model-labelled.",
+        "can be called, but are not in `__all__` or `dir()`. The groups and names are "
+        "model-labelled.",
         "",
         "Inputs are positional and attributes are keywords, except that one required dtype may "
         "follow the inputs. Several outputs are a named tuple. In a signature, a family such as "
@@ -162,14 +164,13 @@ def generate() -> dict[Path, str]:
     return files
 
 
-if __name__ == "__main__":
-    if sys.argv[1:] in ([], ["--check"]):
-        outputs = generate()
-        modules = [*OPS.glob("[!_]*.py"), *OPS.glob("_generated/*.py")]
-        if left_over := [str(path) for path in modules if path not in outputs]:
-            sys.exit(f"no group produces {', '.join(left_over)}; delete them")
-        write_or_check({path: text.encode() for path, text in outputs.items()})
-    else:
-        from tensorbind.ops.__main__ import main
+def main() -> None:
+    outputs = generate()
+    modules = [*OPS.glob("[!_]*.py"), *OPS.glob("_generated/*.py")]
+    if left_over := [str(path) for path in modules if path not in outputs]:
+        sys.exit(f"no group produces {', '.join(left_over)}; delete them")
+    write_or_check({path: text.encode() for path, text in outputs.items()})
 
-        main()
+
+if __name__ == "__main__":
+    main()

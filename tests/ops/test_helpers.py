@@ -79,6 +79,13 @@ def test_reductions(check):
         check(lambda t, axis=axis: ops.argmin(t, axis), [x], x.argmin(axis))
 
 
+def test_half_precision_does_not_overflow_on_the_way(check):
+    image, spike = np.ones((224, 224, 3), "f2"), np.float16([0, 400, 0, 0, 0])
+    check(ops.reduce_mean, [image], np.float16(1))
+    check(ops.reduce_logsumexp, [image], np.float16(1 + np.log(image.size)))
+    check(ops.reduce_variance, [spike], np.float16(25600))
+
+
 def test_einsum(check):
     size = dict(zip("ijklA*", (2, 3, 4, 2, 3, 2), strict=True))
     equations = [
@@ -174,6 +181,8 @@ def test_plain_values():
         (ops.range(3), np.int32([0, 1, 2])),
         (ops.range(0, 1, 0.5), np.float32([0, 0.5])),
         (ops.range(3, dtype=tb.UInt8), np.uint8([0, 1, 2])),
+        (ops.range(tb.Int32(0), tb.Float32(1), tb.Float32(0.5)), np.float32([0, 0.5])),
+        (ops.range(tb.Int32(0), tb.Int64(2**32 + 1), 2**32), np.int64([0, 2**32])),
         (ops.concat([[1], [2.5]]), np.float32([1, 2.5])),
         (ops.matmul([1, 2], [0.5, 1]), np.float32(2.5)),
         (ops.reduce_variance([1, 3]), np.float32(1)),
@@ -188,6 +197,15 @@ def test_constant_joins_the_current_graph():
         assert ops.constant(2.0, name="two").name == "two:0"
         assert ops.zeros([2, 3]).shape == (2, 3)
         assert ops.eye(2, 3).shape == (2, 3)
+
+
+def test_the_result_has_the_given_name():
+    graph, rows = tb.Graph(), tb.Variable([1.0, 2.0])
+    x, indices = graph.placeholder(tb.Float16, [2]), graph.placeholder(tb.Int32, [None])
+    calls = [(ops.gather, rows, indices), (ops.clip, x, 0, 1), (ops.matmul, x, x)]
+    calls += [(f, x) for f in (ops.clip, ops.constant, ops.reduce_mean, ops.math.l2_normalize)]
+    for at, (function, *arguments) in enumerate(calls):
+        assert function(*arguments, name=f"y{at}").name == f"y{at}:0"
 
 
 def test_a_variable_is_read_when_the_graph_runs():
@@ -232,7 +250,10 @@ def test_a_mask_of_another_length_fails_when_the_graph_runs():
         (lambda: ops.where([True], 1), "both x and y"),
         (lambda: ops.reduce_sum(real(2), 2**32), "axis"),
         (lambda: ops.reduce_variance(tb.Int32([1])), "ops.cast"),
-        (lambda: ops.random.uniform([1], tb.Int32), "need a maxval"),
+        (lambda: ops.random.uniform([1], tb.Int32), "have a maxval"),
+        (lambda: ops.zeros([None, 2]), "ops.shape"),
+        (lambda: ops.nn.sigmoid_cross_entropy_with_logits(real(3), real(3, 1)), "logits' shape"),
+        (lambda: ops.nn.sigmoid_cross_entropy_with_logits(tb.Int32(1), tb.Float32(1)), "labels"),
         (lambda: ops.math.confusion_matrix([3], [0], 2), "index"),
     ],
 )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import REPOSITORY, run_python
+from tests.support import run_python
 
 TEXT = importlib.util.find_spec("tensorflow_text")
 pytestmark = pytest.mark.skipif(TEXT is None, reason="needs tensorflow-text")
@@ -15,6 +15,11 @@ pytestmark = pytest.mark.skipif(TEXT is None, reason="needs tensorflow-text")
 
 def text_library(name):
     return Path(TEXT.submodule_search_locations[0], "python", "ops", f"_{name}.so")
+
+
+def write_module(library, output):
+    command = [sys.executable, "-m", "tensorbind.ops", "--library", library, "-o", output]
+    return subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
 
 
 def test_a_loaded_library_has_a_function_for_each_op():
@@ -47,12 +52,7 @@ def test_a_loaded_library_has_a_function_for_each_op():
 
 
 def test_a_typed_module_is_generated_for_a_library(tmp_path):
-    arguments = ["--library", text_library("normalize_ops"), "-o"]
-    subprocess.run(
-        [sys.executable, "-m", "tensorbind.ops", *arguments, tmp_path / "text_ops.py"], check=True
-    )
-    run_python(REPOSITORY / "tools" / "generate_ops.py", *arguments, tmp_path / "same.py")
-    assert (tmp_path / "same.py").read_text() == (tmp_path / "text_ops.py").read_text()
+    write_module(text_library("normalize_ops"), tmp_path / "text_ops.py").check_returncode()
     program = """
         import typing, tensorbind as tb, text_ops
         assert text_ops.case_fold_utf8(["Straße"]).tolist() == [b"strasse"]
@@ -84,8 +84,7 @@ def test_every_text_library_gives_the_same_signatures_both_ways(tmp_path):
 
 def test_a_file_that_is_no_library_is_reported_and_nothing_is_written(tmp_path):
     (tmp_path / "ops.so").write_text("text")
-    arguments = ["--library", tmp_path / "ops.so", "-o", tmp_path / "out.py"]
-    done = run_python(REPOSITORY / "tools" / "generate_ops.py", *arguments, check=False)
+    done = write_module(tmp_path / "ops.so", tmp_path / "out.py")
     assert done.returncode == 1
     assert done.stderr.startswith("Error: cannot load")
     assert not (tmp_path / "out.py").exists()

@@ -124,6 +124,7 @@ def test_visible_ops_are_listed_and_aliases_are_the_same_function():
     for row in WRAPPED:
         module = module_of(row["group"])
         assert (row["name"] in module.__all__) == (row["status"] == "visible")
+        assert dir(module) == module.__all__
         for alias in row["aliases"].split():
             group, name = alias.split(".")
             assert getattr(module_of(group), name) is getattr(module, row["name"])

@@ -327,6 +327,11 @@ __all__ = [
     "zeros_like",
 ]
 
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
@@ -334,6 +339,3 @@ if not TYPE_CHECKING:
         if name not in _GROUPS:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return _importlib.import_module(f"{__name__}.{name}")
-
-    def __dir__() -> list[str]:
-        return __all__

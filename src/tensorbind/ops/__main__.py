@@ -4,6 +4,7 @@ import click
 
 from tensorbind.core._files import as_path, atomic_write
 from tensorbind.core._libraries import load_library
+from tensorbind.core._wording import shown
 from tensorbind.errors import InvalidArgumentError, TensorbindError
 from tensorbind.ops._writer import library_source
 
@@ -16,10 +17,12 @@ def main(path: str, output: str) -> None:
     try:
         file = as_path(output)
         if file.suffix != ".py":
-            raise InvalidArgumentError(f"expected the name of a .py file, but got {file.name!r}")
+            raise InvalidArgumentError(
+                f"expected the name of a .py file, but got {shown(file.name)}"
+            )
         library = load_library(path)
         if not library.op_names:
-            raise InvalidArgumentError(f"{library.path.name} defines no ops")
+            raise InvalidArgumentError(f"{shown(library.path)} defines no ops")
         with atomic_write(file) as temporary:
             temporary.write_text(library_source(library), encoding="utf-8")
     except TensorbindError as error:

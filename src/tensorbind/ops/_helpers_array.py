@@ -6,19 +6,21 @@ from typing import Any, overload
 from tensorbind.core._dispatch import execute
 from tensorbind.core._making import as_tensor
 from tensorbind.core._operand import Operand, Readable, T, Value
+from tensorbind.core._shapes import may_fit
 from tensorbind.core._tensor import Tensor
-from tensorbind.core._tensor_types import Bool, Int32, Int64, Integral
+from tensorbind.core._tensor_types import Bool, Int64, Integral
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.ops._helpers_common import (
     Integer,
     Integers,
     alike,
-    cast,
+    axis_input,
     checked_axis,
     composite,
     integer,
     integers,
+    named,
     run,
 )
 
@@ -55,7 +57,7 @@ def boolean_mask(
     covered = None
     if None not in (values.ndim, keep.ndim):
         covered = values.shape[first : first + keep.ndim]
-    if keep.ndim == 0 or (covered is not None and not _may_be_equal(covered, keep.shape)):
+    if keep.ndim == 0 or (covered is not None and not may_fit(covered, keep.shape)):
         raise InvalidArgumentError(
             f"boolean_mask expects a mask that fits shape {shape_text(values.shape)} from axis "
             f"{first} on, but got one of shape {shape_text(keep.shape)}"
@@ -85,7 +87,7 @@ def concat(
 ) -> T:
     """Join tensors along an axis that they have."""
     parts = _several(values, "concat")
-    along = _axis(axis, parts[0], "concat")
+    along = axis_input(axis, parts[0], "concat")
     result: T = (
         run("ConcatV2", parts, along, name=name)
         if len(parts) > 1
@@ -110,7 +112,7 @@ def split(
     One size may be -1, for whatever is left.
     """
     whole, lengths = as_tensor(x, None, "split"), integers(parts, "the parts of split")
-    along = _axis(axis, whole, "split")
+    along = axis_input(axis, whole, "split")
     if lengths.ndim == 0 and lengths.graph is None:
         return execute("Split", (along, whole), {"num_split": int(lengths)}, name)
     if lengths.ndim != 1 or not lengths.shape[0]:
@@ -152,13 +154,16 @@ def gather(
     chosen, batch_dims = integers(indices, "gather"), integer(batch_dims, "batch_dims")
     if batch_dims < 0:
         if chosen.ndim is None:
-            raise InvalidArgumentError("a negative batch_dims needs indices of a known rank")
+            raise InvalidArgumentError(
+                "gather expects indices of a known rank with a negative batch_dims; count it "
+                "from the front"
+            )
         batch_dims = checked_axis(batch_dims, chosen.ndim, "gather's batch_dims")
     source: Any = x if hasattr(x, "_gather") else as_tensor(x, None, "gather")
-    along = _axis(batch_dims if axis is None else axis, source, "gather")
+    along = axis_input(batch_dims if axis is None else axis, source, "gather")
     result: T
     if hasattr(source, "_gather") and isinstance(along, int) and along == batch_dims == 0:
-        result = source._gather(chosen)
+        result = named(source._gather(chosen), name)
     else:
         result = run("GatherV2", source, chosen, along, batch_dims=batch_dims, name=name)
     return result
@@ -173,13 +178,12 @@ def clip(
     name: str | None = None,
 ) -> T:
     """Raise what is below `low` and lower what is above `high`. Both broadcast, or may be None."""
-    steps = [
-        (op, bound) for op, bound in (("Maximum", low), ("Minimum", high)) if bound is not None
-    ]
+    steps = {op: bound for op, bound in (("Maximum", low), ("Minimum", high)) if bound is not None}
     result: T
-    result, *bounds = alike("clip", x, *(bound for _, bound in steps))
-    for (op, _), bound in zip(steps, bounds, strict=True):
-        result = run(op, result, bound, name=name if op == steps[-1][0] else None)
+    result, *bounds = alike("clip", x, *steps.values())
+    for op, bound in zip(steps, bounds, strict=True):
+        result = run(op, result, bound)
+    result = named(result, name)
     return result
 
 
@@ -189,16 +193,3 @@ def _several(values: Any, what: str) -> list[Any]:
             f"{what} expects a list of at least one tensor, but got {quoted(values)}"
         )
     return alike(what, *values)
-
-
-def _axis(axis: Any, x: Any, what: str) -> Any:
-    if hasattr(axis, "_as_tensor"):
-        axis = integers(axis, f"the axis of {what}")
-        if axis.graph is not None:
-            return cast(axis, Int32._code)
-    return checked_axis(axis, None if x.shape is None else len(x.shape), what)
-
-
-def _may_be_equal(one: Sequence[int | None], other: Sequence[int | None]) -> bool:
-    pairs = zip(one, other, strict=False)
-    return len(one) == len(other) and all(a == b or None in (a, b) for a, b in pairs)

@@ -11,7 +11,15 @@ from tensorbind.core._dispatch import execute, graph_of
 from tensorbind.core._making import as_tensor, first_dtype, natural_dtype
 from tensorbind.core._operand import Readable
 from tensorbind.core._scope import CURRENT, changed
-from tensorbind.core._tensor_types import Complex, Float32, Floating, Int32, Int64, Integral
+from tensorbind.core._tensor_types import (
+    Complex,
+    Float16,
+    Float32,
+    Floating,
+    Int32,
+    Int64,
+    Integral,
+)
 from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 
@@ -20,6 +28,9 @@ R = TypeVar("R")
 
 Integer: TypeAlias = int | np.integer[Any] | Readable[Integral]
 Integers: TypeAlias = Integer | Sequence[Integer] | np.ndarray[Any, Any]
+
+_MOST_SIZES = 64  # NumPy's limit on a rank
+_HIGHEST_RANK = 254  # the runtime's
 
 
 def composite(function: Callable[P, R]) -> Callable[P, R]:
@@ -44,6 +55,23 @@ def run(op: str, *inputs: Any, name: str | None = None, **attrs: Any) -> Any:
 
 def cast(x: Any, code: int) -> Any:
     return x if x._code == code else run("Cast", x, DstT=code)
+
+
+def named(tensor: Any, name: str | None) -> Any:
+    """Name a result whose own op could not be given the name."""
+    return tensor if name is None or tensor.graph is None else run("Identity", tensor, name=name)
+
+
+def widened(x: Any) -> Any:
+    """Float16 as Float32, for sums that would overflow although the final result does not."""
+    return cast(x, Float32._code) if isinstance(x, Float16) else x
+
+
+def finish(op: str, *inputs: Any, like: Any, name: str | None, **attrs: Any) -> Any:
+    """The last op of a formula on `widened(like)`, with the result narrowed again."""
+    if isinstance(like, Float16):
+        return run("Cast", run(op, *inputs, **attrs), DstT=Float16, name=name)
+    return run(op, *inputs, name=name, **attrs)
 
 
 def shared_dtype(values: Sequence[Any]) -> int:
@@ -90,19 +118,25 @@ def integers(value: Any, what: str) -> Any:
 
 def sizes(shape: Any, what: str) -> Any:
     """A shape as a vector. A lone size stands for a vector's shape."""
+    if shape is None or (isinstance(shape, list | tuple) and any(n is None for n in shape)):
+        raise InvalidTypeError(
+            f"{what} expects every size, but got {quoted(shape)}; for those that only a run "
+            "knows, use ops.shape(x)"
+        )
     vector = integers(shape, f"the shape of {what}")
     if vector.ndim == 0:
         return integers([shape], what)
-    if vector.ndim not in (1, None) or (vector.ndim and (vector.shape[0] or 0) > 64):
+    if vector.ndim not in (1, None) or (vector.ndim and (vector.shape[0] or 0) > _MOST_SIZES):
         raise InvalidArgumentError(
-            f"{what} expects a shape of up to 64 sizes, such as [2, 3], but got {quoted(shape)}"
+            f"{what} expects a shape of up to {_MOST_SIZES} sizes, such as [2, 3], "
+            f"but got {quoted(shape)}"
         )
     return vector
 
 
 def checked_axis(axis: Any, rank: int | None, what: str) -> int:
     """The axis counted from the front, if the rank is known."""
-    index, limit = integer(axis, f"the axis of {what}"), 254 if rank is None else rank
+    index, limit = integer(axis, f"the axis of {what}"), _HIGHEST_RANK if rank is None else rank
     if not -limit <= index < limit:
         raise InvalidArgumentError(
             f"{what} expects an axis from {-limit} to {limit - 1}, but got {index}"
@@ -110,6 +144,15 @@ def checked_axis(axis: Any, rank: int | None, what: str) -> int:
             else f"{what} expects a tensor that has axis {index}, but got a scalar"
         )
     return index if rank is None else index % rank
+
+
+def axis_input(axis: Any, x: Any, what: str) -> Any:
+    """An axis of `x` as an op's input: a checked int, or an Int32 if a graph computes it."""
+    if hasattr(axis, "_as_tensor"):
+        axis = integers(axis, f"the axis of {what}")
+        if axis.graph is not None:
+            return cast(axis, Int32._code)
+    return checked_axis(axis, None if x.shape is None else len(x.shape), what)
 
 
 def all_axes(x: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, overload
 import numpy as np
 
 from tensorbind._native import dtypes
-from tensorbind.core._making import as_tensor, dtype_code, tensor_class
+from tensorbind.core._making import as_tensor, dtype_code, first_dtype, tensor_class
 from tensorbind.core._operand import Operand, Readable, T, Value
 from tensorbind.core._scope import CURRENT
 from tensorbind.core._tensor import Tensor
@@ -20,6 +20,7 @@ from tensorbind.ops._helpers_common import (
     composite,
     integer,
     integers,
+    named,
     run,
     shared_dtype,
     sizes,
@@ -36,7 +37,7 @@ def constant(value: Any, dtype: Any = None, *, name: str | None = None) -> Any:
     """A tensor of that value: a node of the current graph if there is one, and else concrete."""
     tensor = as_tensor(value, None if dtype is None else dtype_code(dtype), "constant")
     if CURRENT.get().graph is None or tensor.graph is not None:
-        return tensor._frozen()
+        return named(tensor._frozen(), name)
     return run("Const", value=tensor, dtype=type(tensor), name=name)
 
 
@@ -141,9 +142,12 @@ def range(
 def range(
     start: Any, limit: Any = None, delta: Any = 1, *, dtype: Any = None, name: str | None = None
 ) -> Any:
-    """From `start` up to but not including `limit`; with one argument, from 0 up to that."""
+    """From `start` up to but not including `limit`; with one argument, from 0 up to that.
+
+    Tensors of several dtypes give the widest, and floating point before integers.
+    """
     bounds = (0, start, delta) if limit is None else (start, limit, delta)
-    code = shared_dtype(bounds) if dtype is None else dtype_code(dtype)
+    code = _widest_dtype(bounds) if dtype is None else dtype_code(dtype)
     kind = tensor_class(code)
     if not issubclass(kind, Integral | Floating):
         raise InvalidTypeError(f"range expects real numbers, but got {kind.__name__}")
@@ -197,6 +201,14 @@ def one_hot(
     depth = integers(depth, "the depth of one_hot")
     count = cast(depth, Int32._code) if depth.graph is not None else depth.tolist()
     return run("OneHot", indices, count, on, off, axis=axis, T=dtype, name=name)
+
+
+def _widest_dtype(values: Sequence[Any]) -> int:
+    def width(code: int) -> tuple[bool, int]:
+        return not issubclass(tensor_class(code), Integral), dtypes.to_numpy(code).itemsize
+
+    codes = filter(None, map(first_dtype, values))
+    return max(codes, key=width, default=0) or shared_dtype(values)
 
 
 def _digit(digit: int, dtype: Any) -> Tensor:

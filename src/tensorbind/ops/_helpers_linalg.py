@@ -12,9 +12,18 @@ from tensorbind.core._operand import Operand, T, Value
 from tensorbind.core._tensor_types import Int64
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
-from tensorbind.ops._helpers_common import alike, all_axes, checked_axis, composite, integer, run
+from tensorbind.ops._helpers_common import (
+    alike,
+    all_axes,
+    checked_axis,
+    composite,
+    integer,
+    named,
+    run,
+)
 
 _TERM = re.compile(r"[a-zA-Z]*\*?[a-zA-Z]*")  # an ellipsis is held as one character, "*"
+_LONGEST_EQUATION = 4096
 _GUESSED_SIZE = 32  # of an axis that is not known, when choosing the order of products
 _MOST_COMPARED = 16  # operands among which the next pair is chosen
 
@@ -33,7 +42,7 @@ def matmul(
     A transpose swaps the last two axes. A tensor of unknown rank must have at least two.
     """
     left, right = alike("matmul", a, b)
-    product: T = _named(_arithmetic.matmul(left, right, transpose_a, transpose_b), name)
+    product: T = named(_arithmetic.matmul(left, right, transpose_a, transpose_b), name)
     return product
 
 
@@ -93,16 +102,13 @@ def tensordot(
     return result
 
 
-def _named(tensor: Any, name: str | None) -> Any:
-    return tensor if name is None or tensor.graph is None else run("Identity", tensor, name=name)
-
-
 def _parse(equation: str, count: int) -> tuple[list[str], str]:
     if not isinstance(equation, str):
         raise InvalidTypeError(f"einsum expects an equation first, but got {quoted(equation)}")
     inputs, arrow, output = "".join(equation.split()).replace("...", "*").partition("->")
     terms = inputs.split(",")
-    if "*" in equation or len(equation) > 4096 or not all(map(_TERM.fullmatch, [*terms, output])):
+    is_too_long = len(equation) > _LONGEST_EQUATION
+    if "*" in equation or is_too_long or not all(map(_TERM.fullmatch, [*terms, output])):
         raise InvalidArgumentError(
             f"einsum expects an equation such as '...ij,jk->...ik', but got {quoted(equation)}"
         )

@@ -5,15 +5,20 @@ from typing import Any, overload
 
 from tensorbind.core._making import as_tensor, dtype_code, first_dtype
 from tensorbind.core._operand import Operand, Readable, T, Value
-from tensorbind.core._tensor_types import Complex, Float16, Float32, Int32, Int64, Integral
+from tensorbind.core._shapes import may_fit
+from tensorbind.core._tensor_types import Complex, Int32, Int64, Integral
+from tensorbind.core._wording import shape_text
+from tensorbind.errors import InvalidArgumentError
 from tensorbind.ops._helpers_common import (
     Integer,
     Integers,
     cast,
     composite,
+    finish,
     inexact,
     integers,
     run,
+    widened,
 )
 from tensorbind.ops._helpers_create import ones_like
 from tensorbind.ops._helpers_reduce import reduce_max, reduce_sum
@@ -36,12 +41,20 @@ def gelu(x: Operand[T] | Value, *, approximate: bool = False, name: str | None =
 def sigmoid_cross_entropy_with_logits(
     labels: Operand[T] | Value, logits: Operand[T] | Value, *, name: str | None = None
 ) -> T:
-    """The cross-entropy of each label, from 0 to 1, with `sigmoid(logits)`, without overflow."""
+    """The cross-entropy of each label, from 0 to 1, with `sigmoid(logits)`, without overflow.
+
+    The labels have the shape of the logits, or are one scalar for all.
+    """
     what = "sigmoid_cross_entropy_with_logits"
-    scores = inexact(
-        as_tensor(logits, code, what) if (code := first_dtype(labels)) else logits, what
-    )
+    code = first_dtype(logits) or first_dtype(labels)
+    scores = inexact(as_tensor(logits, code, what) if code else logits, what)
     truth = as_tensor(labels, scores._code, "labels")
+    if truth.shape != () and not may_fit(truth.shape, scores.shape):
+        # Broadcasting [n] against [n, 1] would pair every label with every logit.
+        raise InvalidArgumentError(
+            f"{what} expects labels of the logits' shape, {shape_text(scores.shape)}, "
+            f"but got {shape_text(truth.shape)}; reshape one of them"
+        )
     # Selecting, unlike Relu and Abs, gives the right gradient where a logit is 0.
     is_positive = scores >= 0
     tail = run("Log1p", run("Exp", run("SelectV2", is_positive, -scores, scores)))
@@ -60,16 +73,11 @@ def l2_normalize(
 ) -> T:
     """`x / sqrt(max(sum(abs(x) ** 2), epsilon))`, summing along `axis` or along all axes."""
     values = inexact(x, "l2_normalize")
-    # Float16 holds neither the default epsilon nor the square of 256.
-    wide = cast(values, Float32._code) if isinstance(values, Float16) else values
+    wide = widened(values)  # Float16 holds neither the default epsilon nor the square of 256
     lengths: Any = abs(wide) if isinstance(wide, Complex) else wide
     total: Any = reduce_sum(run("Square", lengths), axis, keepdims=True)
     scale = cast(run("Rsqrt", run("Maximum", total, epsilon)), wide._code)
-    result: T = (
-        run("Mul", values, scale, name=name)
-        if wide is values
-        else run("Cast", wide * scale, DstT=Float16, name=name)
-    )
+    result: T = finish("Mul", wide, scale, like=values, name=name)
     return result
 
 

@@ -9,6 +9,7 @@ from typing import Any, overload
 from tensorbind.core._making import as_tensor, dtype_code, tensor_class
 from tensorbind.core._operand import Operand, T, Value
 from tensorbind.core._tensor_types import Float32, Int32, Int64, Integral
+from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidTypeError
 from tensorbind.ops._helpers_common import Integers, cast, composite, integers, run, sizes
 
@@ -82,7 +83,8 @@ def uniform(
 ) -> Any:
     """Values from `minval` up to but not including `maxval`, which for floats is 1 by default.
 
-    The same `seed` gives the same ones on every call.
+    A float may be rounded up to `maxval`, unless the range is that from 0 to 1. The same `seed`
+    gives the same values on every call.
     """
     size, code = sizes(shape, "uniform"), dtype_code(dtype)
     op, inputs = "RandomUniform", [size]
@@ -90,7 +92,10 @@ def uniform(
         op, inputs = "StatelessRandomUniform", [size, _pair(seed)]
     is_integral = issubclass(tensor_class(code), Integral)
     if is_integral and (maxval is None or code not in (Int32._code, Int64._code)):
-        raise InvalidTypeError("uniform integers are Int32 or Int64, and need a maxval")
+        raise InvalidTypeError(
+            f"uniform expects integers to be Int32 or Int64 and to have a maxval, but got "
+            f"{tensor_class(code).__name__} and maxval={quoted(maxval)}"
+        )
     low: Any = as_tensor(minval, code, "minval")
     high: Any = as_tensor(1 if maxval is None else maxval, code, "maxval")
     if is_integral:

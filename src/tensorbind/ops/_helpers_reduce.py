@@ -20,12 +20,13 @@ from tensorbind.ops._helpers_common import (
     Integer,
     Integers,
     all_axes,
-    cast,
-    checked_axis,
+    axis_input,
     composite,
+    finish,
     inexact,
     integers,
     run,
+    widened,
 )
 
 
@@ -123,12 +124,13 @@ def reduce_logsumexp(
 ) -> T:
     """`log(sum(exp(x)))` along `axis`, or along all axes, without overflow."""
     values = inexact(x, "reduce_logsumexp")
-    peak = _reduce("Max", values, axis, True)
+    wide = widened(values)
+    peak = _reduce("Max", wide, axis, True)
     peak = run("StopGradient", run("SelectV2", run("IsFinite", peak), peak, 0))
-    total = _reduce("Sum", run("Exp", values - peak), axis, keepdims)
+    total = _reduce("Sum", run("Exp", wide - peak), axis, keepdims)
     if not keepdims:
         peak = _reduce("Sum", peak, axis, False)  # only drops the axes, which have size 1
-    result: T = run("AddV2", run("Log", total), peak, name=name)
+    result: T = finish("AddV2", run("Log", total), peak, like=values, name=name)
     return result
 
 
@@ -162,10 +164,13 @@ def reduce_variance(
 ) -> Any:
     """The mean squared distance from the mean, along `axis` or along all axes."""
     values = inexact(x, "reduce_variance")
-    distance = values - _reduce("Mean", values, axis, True)
+    wide = widened(values)
+    distance = wide - _reduce("Mean", wide, axis, True)
     if isinstance(distance, Complex):
         distance = absolute(distance)
-    return _reduce("Mean", run("Square", distance), axis, keepdims, name)
+    squares = run("Square", distance)
+    axes = _axes(axis, squares, "reduce_variance")
+    return finish("Mean", squares, axes, keep_dims=keepdims, like=values, name=name)
 
 
 @overload
@@ -205,10 +210,16 @@ def argmin(x: Any, axis: Any = None, *, output_type: Any = Int64, name: str | No
 @composite
 def _reduce(op: str, x: Any, axis: Any, keepdims: bool, name: str | None = None) -> Any:
     x = as_tensor(x, Bool._code if op in ("Any", "All") else None, op)
-    axes = all_axes(x) if axis is None else integers(axis, f"the axis of {op}")
+    if op == "Mean":
+        return finish(op, widened(x), _axes(axis, x, op), keep_dims=keepdims, like=x, name=name)
+    return run(op, x, _axes(axis, x, op), keep_dims=keepdims, name=name)
+
+
+def _axes(axis: Any, x: Any, what: str) -> Any:
+    axes = all_axes(x) if axis is None else integers(axis, f"the axis of {what}")
     if isinstance(axes, Int64) and axes.graph is None:
-        axes = as_tensor(axes.numpy(), Int32._code, "the axis")  # the kernels would wrap it round
-    return run(op, x, axes, keep_dims=keepdims, name=name)
+        return as_tensor(axes.numpy(), Int32._code, "the axis")  # the kernels would wrap it round
+    return axes
 
 
 @composite
@@ -216,8 +227,4 @@ def _position(op: str, x: Any, axis: Any, output_type: Any, name: str | None) ->
     x = as_tensor(x, None, op)
     if axis is None:
         x, axis = run("Reshape", x, [-1]), 0
-    elif getattr(axis, "graph", None) is None:
-        axis = checked_axis(axis, x.ndim, op.lower())
-    else:
-        axis = cast(integers(axis, f"the axis of {op}"), Int32._code)
-    return run(op, x, axis, output_type=output_type, name=name)
+    return run(op, x, axis_input(axis, x, op.lower()), output_type=output_type, name=name)

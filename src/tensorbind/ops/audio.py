@@ -11,3 +11,7 @@ from tensorbind.ops._generated.audio import (
 )
 
 __all__ = ["decode_wav", "encode_wav", "mfcc", "spectrogram"]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

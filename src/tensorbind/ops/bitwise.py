@@ -22,3 +22,7 @@ __all__ = [
     "population_count",
     "right_shift",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

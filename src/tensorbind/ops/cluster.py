@@ -10,3 +10,7 @@ from tensorbind.ops._generated.cluster import (
 )
 
 __all__ = ["kmc2_chain_initialization", "kmeans_plus_plus_initialization", "nearest_neighbors"]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -71,3 +71,7 @@ __all__ = [
     "unbatch_grad",
     "while_",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

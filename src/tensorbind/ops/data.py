@@ -276,3 +276,7 @@ __all__ = [
     "wrap_dataset_variant",
     "zip_dataset",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -67,3 +67,7 @@ __all__ = [
     "rpc_server_register",
     "rpc_server_start",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -90,3 +90,7 @@ __all__ = [
     "scale_and_translate_grad",
     "stateless_sample_distorted_bounding_box",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

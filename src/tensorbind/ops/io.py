@@ -132,3 +132,7 @@ __all__ = [
     "whole_file_reader",
     "write_file",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -82,3 +82,7 @@ __all__ = [
     "tridiagonal_matmul",
     "tridiagonal_solve",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

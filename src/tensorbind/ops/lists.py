@@ -100,3 +100,7 @@ __all__ = [
     "tensor_map_size",
     "tensor_map_stack_keys",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -64,3 +64,7 @@ __all__ = [
     "ref_mutable_hash_table",
     "ref_mutable_hash_table_of_tensors",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

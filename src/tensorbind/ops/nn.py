@@ -194,3 +194,7 @@ __all__ = [
     "tanh",
     "top_k",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

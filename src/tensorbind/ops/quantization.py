@@ -131,3 +131,7 @@ __all__ = [
     "uniform_quantized_dot_hybrid",
     "uniform_requantize",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -107,3 +107,7 @@ __all__ = [
     "stage_size",
     "unstage",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

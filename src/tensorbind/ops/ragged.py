@@ -32,3 +32,7 @@ __all__ = [
     "to_variant",
     "to_variant_gradient",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

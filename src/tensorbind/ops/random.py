@@ -109,3 +109,7 @@ __all__ = [
     "uniform_candidate_sampler",
     "uniform_int",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

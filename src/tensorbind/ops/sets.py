@@ -16,3 +16,7 @@ __all__ = [
     "set_size",
     "sparse_to_sparse_set_operation",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

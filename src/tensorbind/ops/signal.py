@@ -40,3 +40,7 @@ __all__ = [
     "rfft3d",
     "rfftnd",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -136,3 +136,7 @@ __all__ = [
     "to_csr_sparse_matrix",
     "to_dense",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

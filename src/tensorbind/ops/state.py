@@ -112,3 +112,7 @@ __all__ = [
     "variable",
     "variable_shape",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

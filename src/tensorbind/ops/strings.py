@@ -60,3 +60,7 @@ __all__ = [
     "unsorted_segment_join",
     "upper",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

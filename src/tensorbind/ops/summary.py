@@ -46,3 +46,7 @@ __all__ = [
     "write_scalar_summary",
     "write_summary",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -280,3 +280,7 @@ __all__ = [
     "xla_sparse_dense_matmul_with_static_buffer_size",
     "xla_sparse_gradients_stack",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -138,3 +138,7 @@ __all__ = [
     "sparse_apply_rmsprop",
     "sparse_conditional_accumulator",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -62,3 +62,7 @@ __all__ = [
     "training_predict",
     "update_ensemble",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -100,3 +100,7 @@ __all__ = [
     "variadic_sort",
     "while_",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
