@@ -26,7 +26,7 @@ def test_a_thousand_dropped_iterators_leave_no_threads_or_memory():
 
         print(*after(100), *after(1000))
     """
-    done = run_python(program, timeout=120)
+    done = run_python(program)
     threads, megabytes, later_threads, later_megabytes = map(int, done.stdout.split())
     assert later_threads <= threads
     assert later_megabytes - megabytes < 16  # one leaked buffer each would be 300
