@@ -5,9 +5,22 @@ import collections
 import numpy as np
 
 import tensorbind as tb
+from tensorbind.core._dispatch import apply
 from tensorbind.tuning import _pipeline
 from tensorbind.tuning._model import model_from
 from tensorbind.tuning._model_writing import write_model
+
+
+def op(name, *inputs, **attrs):
+    return apply(name, list(inputs), attrs)
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
+
+
+def spec(*shape):
+    return tb.Spec(tb.Float32, shape)
 
 
 class Rewritten:

@@ -12,7 +12,7 @@ import tensorbind as tb
 from tensorbind import ops
 from tests import graphs
 from tests.support import run_official
-from tests.tuning.nets import Rewritten, rewritten
+from tests.tuning.nets import Rewritten, op, rewritten, spec
 
 ROWS = tb.Spec(tb.Float32, [None, 4])
 X = np.random.default_rng(0).normal(size=(3, 4)).astype("f")
@@ -189,3 +189,29 @@ def test_random_graphs_keep_their_answers(tmp_path_factory, names, tapped):
         return {"last": values[-1], "inner": values[tapped % len(values)]}
 
     rewritten(tmp_path_factory.mktemp("random"), function, ROWS).assert_equal(X, X[:1])
+
+
+def test_ones_that_stretch_a_tensor_stay(tmp_path):
+    def function(x, y):
+        return x * op("OnesLike", y), x * np.ones((3, 4), "f"), x * np.ones((1, 4), "f")
+
+    made = rewritten(tmp_path, function, spec(1, 4), ROWS)
+    assert made.ops["Mul"] == 2
+    made.assert_equal({"x": X[:1], "y": X})
+
+
+def test_branches_that_read_different_files_are_not_merged(tmp_path):
+    def function(flag, a, b):
+        def size(pick):
+            def branch():
+                first = op("StringLength", a) + op("StringLength", b)
+                return first + op("StringLength", op("ReadFile", (a, b)[pick]))
+
+            return tb.cond(flag, branch, lambda: tb.Int32(0))
+
+        return size(0), size(1)
+
+    (tmp_path / "a").write_text("one")
+    (tmp_path / "b").write_text("another")
+    made = rewritten(tmp_path, function, tb.Spec(tb.Bool, ()), *[tb.Spec(tb.String, ())] * 2)
+    made.assert_equal({"flag": True, "a": str(tmp_path / "a"), "b": str(tmp_path / "b")})

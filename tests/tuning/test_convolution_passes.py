@@ -4,20 +4,11 @@ import numpy as np
 import pytest
 
 import tensorbind as tb
-from tensorbind.core._dispatch import execute
 from tests.support import run_official, run_python
-from tests.tuning.nets import rewritten
+from tests.tuning.nets import normal, op, rewritten, spec
 
 UNFUSED = ["fuse bias and activation"]
 DEPTHWISE = "DepthwiseConv2dNative"
-
-
-def op(name, *inputs, **attrs):
-    return execute(name, list(inputs), attrs)[0]
-
-
-def normal(*shape):
-    return np.random.default_rng(shape).normal(size=shape).astype("f")
 
 
 def conv(x, size=3, outputs=4, stride=1, padding="SAME", kind="Conv2D", groups=1, dilation=1):
@@ -41,7 +32,7 @@ def norm(x, positive=False):
 
 def fused_norm(x, kind="FusedBatchNormV3", is_training=False):
     scale, shift, mean, spread = normal(4, x.shape[-1])
-    return op(kind, x, scale, shift, mean, spread**2 + np.float32(0.1), is_training=is_training)
+    return op(kind, x, scale, shift, mean, spread**2 + np.float32(0.1), is_training=is_training)[0]
 
 
 def relu(x):
@@ -50,7 +41,7 @@ def relu(x):
 
 def checked(folder, function, shape=(8, 8, 4), skipped=UNFUSED):
     """The ops of the rewritten function, once it has given the original's results."""
-    made = rewritten(folder, function, tb.Spec(tb.Float32, [None, *shape]), skipped=skipped)
+    made = rewritten(folder, function, spec(None, *shape), skipped=skipped)
     made.assert_equal(*(normal(n, *(size or 6 + n for size in shape)) for n in (1, 2)))
     return {k: n for k, n in made.ops.items() if k not in ("Const", "Placeholder", "Identity")}
 
@@ -110,9 +101,54 @@ def test_what_cannot_be_folded_stays(tmp_path, function, kept):
     assert kept in checked(tmp_path, function)
 
 
-def test_a_large_mean_is_still_subtracted_first(tmp_path):
-    made = rewritten(tmp_path, lambda x: (x - 1e6) * 2 @ normal(4, 3), tb.Spec(tb.Float32, [2, 4]))
+@pytest.mark.parametrize("centred", [lambda x: (x - 1e6) * 2, lambda x: x + -1e6])
+def test_a_large_mean_is_still_subtracted_first(tmp_path, centred):
+    made = rewritten(tmp_path, lambda x: centred(x) @ normal(4, 3), spec(2, 4))
     made.assert_equal(normal(2, 4) + np.float32(1e6))
+
+
+@pytest.mark.parametrize(
+    ("kind", "rank"), [("Conv2DBackpropInput", 2), ("Conv3DBackpropInputV2", 3)]
+)
+@pytest.mark.parametrize("outputs", [4, 5])
+def test_batch_norm_is_folded_into_a_transposed_convolution(tmp_path, kind, rank, outputs):
+    def function(x):
+        sizes = op("Pack", [op("Shape", x)[0], *np.int32([6] * rank + [outputs])])
+        weights, strides = normal(*[3] * rank, outputs, 4), [1, *[2] * rank, 1]
+        return norm(op(kind, sizes, weights, x, strides=strides, padding="SAME"))
+
+    found = checked(tmp_path, function, (*[3] * rank, 4))
+    assert (found["BiasAdd"], found.keys() & {"Mul", "Sub", "AddV2"}) == (1, set())
+
+
+def test_a_dilated_convolution_takes_the_norm_and_activation_after_its_blocks(tmp_path):
+    def function(x):
+        blocks = np.int32([2, 2])
+        spread = op("SpaceToBatchND", x, blocks, np.int32([[2, 3], [2, 3]]))
+        y = op("BatchToSpaceND", conv(spread, padding="VALID"), blocks, np.int32([[0, 1], [0, 1]]))
+        return op("LeakyRelu", norm(y), alpha=0.4)
+
+    found = checked(tmp_path, function, (7, 7, 4), skipped=())
+    assert found == {"SpaceToBatchND": 1, "_FusedConv2D": 1, "BatchToSpaceND": 1}
+
+
+def test_blocks_that_move_channels_are_not_looked_through(tmp_path):
+    def function(x):
+        doubled = conv(op("ConcatV2", [x, -x], 0))
+        crops = np.int32([[0, 0], [0, 0], [1, 3]])
+        return norm(op("BatchToSpaceND", doubled, np.int32([1, 1, 2]), crops))
+
+    assert "Mul" in checked(tmp_path, function)
+
+
+def test_only_a_lone_convolution_is_taken_from_xla(tmp_path):
+    grouped = tb.function(lambda x: conv(x, groups=2), xla=True)
+    more = tb.function(lambda x: relu(conv(x)), xla=True)
+    found = checked(tmp_path, lambda x: more(norm(grouped(x))))
+    assert (found.pop("Conv2D"), found.pop("AddV2")) == (1, 1)
+    assert [(name.removeprefix("Stateful"), n) for name, n in found.items()] == [
+        ("PartitionedCall", 1)
+    ]
 
 
 def test_a_chain_with_no_layer_becomes_a_multiplication_and_a_bias(tmp_path):
@@ -159,7 +195,7 @@ def halving(x):
 
 @pytest.mark.parametrize("size", [7, 8])
 def test_positions_that_a_stride_skips_are_not_computed(tmp_path, size):
-    made = rewritten(tmp_path, halving, tb.Spec(tb.Float32, [1, size, size, 4]), skipped=UNFUSED)
+    made = rewritten(tmp_path, halving, spec(1, size, size, 4), skipped=UNFUSED)
     assert [node.shapes[0][1:3] for node in made.model.net.find("Conv2D")] == [(4, 4)] * 4
     made.assert_equal(normal(1, size, size, 4))
 
@@ -168,7 +204,7 @@ def test_averaging_comes_before_a_1x1_convolution(tmp_path):
     def function(x):
         return pool("AvgPool", norm(conv(x, 1)), 3, 2, "SAME")
 
-    made = rewritten(tmp_path, function, tb.Spec(tb.Float32, [1, 8, 8, 4]), skipped=UNFUSED)
+    made = rewritten(tmp_path, function, spec(1, 8, 8, 4), skipped=UNFUSED)
     assert [node.inputs[0].op for node in made.model.net.find("Conv2D")] == ["AvgPool"]
     made.assert_equal(normal(1, 8, 8, 4))
 
@@ -192,8 +228,8 @@ def test_a_grouped_convolution_is_folded_but_kept_from_fusion(tmp_path, size):
 
 
 def test_a_division_by_zero_stays_out_of_the_weights(tmp_path):
-    spec = tb.Spec(tb.Float32, [1, 8, 8, 4])
-    assert rewritten(tmp_path, lambda x: conv(x) / np.float32([1, 0, 1, 1]), spec).ops["RealDiv"]
+    image = spec(1, 8, 8, 4)
+    assert rewritten(tmp_path, lambda x: conv(x) / np.float32([1, 0, 1, 1]), image).ops["RealDiv"]
 
 
 def random_net(seed):
@@ -255,7 +291,7 @@ def portable(tmp_path_factory):
         results += [random_net(seed)(x)["last"] for seed in range(100, 112)]
         return {f"y{at}": each for at, each in enumerate(results)}
 
-    made = rewritten(folder, function, tb.Spec(tb.Float32, [None, 12, 12, 4]), constant_bytes=0)
+    made = rewritten(folder, function, spec(None, 12, 12, 4), constant_bytes=0)
     np.save(folder / "x.npy", x := normal(2, 12, 12, 4))
     with tb.load(made.source) as model:
         np.savez(folder / "expected.npz", **model(x))
@@ -283,7 +319,7 @@ call = tb.load(folder + "/model-rewritten", config=config)
 
 
 def test_filters_in_variables_stay_out_of_onednns_reference_kernel(tmp_path):
-    made = rewritten(tmp_path, wide, tb.Spec(tb.Float32, [1, 8, 8, 4]), constant_bytes=0)
+    made = rewritten(tmp_path, wide, spec(1, 8, 8, 4), constant_bytes=0)
     script = f"""
 import numpy as np
 import tensorbind as tb

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.tuning.nets import rewritten
-from tests.tuning.test_plain_matmuls import normal, op, spec
+from tests.tuning.nets import normal, op, rewritten, spec
 
 GAMMA, BETA = normal(6), normal(6, seed=1)
 

@@ -94,12 +94,13 @@ def test_state_is_kept_and_random_outputs_are_named(tmp_path, untimed):
 
     def add(x):
         total.assign_add(1.0)
-        return {"y": x + total, "noise": ops.random.uniform([8])}
+        return {"y": x + total, "noise": ops.random.uniform([8]), "none": x[:0]}
 
     source = save(tmp_path / "in", serving_default=add, read=lambda x: {"y": x * total})
     report = optimize(source, tmp_path / "out")
     assert report.rewritten
     assert any("Random" in note and "'noise'" in note for note in report.notes)
+    assert any("Empty" in note and "'none'" in note for note in report.notes)
     assert_same(source, report.output, ["read", "serving_default", "serving_default", "read"])
 
 
@@ -108,6 +109,12 @@ def test_a_wholly_random_model_is_copied(tmp_path):
     report = optimize(source, tmp_path / "out")
     assert "random" in report.reason
     assert contents(report.output) == contents(source)
+
+
+@pytest.mark.parametrize("inputs", [X[:0], X * np.nan], ids=["empty", "NaN"])
+def test_samples_that_show_nothing_verify_nothing(model, tmp_path, inputs):
+    report = optimize(model, tmp_path / "out", inputs=inputs)
+    assert "empty or NaN" in report.reason
 
 
 def test_a_signature_that_writes_files_is_not_run(tmp_path):

@@ -13,6 +13,7 @@ from tensorbind.saved_model._tuned import Settings
 from tensorbind.tuning import _search
 from tensorbind.tuning._child import OutOfTime
 from tensorbind.tuning._exchange import read_values, write_values
+from tensorbind.tuning._folders import copy_contents, folder_bytes
 from tensorbind.tuning._verifying import compare
 from tensorbind.tuning._workshop import Candidate, Variant
 
@@ -45,6 +46,22 @@ def test_records_cross_unchanged(tmp_path):
     value = {"bytes": [{"age": 3, "name": "é", "raw": b"\x80", "n": np.float32(2), "on": None}]}
     write_values(tmp_path / "v.npz", value)
     assert read_values(tmp_path / "v.npz") == value
+
+
+def test_a_folder_is_measured_and_copied_through_links_and_without_git(tmp_path):
+    for name, text in {"in/graph": "12", "in/.git/objects": "history", "cache/data": "345"}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    (tmp_path / "in/variables").symlink_to(tmp_path / "cache")
+    (tmp_path / "in/up").symlink_to(tmp_path)
+    (tmp_path / "cache/back").symlink_to(tmp_path / "in")
+    copy_contents(tmp_path / "in", out := tmp_path / "out")
+    assert {str(p.relative_to(out)) for p in out.rglob("*")} == {
+        "graph",
+        "variables",
+        "variables/data",
+    }
+    assert folder_bytes(tmp_path / "in") == folder_bytes(out) == 5
 
 
 def test_a_difference_is_a_share_of_the_largest_magnitude():

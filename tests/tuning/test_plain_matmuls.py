@@ -1,28 +1,14 @@
 import numpy as np
 import pytest
 
-import tensorbind as tb
-from tensorbind.core._dispatch import apply
-from tests.tuning.nets import rewritten
+from tests.tuning.nets import normal, op, rewritten, spec
 
 # Later passes would hide the products that these tests count.
 LATER = ["fuse bias and activation"]
 
 
-def op(name, *inputs, **attrs):
-    return apply(name, list(inputs), attrs)
-
-
-def normal(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
-
-
 def einsum(equation, a, b):
     return op("Einsum", [a, b], equation=equation)
-
-
-def spec(*shape):
-    return tb.Spec(tb.Float32, shape)
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -50,6 +51,14 @@ def test_nodes_in_functions_and_loops_are_counted(tmp_path):
     assert sum(event["args"]["own_us"] for event in events) <= whole
 
 
+def test_an_archive_is_reported_by_its_own_name(tmp_path):
+    archive = shutil.make_archive(tmp_path / "model", "zip", model_path("loops"))
+    report = profile(archive, seconds=0.01)
+    assert report.path == tmp_path / "model.zip"
+    with pytest.raises(InvalidArgumentError, match="a count as top"):
+        report.to_text(-1)
+
+
 def test_a_caller_keeps_only_its_own_time(tmp_path):
     spans = [("A", 20, 50), ("B", 40, 60), ("Call", 10, 70), ("C", 80, 90), ("Call", 0, 100)]
     events = read_events(metadata(*spans), {"Call"})
@@ -95,7 +104,7 @@ def test_made_up_inputs_that_fail_ask_for_real_ones():
         *(({"batch_sizes": value}, "batch sizes") for value in ([], [0], [1.5], 4, "8", [2**40])),
         ({"trace": "no/such/folder/trace.json"}, "no folder"),
         ({"trace": "."}, "expected a file"),
-        ({"signature": "tokens", "inputs": [[1]]}, "expected a dict"),
+        ({"signature": "tokens", "inputs": [[1]]}, "pass inputs by name"),
         ({"signature": "fixed", "inputs": {"z": 1}}, "no input 'z'"),
     ],
 )

@@ -7,20 +7,11 @@ import pytest
 import tensorbind as tb
 import tensorbind.proto as proto
 from tensorbind.errors import DeadlineExceededError
-from tensorbind.nn._common import run
 from tests.support import made_by_official, run_official
-from tests.tuning.nets import Rewritten, rewritten
+from tests.tuning.nets import Rewritten, normal, op, rewritten, spec
 
 FUSED = {"lstm": 1, "state": 1, "stacked": 3}
 KERAS = [*FUSED, "masked", "softsign", "gru", "gru_reset_before", "simple"]
-
-
-def normal(*shape, seed=0):
-    return np.random.default_rng(seed).normal(0, 0.5, shape).astype(np.float32)
-
-
-def spec(*shape):
-    return tb.Spec(tb.Float32, shape)
 
 
 def loops(result):
@@ -93,13 +84,13 @@ def cell_loop(x, h, c, steps, flaw=None):
     """TensorFlow 1's cell: one product, another order of gates, and a bias for forgetting."""
 
     def step(at, h, c):
-        both = run("ConcatV2", [run("GatherV2", x, at, 0), c if flaw == "reads c" else h], 1)
-        z = run("MatMul", both, normal(7, 16)) + normal(16)
-        i, g, f, o = run("Split", 1, z, num_split=4)
+        both = op("ConcatV2", [op("GatherV2", x, at, 0), c if flaw == "reads c" else h], 1)
+        z = op("MatMul", both, normal(7, 16)) + normal(16)
+        i, g, f, o = op("Split", 1, z, num_split=4)
         o = o + c if flaw == "peephole" else o
-        new = run("Sigmoid", f + 1.0) * (h if flaw == "keeps h" else c)
-        new = run("Tanh", g) * run("Sigmoid", i) + new
-        h = run("Tanh", c if flaw == "old c" else new) * run("Sigmoid", o)
+        new = op("Sigmoid", f + 1.0) * (h if flaw == "keeps h" else c)
+        new = op("Tanh", g) * op("Sigmoid", i) + new
+        h = op("Tanh", c if flaw == "old c" else new) * op("Sigmoid", o)
         return at + (2 if flaw == "stride" else 1), h, new
 
     at, h, c = tb.while_loop(lambda at, *_: at < steps, step, (tb.Int32(0), h, c))
@@ -123,22 +114,50 @@ def test_only_a_true_lstm_is_fused(flaw, tmp_path):
     result.assert_equal(*calls)
 
 
+@pytest.mark.parametrize(
+    ("mask", "is_fused"),
+    [
+        (lambda h: op("OnesLike", h), True),
+        (lambda h: op("Fill", op("Shape", h), np.float32(1)), True),
+        (lambda h: op("Fill", op("Shape", h), np.float32(0.5)), False),
+    ],
+)
+def test_dropout_masks_of_ones_do_not_hide_an_lstm(mask, is_fused, tmp_path):
+    """Keras 2 writes these, with a product for each gate, for a layer with recurrent dropout."""
+
+    def model(x, start):
+        def step(at, h, c):
+            i, f, g, o = (
+                x[at] @ normal(3, 4, seed=gate) + (h * mask(h)) @ normal(4, 4, seed=gate)
+                for gate in range(4)
+            )
+            c = op("Sigmoid", f) * c + op("Sigmoid", i) * op("Tanh", g)
+            return at + 1, op("Sigmoid", o) * op("Tanh", c), c
+
+        steps = op("Shape", x)[0]
+        return tb.while_loop(lambda at, *_: at < steps, step, (tb.Int32(0), start, start))[1]
+
+    result = rewritten(tmp_path, model, spec(None, None, 3), spec(None, 4))
+    assert result.ops["BlockLSTMV2"] == is_fused
+    result.assert_equal({"x": normal(5, 2, 3), "start": normal(2, 4)})
+
+
 @pytest.mark.parametrize("seed", range(16))
 def test_random_loops(seed, tmp_path):
     random = np.random.default_rng(seed)
     length = [None, 1, 3, 70][seed % 4]
 
     def model(x, y):
-        steps = length or run("Shape", x)[0]
+        steps = length or op("Shape", x)[0]
 
         def step(at, again, a, b):
-            row = x[at] if random.random() < 0.5 else run("GatherV2", x, again, 0)
-            product = run("MatMul", row, normal(3, 3), transpose_b=bool(seed & 4))
-            values = [a, b, product, product + normal(3, seed=1), run("Tanh", y * 2.0)]
+            row = x[at] if random.random() < 0.5 else op("GatherV2", x, again, 0)
+            product = op("MatMul", row, normal(3, 3), transpose_b=bool(seed & 4))
+            values = [a, b, product, product + normal(3, seed=1), op("Tanh", y * 2.0)]
             for _ in range(5):
                 first, second = (values[each] for each in random.integers(len(values), size=2))
-                mixed = run(str(random.choice(["AddV2", "Mul", "Sub"])), first, second)
-                values.append(run("Tanh", mixed + normal(3, seed=2)) * 0.5)
+                mixed = op(str(random.choice(["AddV2", "Mul", "Sub"])), first, second)
+                values.append(op("Tanh", mixed + normal(3, seed=2)) * 0.5)
             return at + 1, again + 1, values[-1] + values[2 + seed % 2], values[-2]
 
         start = tb.Int32(0), tb.Int32(0), y, y
@@ -154,7 +173,7 @@ def test_random_loops(seed, tmp_path):
 def test_what_may_fail_stays_in_a_loop_that_may_not_run(tmp_path):
     def model(x, steps):
         def step(at, total):
-            return at + 1, total + run("GatherV2", x, 2, 0)
+            return at + 1, total + op("GatherV2", x, 2, 0)
 
         return tb.while_loop(lambda at, _: at < steps, step, (tb.Int32(0), tb.Float32(0)))[1]
 
@@ -165,7 +184,7 @@ def test_what_may_fail_stays_in_a_loop_that_may_not_run(tmp_path):
 def test_large_weights_leave_the_body_to_become_variables(tmp_path):
     def model(h, steps):
         def step(at, h):
-            return at + 1, run("Tanh", run("MatMul", h, normal(800, 800) / 20))
+            return at + 1, op("Tanh", op("MatMul", h, normal(800, 800) / 20))
 
         return tb.while_loop(lambda at, _: at < steps, step, (tb.Int32(0), h))[1]
 

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from tests.support import made_by_official
-from tests.tuning.nets import Rewritten
-from tests.tuning.test_plain_matmuls import normal
+from tests.tuning.nets import Rewritten, normal
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from typing import Any
 import tensorbind.proto as proto
 from tensorbind._native import dtypes
 from tensorbind._native.dtypes import Array
+from tensorbind.core._dispatch import execute
 from tensorbind.errors import FailedPreconditionError, InvalidTypeError, UnimplementedError
 from tensorbind.saved_model import _initialize
 from tensorbind.saved_model._bundle import SavedModelBundle
@@ -18,17 +19,13 @@ from tensorbind.tuning._net_reading import add_nodes
 
 _MUTABLE_TABLES = ("MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2")
 _RESTORING_OPS = {
-    *(
-        "RestoreV2",
-        "Assign",
-        "AssignVariableOp",
-        "LookupTableImportV2",
-        "LookupTableExportV2",
-        "ReadVariableOp",
-    ),
+    *("RestoreV2", "Assign", "AssignVariableOp", "ReadVariableOp"),
+    *("LookupTableImportV2", "LookupTableExportV2"),
     *("Const", "Identity", "NoOp", "Placeholder", "PlaceholderWithDefault", "Shape", "Reshape"),
     *("PartitionedCall", "StatefulPartitionedCall", "HashTableV2", *_MUTABLE_TABLES, *VARIABLE_OPS),
 }
+
+_Slot = tuple[object, str]  # a message, and its field that holds a tensor's name
 
 
 @dataclasses.dataclass
@@ -47,7 +44,7 @@ class Model:
     folder: Path
 
     def copy(self) -> "Model":
-        return dataclasses.replace(self, net=self.net.copy())
+        return dataclasses.replace(self, net=self.net.copy(), values=dict(self.values))
 
 
 def model_from(loaded: SavedModelBundle) -> Model:
@@ -73,17 +70,32 @@ def model_from(loaded: SavedModelBundle) -> Model:
     def ref(name: str) -> Ref:
         return Ref(nodes[node_name(name)], int(full_name(name).rpartition(":")[2]))
 
-    assets = [
-        a for a in _initialize.asset_files(meta_graph) if node_name(a.tensor_info.name) in nodes
-    ]
-    assets = [_copy(each) for each in assets]
+    files = _initialize.asset_files(meta_graph)
+    assets = [_copy(each) for each in files if node_name(each.tensor_info.name) in nodes]
     if meta_graph.object_graph_def.nodes:
         _share_inputs(net, signatures, ref)
+    _keep_ends(
+        net, loaded, [*inputs, *((each.tensor_info, "name") for each in assets)], outputs, ref
+    )
+    _keep_table_contents(net, loaded)
+    values = _values(loaded, [node.name for node in net.nodes if node.op in VARIABLE_OPS])
+    versions = meta_graph.graph_def.versions
+    return Model(net, meta_graph.meta_info_def, versions, signatures, assets, values, loaded.path)
+
+
+def _keep_ends(
+    net: Net,
+    loaded: SavedModelBundle,
+    inputs: Iterable[_Slot],
+    outputs: Iterable[_Slot],
+    ref: Callable[[str], Ref],
+) -> None:
+    """Give the net its arguments and results, and write their names into the slots."""
     fed: dict[Ref, Node] = {}
-    for info, field in [*inputs, *((each.tensor_info, "name") for each in assets)]:
-        source = ref(getattr(info, field))
+    for info, field in inputs:
+        source = ref(name := getattr(info, field))
         if source not in fed:
-            fed[source] = _as_argument(net, source, loaded.graph.tensor(getattr(info, field)).shape)
+            fed[source] = _as_argument(net, source, loaded.graph.tensor(name).shape)
         setattr(info, field, f"{fed[source].name}:0")
     fetched: dict[Ref, Node] = {}
     for info, field in outputs:
@@ -91,18 +103,12 @@ def model_from(loaded: SavedModelBundle) -> Model:
         if not source.node.dtypes() or source.dtype == dtypes.RESOURCE:
             raise UnimplementedError("an output of it is an operation or a handle, not a value")
         if source not in fetched:
-            fetched[source] = net.add_result(
-                Ref(fed[source]) if source in fed else source, "output"
-            )
+            value = Ref(fed[source]) if source in fed else source
+            fetched[source] = net.add_result(value, "output")
         setattr(info, field, f"{fetched[source].name}:0")
-    _keep_table_contents(net, loaded)
-    values = _values(loaded, [node.name for node in net.nodes if node.op in VARIABLE_OPS])
-    versions = meta_graph.graph_def.versions
-    return Model(net, meta_graph.meta_info_def, versions, signatures, assets, values, loaded.path)
 
 
-def _dense_parts(infos: Iterable[proto.TensorInfo]) -> Iterator[tuple[object, str]]:
-    """Each message and field that holds a tensor's name."""
+def _dense_parts(infos: Iterable[proto.TensorInfo]) -> Iterator[_Slot]:
     for info in infos:
         if info.HasField("composite_tensor"):
             yield from _dense_parts(info.composite_tensor.components)
@@ -134,9 +140,7 @@ def _as_argument(net: Net, source: Ref, shape: tuple[int | None, ...] | None) ->
         made = net.add("PlaceholderWithDefault", [source], f"{node.name}/input", shape=shape)
         net.replace(source, made)
         node = made.node
-    elif shape is not None and shape != shape_from(
-        node.attrs.get("shape", proto.AttrValue()).shape
-    ):
+    elif shape not in (None, shape_from(node.attrs.get("shape", proto.AttrValue()).shape)):
         node.set_attrs(shape=shape)
     net.arguments.append(node)
     return node
@@ -144,8 +148,6 @@ def _as_argument(net: Net, source: Ref, shape: tuple[int | None, ...] | None) ->
 
 def _keep_table_contents(net: Net, loaded: SavedModelBundle) -> None:
     """What the checkpoint put in mutable tables is put there by the init op instead."""
-    from tensorbind.core._dispatch import execute
-
     for table in [node for node in net.nodes if node.op in _MUTABLE_TABLES]:
         types = {"Tkeys": table.attr("key_dtype"), "Tvalues": table.attr("value_dtype")}
         exported = execute("LookupTableExportV2", [loaded.graph.tensor(table.name)], types)
@@ -155,12 +157,10 @@ def _keep_table_contents(net: Net, loaded: SavedModelBundle) -> None:
 
 
 def _values(loaded: SavedModelBundle, names: list[str]) -> dict[str, Array]:
+    """Of those variables that have a value, and one that is an array."""
     try:
         return dict(loaded.session.run(names)) if names else {}
-    except (
-        FailedPreconditionError,
-        InvalidTypeError,
-    ):  # one has no value, or none that is an array
+    except (FailedPreconditionError, InvalidTypeError):
         if len(names) == 1:
             return {}
     half = len(names) // 2

@@ -1,6 +1,5 @@
 """Writing a rewritten model as a SavedModel of one flat graph, the form that every loader reads."""
 
-import shutil
 from pathlib import Path
 
 import tensorbind.proto as proto
@@ -11,6 +10,7 @@ from tensorbind.core._registry import runtime_version
 from tensorbind.export._bundle_files import write_tensors
 from tensorbind.saved_model._nodes import VARIABLE_OPS
 from tensorbind.saved_model._restore import checkpoint_prefix
+from tensorbind.tuning._folders import copy_contents
 from tensorbind.tuning._model import Model
 from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._net_writing import to_graph_def
@@ -46,9 +46,7 @@ def write_model(model: Model, folder: Path, constant_bytes: int = CONSTANT_BYTES
     (folder / "saved_model.pb").write_bytes(saved.SerializeToString(deterministic=True))
     for name in ("assets", "assets.extra"):
         if (model.folder / name).is_dir():
-            shutil.copytree(model.folder / name, folder / name, copy_function=shutil.copyfile)
-            for path in [folder / name, *(folder / name).rglob("*/")]:
-                path.chmod(0o755)  # the original may be read-only
+            copy_contents(model.folder / name, folder / name)
 
 
 def _move_large_constants(net: Net, values: dict[str, Array], limit: int) -> None:

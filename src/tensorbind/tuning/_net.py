@@ -87,9 +87,8 @@ class Node:
             if each.type_list_attr:
                 found += [cls._code for cls in self.attr(each.type_list_attr)]
             else:
-                found += [each.dtype or self.attr(each.type_attr)._code] * (
-                    1 if size is None else size
-                )
+                code = each.dtype or self.attr(each.type_attr)._code
+                found += [code] * (1 if size is None else size)
         return found
 
     @property
@@ -170,20 +169,18 @@ class Net:
         lists = [each for each in spec.inputs if each.number_attr and each.number_attr not in attrs]
         if len(lists) == 1 and sum(each.is_list for each in spec.inputs) == 1:
             attrs[lists[0].number_attr] = len(refs) - len(spec.inputs) + 1
-        for argument, given in zip(
-            spec.inputs, spec.grouped(spec.inputs, attrs, refs), strict=True
-        ):
+        groups = spec.grouped(spec.inputs, attrs, refs)
+        for argument, given in zip(spec.inputs, groups, strict=True):
             if argument.type_attr and given != []:
-                attrs.setdefault(
-                    argument.type_attr, (given[0] if argument.is_list else given).dtype
-                )
+                first = given[0] if argument.is_list else given
+                attrs.setdefault(argument.type_attr, first.dtype)
         node.set_attrs(**attrs)
         self.connect(node, refs)
         return Ref(node)
 
     def constant(self, value: Any, dtype: int | None = None, name: str = "Const") -> Ref:
         """A new constant. Python's integers are int32; give floats a dtype."""
-        array = np.asarray(value, dtype and dtypes.to_numpy(dtype))  # type: ignore[arg-type]
+        array = np.asarray(value, None if dtype is None else dtypes.to_numpy(dtype))
         if dtype is None and not hasattr(value, "dtype"):
             array = array.astype(np.int32)
         ref = self.add("Const", (), name, dtype=dtype or dtypes.from_numpy(array.dtype))

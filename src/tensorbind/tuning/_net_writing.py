@@ -15,6 +15,8 @@ from tensorbind.tuning._net_reading import output_names
 
 # Larger constants decide no shape, so inference is spared their contents.
 _SHAPE_SIZED = 256
+# From this version of GraphDef on, a placeholder's empty shape means a scalar and not any shape.
+_SCALAR_PLACEHOLDERS = 22
 
 
 def to_graph_def(net: Net, versions: proto.VersionDef, *, outline: bool = False) -> proto.GraphDef:
@@ -46,7 +48,9 @@ def infer_shapes(net: Net, versions: proto.VersionDef) -> None:
             given = node.shapes if node.op in LOOP_OPS else [each.shape for each in node.inputs[1:]]
             for argument, shape in zip(body.arguments, given, strict=True):
                 argument.set_attrs(shape=shape)
-            infer_shapes(body, proto.VersionDef(producer=max(versions.producer, 22)))
+            infer_shapes(
+                body, proto.VersionDef(producer=max(versions.producer, _SCALAR_PLACEHOLDERS))
+            )
 
 
 class _Writer:
@@ -82,36 +86,36 @@ class _Writer:
         for attr, codes in types.items():
             out.attr[attr].list.CopyFrom(proto.AttrValue.ListValue(type=codes))
 
+    def _new_function(self, stem: str) -> proto.FunctionDef:
+        name = f"optimized_{re.sub(r'[^A-Za-z0-9]', '_', stem)[-60:]}_{len(self.functions)}"
+        while name in self._library:  # the model has been optimized before
+            name += "_"
+        self.functions[name] = proto.FunctionDef(signature=proto.OpDef(name=name))
+        return self.functions[name]
+
     def _function(self, body: Net, stem: str) -> str:
-        function = proto.FunctionDef()
+        """Write a body as a function, and return its name."""
+        function = self._new_function(stem)
         signature = function.signature
-        signature.name = (
-            f"optimized_{re.sub(r'[^A-Za-z0-9]', '_', stem)[-60:]}_{len(self.functions)}"
-        )
-        while signature.name in self._library:  # the model has been optimized before
-            signature.name += "_"
-        self.functions[signature.name] = function
         names: dict[Ref, str] = {}
         for at, argument in enumerate(body.arguments):
             names[Ref(argument)] = f"argument_{at}_"
             signature.input_arg.add(name=names[Ref(argument)], type=Ref(argument).dtype)
         # A loop's invariants are recognised by being returned as they came.
         passed = [n for n in body.results if n.inputs[0] in names and not (n.after or n.users)]
+        always_ready = {f"^{argument.name}" for argument in body.arguments}
         for node in body.in_order():
             if node not in body.arguments and node not in passed:
                 out = function.node_def.add()
                 self.write(node, out, names.__getitem__)
-                out.input[:] = [
-                    n for n in out.input if n not in (f"^{a.name}" for a in body.arguments)
-                ]
+                out.input[:] = [name for name in out.input if name not in always_ready]
                 outputs = enumerate(output_names(out, self._library))
                 names.update({Ref(node, at): f"{node.name}:{output}" for at, output in outputs})
                 signature.is_stateful |= node.is_stateful or node.op == "While"
         for at, result in enumerate(body.results):
             signature.output_arg.add(name=f"result_{at}_", type=Ref(result).dtype)
-            function.ret[f"result_{at}_"] = names[
-                result.inputs[0] if result in passed else Ref(result)
-            ]
+            returned = result.inputs[0] if result in passed else Ref(result)
+            function.ret[f"result_{at}_"] = names[returned]
         for at, effect in enumerate(body.effects):
             signature.control_output.append(f"effect_{at}_")
             function.control_ret[f"effect_{at}_"] = effect.name

@@ -4,7 +4,6 @@ import contextlib
 import math
 import numbers
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -20,11 +19,14 @@ from tensorbind.saved_model._locate import choose_meta_graph, locate, read_saved
 from tensorbind.saved_model._specs import default_key, signature_specs
 from tensorbind.tuning._choosing import Choice, choose
 from tensorbind.tuning._exchange import write_values
-from tensorbind.tuning._optimize_report import Figures, OptimizeReport, folder_bytes
+from tensorbind.tuning._folders import copy_contents, folder_bytes
+from tensorbind.tuning._optimize_report import Figures, OptimizeReport
 from tensorbind.tuning._workshop import Candidate, Variant, Workshop
 
 TIME_LIMIT = 240.0
 TOLERANCE = 1e-4
+# Kept back from the time limit, for ending the children and copying the result.
+_SECONDS_TO_FINISH = 0.3
 _BYTES_WRITTEN_A_SECOND = 50e6
 
 
@@ -69,13 +71,15 @@ def optimize(
         }
         with atomic_folder(target, overwrite) as folder, scratch_folder(folder) as scratch:
             size = folder_bytes(source)
-            deadline = began + time_limit - 0.3 - size / _BYTES_WRITTEN_A_SECOND
+            deadline = (
+                began + float(time_limit) - _SECONDS_TO_FINISH - size / _BYTES_WRITTEN_A_SECOND
+            )
             write_values(scratch / "given.npz", inputs)
             with contextlib.closing(Workshop(scratch, job, deadline, report_step)) as shop:
                 choice = choose(shop, Variant(source))
             report_step("Writing the model")
             winner = choice.winner
-            _copy(winner.variant.folder if winner else source, folder)
+            copy_contents(winner.variant.folder if winner else source, folder)
             if winner and winner.settings:
                 _tuned.write_settings(folder, winner.settings, meta_graph.meta_info_def.tags)
             before = _figures(choice.original, size, meta_graph)
@@ -136,16 +140,6 @@ def _check_apart(target: Path, originals: Iterable[Path]) -> None:
                 f"expected an output apart from the original, but {shown(target)} is, holds "
                 "or lies inside it; choose another folder"
             )
-
-
-def _copy(source: Path, folder: Path) -> None:
-    """Contents only: the original may be read-only, or be links into a cache."""
-    for entry in source.iterdir():
-        if entry.is_file():
-            shutil.copyfile(entry, folder / entry.name)
-        elif entry.is_dir() and entry.name != ".git":
-            (folder / entry.name).mkdir()
-            _copy(entry, folder / entry.name)
 
 
 def _figures(timed: Candidate | None, size: int, meta_graph: proto.MetaGraphDef) -> Figures:

@@ -6,11 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from tensorbind.core._wording import printable
+from tensorbind.tuning._reporting import duration, json_fields
 
 
 @dataclasses.dataclass(frozen=True)
 class Figures:
-    """`start` is from a process's start to its first result. Times are None if not measured."""
+    """A model's costs. Times are None if they were not measured.
+
+    `start_seconds` is from a process's start to its first result.
+    """
 
     start_seconds: float | None
     call_seconds: float | None
@@ -33,9 +37,12 @@ class OptimizeReport:
     """What `optimize` returns. Print it for a table.
 
     reason: why the graph was left as it was, or None if it was rewritten.
+    before, after: the start_seconds, call_seconds, size_bytes and nodes of each model.
     largest_difference: from the original's outputs, as a share of an output's largest magnitude.
     passes: how many rewrites each pass made. dropped: the fault of each pass that was left out.
     settings: the run settings that were stored, or None.
+    trials: each change that was tried, with its call_ratio, start_ratio and outcome.
+    notes: what was left out, or not checked.
     """
 
     output: Path
@@ -54,13 +61,12 @@ class OptimizeReport:
 
     @property
     def rewritten(self) -> bool:
+        """Whether the graph was changed. If not, the output is a copy."""
         return self.reason is None
 
     def to_dict(self) -> dict[str, Any]:
         """The same in JSON's types."""
-        fields = dataclasses.asdict(self) | {"output": str(self.output)}
-        plain = {key: list(v) if isinstance(v, tuple) else v for key, v in fields.items()}
-        return {"rewritten": self.rewritten, **plain}
+        return {"rewritten": self.rewritten, **json_fields(self)}
 
     def __str__(self) -> str:
         lines = [f"Wrote {self.output} in {self.seconds:.0f} s."]
@@ -74,8 +80,8 @@ class OptimizeReport:
             lines.append("Run settings: " + ", ".join(chosen))
         lines += [*self.notes, "", f"{'':20}{'before':>10}{'after':>12}"]
         rows: list[tuple[str, str, Callable[[float], str]]] = [
-            ("start", "start_seconds", _duration),
-            ("call", "call_seconds", _duration),
+            ("start", "start_seconds", duration),
+            ("call", "call_seconds", duration),
             ("size", "size_bytes", _size),
             ("nodes", "nodes", "{:,}".format),
         ]
@@ -88,16 +94,6 @@ class OptimizeReport:
         difference = "-" if self.largest_difference is None else f"{self.largest_difference:.2g}"
         lines.append(f"{'largest difference':30}{difference:>12}   tolerance {self.tolerance:g}")
         return "\n".join(map(printable, lines))
-
-
-def folder_bytes(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 0.001:
-        return f"{seconds * 1e6:.0f} us"
-    return f"{seconds * 1e3:.3g} ms" if seconds < 0.5 else f"{seconds:.2f} s"
 
 
 def _size(count: float) -> str:

@@ -18,6 +18,7 @@ from tensorbind.tuning._passes import (
     fuse_lstm,
     hoist_from_loops,
     inline,
+    inline_convolutions,
     plain_matmuls,
     prune,
 )
@@ -37,7 +38,7 @@ class Pass(Protocol):
     def run(self, net: Net) -> int: ...
 
 
-def name_of(each: Pass) -> str:
+def _name_of(each: Pass) -> str:
     return each.__name__.rpartition(".")[2].replace("_", " ")
 
 
@@ -46,12 +47,12 @@ _FOLDING: list[Pass] = [fold_constants, fold_shapes]
 # The passes of a stage take turns until none changes anything.
 STAGES: list[list[Pass]] = [
     _FOLDING,
-    [fuse_lstm, fuse_layer_norm, fuse_gelu],
+    [inline_convolutions, fuse_lstm, fuse_layer_norm, fuse_gelu],
     [hoist_from_loops, *_FOLDING],
     [plain_matmuls, fold_batch_norm, fold_padding, *_FOLDING],
     [fuse_bias_and_activation],
 ]
-_PASSES = {name_of(each): each for stage in STAGES for each in stage}
+_PASSES = {_name_of(each): each for stage in STAGES for each in stage}
 NAMES = ["inline", "freeze", *_PASSES]
 TRIALS = [name for name, each in _PASSES.items() if getattr(each, "TRIAL", False)]
 
@@ -69,7 +70,7 @@ def rewrite(model: Model, skipped: Collection[str] = ()) -> dict[str, int]:
         for _ in range(_MAX_ROUNDS):
             before = sum(counts.values())
             for each in stage:
-                name = name_of(each)
+                name = _name_of(each)
                 if name not in skipped and (count := sum(map(each.run, net.with_bodies()))):
                     counts[name] += count
                     _tidy(model)

@@ -14,10 +14,9 @@ import numpy as np
 import tensorbind.proto as proto
 from tensorbind.core._files import PathLike, as_path
 from tensorbind.core._values import Ragged, Sparse
-from tensorbind.core._wording import listing, quoted, shape_text
+from tensorbind.core._wording import shape_text, shown
 from tensorbind.errors import (
     InvalidArgumentError,
-    InvalidTypeError,
     PathNotFoundError,
     TensorbindError,
 )
@@ -27,7 +26,8 @@ from tensorbind.saved_model._phases import recording
 from tensorbind.saved_model._signature import Signature
 from tensorbind.saved_model._specs import TensorInfo
 from tensorbind.tuning._profile_report import Latency, NodeTime, OpTime, Profile
-from tensorbind.tuning._samples import batch_size, sample_inputs, with_batch
+from tensorbind.tuning._resizing import batch_size, by_name, with_batch
+from tensorbind.tuning._samples import sample_inputs
 from tensorbind.tuning._timeline import Event, read_events, waiting_ops, write_chrome_trace
 
 BATCH_SIZES = (1, 8, 32)
@@ -93,9 +93,13 @@ class Plan:
             sizes = tuple(sorted(set(map(int, sizes))))
         file = None if trace is None else as_path(trace)
         if file is not None and not file.parent.is_dir():
-            raise PathNotFoundError(f"cannot write the trace: there is no folder {file.parent}")
+            raise PathNotFoundError(
+                f"cannot write the trace: there is no folder {shown(file.parent)}"
+            )
         if file is not None and file.exists() and not file.is_file():
-            raise InvalidArgumentError(f"expected a file for the trace, but {file} is not one")
+            raise InvalidArgumentError(
+                f"expected a file for the trace, but {shown(file)} is not one"
+            )
         return cls(sizes, float(seconds), file)
 
 
@@ -105,6 +109,7 @@ def timed_load(
     threads: int | None,
     op_libraries: PathLike | Iterable[PathLike],
 ) -> tuple[SavedModelBundle, dict[str, float]]:
+    """The model, and the seconds that each phase of its load took."""
     with recording(rest="other") as phases:
         model = load(path, tags, threads=threads, op_libraries=op_libraries)
     return model, phases
@@ -120,7 +125,7 @@ def measure(
     """Profile a signature that has not been called yet."""
     graph_def = model.meta_graph_def.graph_def
     made_up = inputs is None
-    values = sample_inputs(signature, graph_def) if made_up else _by_name(inputs, signature)
+    values = sample_inputs(signature, graph_def) if made_up else by_name(inputs, signature)
     try:
         first_call = _seconds_of_call(signature, values)
     except TensorbindError as error:
@@ -147,7 +152,7 @@ def measure(
     if plan.trace is not None:
         write_chrome_trace(timeline, plan.trace)
     return Profile(
-        path=str(model.path),
+        path=model._model.folder.source,
         signature=signature.key,
         inputs={name: _described(value, signature.inputs[name]) for name, value in values.items()},
         made_up_inputs=made_up,
@@ -160,21 +165,13 @@ def measure(
     )
 
 
-def _by_name(inputs: Any, signature: Signature) -> dict[str, Any]:
-    if isinstance(inputs, Mapping):
-        return dict(inputs)
-    if len({info.tensors for info in signature.inputs.values()}) != 1:
-        raise InvalidTypeError(
-            f"expected a dict of the inputs of signature {quoted(signature.key)} "
-            f"({listing(signature.inputs)}), but got {type(inputs).__name__}"
-        )
-    return {next(iter(signature.inputs)): inputs}
-
-
 def _described(value: Any, info: TensorInfo) -> str:
     if isinstance(value, Sparse | Ragged):
         return f"{info.kind} {info.dtype}{shape_text(value.shape)}"
-    return f"{info.dtype}{shape_text(np.shape(value))}" if info.kind == "dense" else str(info)
+    if info.kind != "dense":
+        return str(info)
+    shape = (1,) if isinstance(value, Mapping) and info.shape != () else np.shape(value)
+    return f"{info.dtype}{shape_text(shape)}"
 
 
 def _seconds_of_call(signature: Signature, values: Mapping[str, Any]) -> float:

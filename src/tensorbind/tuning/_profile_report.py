@@ -1,10 +1,14 @@
 """What `profile` returns. All times are in seconds."""
 
 import dataclasses
+import numbers
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from tensorbind.core._wording import printable
+from tensorbind.errors import InvalidArgumentError
+from tensorbind.tuning._reporting import duration, json_fields
 
 _NAME_WIDTH = 64
 
@@ -50,7 +54,7 @@ class Latency:
 class Profile:
     """Where a model's time goes. `ops` and `nodes` start with the slowest."""
 
-    path: str
+    path: Path
     signature: str
     inputs: Mapping[str, str]
     """The type and shape of each input of the first and the traced calls."""
@@ -66,12 +70,13 @@ class Profile:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, as the dicts, lists, strings and numbers that JSON holds."""
-        fields = dataclasses.asdict(self)
-        fields["failed_batches"] = {str(size): why for size, why in self.failed_batches.items()}
-        return {key: list(v) if isinstance(v, tuple) else v for key, v in fields.items()}
+        failed = {str(size): why for size, why in self.failed_batches.items()}
+        return json_fields(self) | {"failed_batches": failed}
 
     def to_text(self, top: int = 10) -> str:
         """Tables, with the `top` slowest op types and nodes."""
+        if not isinstance(top, numbers.Integral) or top < 0:
+            raise InvalidArgumentError(f"expected a count as top, but got {top!r:.40}")
         inputs = ", ".join(f"{name}: {kind}" for name, kind in self.inputs.items()) or "none"
         heading = [
             f"{self.path}, signature {self.signature}",
@@ -84,19 +89,22 @@ class Profile:
         return self.to_text()
 
     def __repr__(self) -> str:
-        return f"<Profile of {self.path!r}, signature {self.signature!r}: {len(self.nodes)} nodes>"
+        return f"<Profile of {self.path}, signature {self.signature!r}: {len(self.nodes)} nodes>"
 
     def _phases(self) -> list[str]:
         total = sum(self.phases.values())
-        rows = [[name, _time(each), f"{each / total:.1%}"] for name, each in self.phases.items()]
-        return [f"Load to first result: {_time(total)}", *_table(["phase", "time", "share"], rows)]
+        rows = [[name, duration(each), f"{each / total:.1%}"] for name, each in self.phases.items()]
+        return [
+            f"Load to first result: {duration(total)}",
+            *_table(["phase", "time", "share"], rows),
+        ]
 
     def _latencies(self) -> list[str]:
         rows = [
             [
                 "fixed" if each.batch is None else str(each.batch),
                 f"{each.calls:,}",
-                *map(_time, (each.minimum, each.p50, each.p90, each.p99)),
+                *map(duration, (each.minimum, each.p50, each.p90, each.p99)),
                 f"{each.throughput:,.1f} {'calls' if each.batch is None else 'rows'}/s",
             ]
             for each in self.latencies
@@ -111,7 +119,7 @@ class Profile:
         rows = [[each.op, f"{each.nodes:,}", *_cost([each])] for each in self.ops[:top]]
         if rest := self.ops[top:]:
             rows.append([f"{len(rest)} more", f"{sum(op.nodes for op in rest):,}", *_cost(rest)])
-        total = _time(sum(each.seconds for each in self.ops))
+        total = duration(sum(each.seconds for each in self.ops))
         return [
             f"Time by op type: {total} in kernels (median of {self.traced_calls} traced calls)",
             *_table(["op", "nodes", "runs", "time", "share"], rows),
@@ -127,15 +135,9 @@ class Profile:
 def _cost(parts: Sequence[OpTime | NodeTime]) -> list[str]:
     return [
         f"{sum(each.count for each in parts):,}",
-        _time(sum(each.seconds for each in parts)),
+        duration(sum(each.seconds for each in parts)),
         f"{sum(each.share for each in parts):.1%}",
     ]
-
-
-def _time(seconds: float) -> str:
-    if seconds >= 1:
-        return f"{seconds:.2f} s"
-    return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} us"
 
 
 def _table(header: list[str], rows: list[list[str]], left: int = 1) -> list[str]:

@@ -8,7 +8,7 @@ from tensorbind.tuning._child import Failure, OutOfTime
 from tensorbind.tuning._workshop import Candidate, Workshop
 
 _ROUND_SECONDS = 0.025
-_CLEAR_LOSS = 1.5
+_HOPELESS = 1.5  # a challenger this much slower gets no more rounds
 # Ratios of start times are this uncertain, since each start is measured once.
 _START_NOISE = 0.12
 
@@ -33,7 +33,7 @@ class Race:
                     child.ask("time_calls", limit, seconds=_ROUND_SECONDS, batch=self._batch)
                 )
             now = time.monotonic()
-            if now + 1.5 * (now - began) > until or (number and min(self.ratios()) > _CLEAR_LOSS):
+            if now + 1.5 * (now - began) > until or (number and min(self.ratios()) > _HOPELESS):
                 break
         if self._batch is None:
             self._pair[0].call, self._pair[1].call = map(min, self._times)

@@ -1,4 +1,4 @@
-"""Inputs made up from a signature, and the same inputs at another batch size."""
+"""Inputs made up from a signature."""
 
 import base64
 import dataclasses
@@ -70,19 +70,6 @@ def sample_inputs(
     return inputs
 
 
-def with_batch(inputs: Mapping[str, Any], signature: Described, size: int) -> dict[str, Any] | None:
-    """The inputs with their rows repeated or cut to `size`, or None if none has a free batch."""
-    batched = _batched(inputs, signature)
-    if not batched:
-        return None
-    return {**inputs, **{name: _resized(value, size) for name, value in batched.items()}}
-
-
-def batch_size(inputs: Mapping[str, Any], signature: Described) -> int | None:
-    """How many rows the inputs have, or None if none has a free batch."""
-    return max(map(_row_count, _batched(inputs, signature).values()), default=None)
-
-
 def _to_feed(inputs: Mapping[str, TensorInfo], graph: Scope) -> Iterator[tuple[str, TensorInfo]]:
     """Leave out what the graph computes from other inputs, and switches that have a default."""
     listed = {node_name(tensor) for info in inputs.values() for tensor in info.tensors}
@@ -126,14 +113,14 @@ def _shape(info: TensorInfo, batch: int) -> tuple[int, ...]:
         declared = (None,) * rank
     # Code that takes sparse features mostly densifies them to one value a row.
     free = [batch, *[1 if info.kind == "sparse" else _LENGTH] * len(declared)]
-    if _is_lone_image(info):
+    if is_lone_image(info):
         free = [_IMAGE_SIDE, _IMAGE_SIDE, 3]
     elif _could_be_pixels(info) and len(declared) == 4:
         free = [batch, _IMAGE_SIDE, _IMAGE_SIDE, _IMAGE_SIDE if declared[1] in (1, 3) else 3]
         if (declared[3] or 0) > 4:  # a map of features, which is smaller than its image
             free[1:3] = 32, 32
     shape = tuple(free[axis] if size is None else size for axis, size in enumerate(declared))
-    _check_size(shape)
+    check_size(shape)
     return shape
 
 
@@ -141,12 +128,12 @@ def _could_be_pixels(info: TensorInfo) -> bool:
     return info.kind == "dense" and info.dtype.startswith(("float", "bfloat", "uint8"))
 
 
-def _is_lone_image(info: TensorInfo) -> bool:
+def is_lone_image(info: TensorInfo) -> bool:
     """Its first dimension is a height, not a batch."""
     return _could_be_pixels(info) and info.shape == (None, None, 3)
 
 
-def _check_size(shape: tuple[int, ...]) -> None:
+def check_size(shape: tuple[int, ...]) -> None:
     if math.prod(size or 1 for size in shape) > _MAX_ELEMENTS or len(shape) > 32:
         raise InvalidArgumentError(
             f"expected an input of at most {_MAX_ELEMENTS:,} values in 32 dimensions, "
@@ -198,7 +185,7 @@ def _encoded(takes: StringInput, random: np.random.Generator) -> bytes:
 
 def _feature(feature: Feature, random: np.random.Generator) -> Array:
     shape = tuple(1 if size is None else size for size in feature.shape)
-    _check_size(shape)
+    check_size(shape)
     return _array(feature.dtype, shape, random)
 
 
@@ -207,7 +194,7 @@ def _csv_line(readers: list[Reader]) -> bytes:
     parser = next(each.node for each in readers if each.node.op == "DecodeCSV")
     last = max(attr(parser, "select_cols").list.i, default=0)
     columns = max(len(attr(parser, "OUT_TYPE").list.type), last + 1)
-    _check_size((columns,))
+    check_size((columns,))
     return (attr(parser, "field_delim").s or b",").join([b"1"] * columns)
 
 
@@ -227,51 +214,3 @@ def _wav(random: np.random.Generator) -> bytes:
         sound.setparams((1, 2, _WAV_RATE, 0, "NONE", ""))
         sound.writeframes(random.integers(-3000, 3000, _WAV_RATE, np.int16).tobytes())
     return file.getvalue()
-
-
-def _batched(inputs: Mapping[str, Any], signature: Described) -> dict[str, Any]:
-    """The values that have rows, and whose inputs take any number of them."""
-    found = {}
-    for name, value in inputs.items():
-        info = signature.inputs.get(name)
-        if info is None or info.kind == "composite" or _is_lone_image(info):
-            continue
-        if info.shape is not None and info.shape[:1] != (None,):
-            continue
-        if isinstance(value, Mapping):  # one tf.Example
-            value = [value]
-        elif not isinstance(value, list | tuple | Sparse | Ragged):
-            value = np.asarray(value)
-        if _row_count(value):
-            found[name] = value
-    return found
-
-
-def _row_count(value: Any) -> int:
-    if isinstance(value, list | tuple):
-        return len(value)
-    return int(value.shape[0]) if value.shape else 0
-
-
-def _resized(value: Any, size: int) -> Any:
-    _check_size((size,))
-    return _rows(value, np.arange(size) % _row_count(value))
-
-
-def _rows(value: Any, rows: Array) -> Any:
-    if isinstance(value, list | tuple):
-        return [value[row] for row in rows]
-    if isinstance(value, Sparse):
-        order = np.argsort(value.indices[:, 0], kind="stable")
-        splits = np.searchsorted(value.indices[order, 0], np.arange(value.shape[0] + 1))
-        entries = _rows(Ragged(order, splits), rows)
-        indices = value.indices[entries.values]
-        indices[:, 0] = np.repeat(np.arange(len(rows)), np.diff(entries.row_splits))
-        return Sparse(indices, value.values[entries.values], (len(rows), *value.shape[1:]))
-    if isinstance(value, Ragged):
-        starts, lengths = value.row_splits[rows], np.diff(value.row_splits)[rows]
-        splits = np.concatenate([[0], np.cumsum(lengths)]).astype(value.row_splits.dtype)
-        items = np.repeat(starts - splits[:-1], lengths) + np.arange(splits[-1])
-        return Ragged(_rows(value.values, items), splits)
-    _check_size((len(rows), *value.shape[1:]))
-    return value[rows]

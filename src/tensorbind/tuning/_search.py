@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from tensorbind._native.runtime import ONEDNN
 from tensorbind.saved_model._tuned import Settings, cores
 from tensorbind.tuning._child import Failure
-from tensorbind.tuning._optimize_report import Trial, folder_bytes
+from tensorbind.tuning._folders import folder_bytes
+from tensorbind.tuning._optimize_report import Trial
 from tensorbind.tuning._racing import Race, larger_batch_ratio, start_ratio
 from tensorbind.tuning._workshop import Candidate, Variant, Workshop
 
 # A candidate costs call * start ** START_WEIGHT: twice the start needs calls 30% shorter.
 START_WEIGHT = 0.5
 _CLEAR_WIN = 0.96
-_WORSE_AT_LARGER_BATCH = 1.2
+_CLEAR_LOSS = 1.2
+_MAX_POOL = 4
 _SHORT_CALL = 0.0002  # seconds; threads have little to share in one
 # More weights than this in the graph always add too much to the start.
 _MAX_CONSTANT_BYTES = 32 << 20
@@ -44,7 +46,9 @@ class Search:
             for name in matching:  # they now run on other kernels
                 self._try_pass(name)
         if cores() > 1:
-            self._try_settings("a pool of threads", self._settings._replace(pool=min(cores(), 4)))
+            self._try_settings(
+                "a pool of threads", self._settings._replace(pool=min(cores(), _MAX_POOL))
+            )
             self._try_fewer_threads()
         for grappler in ("remapper", "default"):
             self._try_settings(f"grappler {grappler}", self._settings._replace(grappler=grappler))
@@ -64,10 +68,9 @@ class Search:
         if self._try_settings("oneDNN on", self._settings._replace(onednn=True)):
             return True
         ratio = self._log[-1].call_ratio if self._log else None
-        is_off = ratio is None or ratio > 1.2
-        return not is_off and self._try_settings(
-            "oneDNN off", self._settings._replace(onednn=False)
-        )
+        if ratio is None or ratio > _CLEAR_LOSS:  # that was a change, so it is off already
+            return False
+        return self._try_settings("oneDNN off", self._settings._replace(onednn=False))
 
     def _try_fewer_threads(self) -> None:
         if self._shop.was_busy and self.best.call > _SHORT_CALL:
@@ -129,9 +132,7 @@ class Search:
             call = max(race.ratios())
             if call >= needed:
                 outcome = "no faster" if call >= _CLEAR_WIN else "too slow to start"
-            elif larger_batch_ratio(self._shop, holder, challenger, self._until) > (
-                _WORSE_AT_LARGER_BATCH
-            ):
+            elif larger_batch_ratio(self._shop, holder, challenger, self._until) > _CLEAR_LOSS:
                 outcome = "slower at a larger batch"
             else:
                 self._shop.verify(challenger, self._left())

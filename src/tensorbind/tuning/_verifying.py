@@ -14,15 +14,16 @@ from tensorbind.core._wording import listing, quoted
 from tensorbind.errors import DataLossError, TensorbindError
 from tensorbind.saved_model._bundle import SavedModelBundle
 from tensorbind.saved_model._signature import Signature
-from tensorbind.tuning._samples import sample_inputs, with_batch
+from tensorbind.tuning._resizing import by_name, with_batch
+from tensorbind.tuning._samples import sample_inputs
 
 Call = tuple[str, dict[str, Any]]  # a signature's key, and its inputs
 Outputs = dict[str, Any]
 
 _OTHER_BATCHES = (3, 2)
 _SMALLEST_SCALE = 1e-6
+_JITTER = 1e-5  # sums that threads add up in any order differ a little, and are not random
 _WRITING_OPS = {"WriteFile", "Save", "SaveV2", "SaveSlices", "MergeV2Checkpoints"}
-_REMEDY = "give sample inputs, or keep only other signatures"
 
 
 class Unverifiable(Exception):
@@ -59,19 +60,48 @@ def record(load: Callable[[], SavedModelBundle], keys: Sequence[str], given: Any
         raise Unverifiable(f"it fails on calls that it took before: {error}") from None
     random: dict[str, list[str]] = {key: [] for key in keys}
     for (key, _), first, second in zip(calls, results, again, strict=True):
-        # Sums that threads add up in any order differ a little, and are not random.
-        differing = {name for name in first if _difference(first[name], second[name])[0] > 1e-5}
+        differing = {name for name in first if _difference(first[name], second[name])[0] > _JITTER}
         random[key] = sorted({*random[key], *differing})
-    if all(len(random[key]) == len(each) for (key, _), each in zip(calls, results, strict=True)):
-        raise Unverifiable("all its outputs are random, so they cannot be compared")
-    notes = [
-        f"Random in the original, and so not compared: {listing(names)} of {quoted(key)}."
-        for key, names in random.items()
-        if names
-    ]
+    notes = _notes_on_outputs(calls, results, random)
     if fixed:
         notes.append(f"Verified at one batch size, as no other would run: {listing(fixed)}.")
     return Recording(calls, results, random, notes)
+
+
+def _notes_on_outputs(
+    calls: Sequence[Call], results: Sequence[Outputs], random: Mapping[str, Sequence[str]]
+) -> list[str]:
+    """Name the outputs that say nothing of a rewritten model. Raises if they all are such."""
+    notes, has_steady, has_telling = [], False, False
+    for key, unsteady in random.items():
+        own = [each for (called, _), each in zip(calls, results, strict=True) if called == key]
+        steady = [name for name in own[0] if name not in unsteady]
+        blank = [name for name in steady if all(_is_blank(each[name]) for each in own)]
+        has_steady |= bool(steady)
+        has_telling |= steady != blank
+        for what, names in (
+            ("Random in the original, and so not compared", unsteady),
+            ("Empty or NaN on the samples, and so hardly checked", blank),
+        ):
+            if names:
+                notes.append(f"{what}: {listing(names)} of {quoted(key)}.")
+    if not has_steady:
+        raise Unverifiable("all its outputs are random, so they cannot be compared")
+    if not has_telling:
+        raise Unverifiable("its outputs are empty or NaN on the samples; give other sample inputs")
+    return notes
+
+
+def _is_blank(value: Any) -> bool:
+    if isinstance(value, Sparse | Ragged):
+        return _is_blank(value.values)
+    return all(
+        np.isnan(part).all() if _is_inexact(part) else not part.size for part in _parts(value)
+    )
+
+
+def _is_inexact(array: Array) -> bool:
+    return array.dtype.kind in "fc" or "float" in array.dtype.name
 
 
 def _refuse_writers(model: SavedModelBundle, keys: Sequence[str]) -> None:
@@ -106,8 +136,7 @@ class _Probe:
     def first_call(self, key: str, is_main: bool) -> Call:
         signature = self._model.signatures[key]
         if self._given is not None and is_main:
-            if not isinstance(self._given, Mapping):
-                self._given = {(signature._only_input or signature._bare_input())[0]: self._given}
+            self._given = by_name(self._given, signature)
             if not self.attempt(key, self._completed(signature, self._given)):
                 assert self.error is not None
                 raise self.error
@@ -120,10 +149,11 @@ class _Probe:
             return self.calls[-1]
         raise Unverifiable(
             f"signature {quoted(key)} does not run on made-up inputs ({self.error!s:.300}); "
-            + _REMEDY
+            "give sample inputs, or keep only other signatures"
         )
 
     def other_batch(self, key: str, inputs: dict[str, Any]) -> bool:
+        """Make a second call, and return whether it had another batch size."""
         signature = self._model.signatures[key]
         resized = [with_batch(inputs, signature, size) for size in _OTHER_BATCHES]
         choices = [each for each in resized if each is not None and not _same_shapes(each, inputs)]
@@ -194,7 +224,7 @@ def _difference(expected: Any, found: Any) -> tuple[float, float]:
         return math.inf, 0.0
     difference = rounding = 0.0
     for a, b in zip(before, after, strict=True):
-        if a.dtype.kind not in "fc" and "float" not in a.dtype.name:
+        if not _is_inexact(a):
             if not np.array_equal(a, b):
                 return math.inf, 0.0
             continue

@@ -3,7 +3,6 @@
 It runs in the scratch folder. Its start is timed as a user's would be, so it imports late.
 """
 
-import dataclasses
 import functools
 import json
 import os
@@ -47,7 +46,7 @@ class Worker:
         write_values(_FIRST, recording.calls[0])
         write_values(_CALLS, recording.calls)
         write_values(_EXPECTED, [recording.results, recording.random])
-        return {"notes": recording.notes, "calls": len(recording.calls)}
+        return {"notes": recording.notes}
 
     def verify(self, folder: str) -> float:
         """The largest difference from the original. Raises if it is past the tolerance."""
@@ -80,7 +79,7 @@ class Worker:
         from tensorbind.tuning._model_writing import CONSTANT_BYTES, write_model
         from tensorbind.tuning._pipeline import rewrite
 
-        model = dataclasses.replace(self._model.copy(), values=dict(self._model.values))
+        model = self._model.copy()
         counts = rewrite(model, skipped)
         Path(folder).mkdir()
         write_model(model, Path(folder), constants or CONSTANT_BYTES)
@@ -96,7 +95,7 @@ class Worker:
 
     def prepare_batch(self, size: int) -> bool:
         """Whether the model can be timed at this batch size."""
-        from tensorbind.tuning._samples import with_batch
+        from tensorbind.tuning._resizing import with_batch
 
         if size not in self._batches:
             inputs = with_batch(self._batches[None], self._signature, size)

@@ -10,7 +10,8 @@ from tensorbind.tuning._passes._affine import Affine, takes_bias_add
 from tensorbind.tuning._passes._patterns import WIDE_FLOATS, is_channels_first
 from tensorbind.tuning._passes._windows import DEPTHWISE
 
-_RANKS = {"Conv2D": 4, DEPTHWISE: 4, "Conv3D": 5, "MatMul": 2}
+_TRANSPOSED = {"Conv2DBackpropInput": 4, "Conv3DBackpropInputV2": 5}
+_RANKS = {"Conv2D": 4, DEPTHWISE: 4, "Conv3D": 5, "MatMul": 2, **_TRANSPOSED}
 _CHEAP_TO_COPY = 4096  # elements
 
 
@@ -61,11 +62,13 @@ class Linear(NamedTuple):
         return np.asarray(products.sum(tuple(range(products.ndim - kept))).ravel())
 
     def set_weights(self, net: Net, weights: Array) -> None:
-        source, old = self.node.inputs
+        first, old, *rest = self.node.inputs
+        if self.node.op in _TRANSPOSED:
+            weights = weights.swapaxes(-1, -2)
         if self.node.op == "MatMul":
             self.node.set_attrs(transpose_b=False)
         new = net.constant(np.ascontiguousarray(weights), old.dtype, old.node.name)
-        net.connect(self.node, [source, new])
+        net.connect(self.node, [first, new, *rest])
         net.discard(old.node)
 
     def add_bias(self, net: Net, bias: Array) -> Ref:
@@ -86,4 +89,8 @@ def linear_of(node: Node) -> Linear | None:
     weights = node.inputs[1].value
     if weights is None or weights.ndim != _RANKS[node.op] or not weights.size:
         return None
+    if node.op in _TRANSPOSED:
+        linear, shape = Linear(node, weights.swapaxes(-1, -2)), Ref(node).shape
+        is_ungrouped = shape and shape[linear.axis] == linear.width
+        return linear if is_ungrouped else None
     return Linear(node, weights.T if node.op == "MatMul" and node.attr("transpose_b") else weights)

@@ -46,6 +46,28 @@ def is_channels_first(node: Node) -> bool:
     return "data_format" in node.attrs and node.attrs["data_format"].s.startswith(b"NC")
 
 
+def keeps_channels(node: Node) -> bool:
+    """Whether a node only rearranges or crops the axes before the last."""
+    if node.op not in (*RESHAPES, "BatchToSpaceND") or node.after:
+        return False
+    before, after = node.inputs[0].shape, Ref(node).shape
+    if not (before and after and before[-1] and before[-1] == after[-1]):
+        return False
+    if node.op == "BatchToSpaceND":  # as it follows a dilated convolution
+        blocks = node.inputs[1].value
+        return blocks is not None and blocks.size < len(before) - 1
+    return True
+
+
+def behind_views(ref: Ref) -> tuple[Ref, list[Node]]:
+    """The tensor before the nodes that keep its channels and serve only `ref`, and those nodes."""
+    views = []
+    while ref.only_user and keeps_channels(ref.node):
+        views.append(ref.node)
+        ref = ref.node.inputs[0]
+    return ref, views
+
+
 def has_statistics_read(batch_norm: Node) -> bool:
     """Whether any output but the normalized tensor is used."""
     return any(Ref(batch_norm, at).users for at in range(1, len(batch_norm.dtypes())))

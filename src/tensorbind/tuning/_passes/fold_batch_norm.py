@@ -5,7 +5,13 @@ import numpy as np
 from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._passes._affine import Affine, affine_of, is_in_range, takes_bias_add
 from tensorbind.tuning._passes._linear import Linear, linear_of
-from tensorbind.tuning._passes._patterns import ADDS, MAX_SHIFT, RESHAPES
+from tensorbind.tuning._passes._patterns import (
+    ADDS,
+    MAX_SHIFT,
+    RESHAPES,
+    behind_views,
+    keeps_channels,
+)
 from tensorbind.tuning._passes._windows import zero_padding
 
 _MIN_SCALE = 1e-12
@@ -42,20 +48,9 @@ def _extended(affine: Affine, first: Node) -> tuple[Affine, list[Node]]:
     return affine, chain
 
 
-def _keeps_channels(node: Node) -> bool:
-    """Whether a node only rearranges the axes before the last."""
-    if node.op not in RESHAPES or node.after:
-        return False
-    before, after = node.inputs[0].shape, Ref(node).shape
-    return bool(before and after and before[-1] and before[-1] == after[-1])
-
-
 def _fold_backward(net: Net, affine: Affine, chain: list[Node]) -> bool:
     """Move the scale into the weights of the layer before, and the shift into its bias."""
-    source, views = affine.source, []
-    while source.only_user and _keeps_channels(source.node):
-        views.append(source.node)
-        source = source.node.inputs[0]
+    source, views = behind_views(affine.source)
     if views and affine.axis not in (None, -1):
         return False
     if views and source.only_user and (earlier := affine_of(source.node)):
@@ -126,7 +121,7 @@ def _next_linear(ref: Ref, affine: Affine) -> tuple[Linear, list[Node]] | None:
             return None if is_transposed or linear.axis != -1 else (linear, between)
         amounts = zero_padding(user)
         if not (
-            _keeps_channels(user)
+            keeps_channels(user)
             or (amounts is not None and not amounts[-1:].any())
             or (user.op in ("Relu", "LeakyRelu") and (affine.scale > 0).all())
         ):

@@ -1,11 +1,11 @@
-"""Replace arithmetic on shapes with what is known of them, and drop idle reshapes."""
+"""Replace arithmetic on shapes with what is known of them, and drop idle reshapes and masks."""
 
 from typing import Any
 
 import numpy as np
 
 from tensorbind.tuning._net import Net, Node, Ref
-from tensorbind.tuning._passes._patterns import INT32, INT64, RESHAPES, vector_index
+from tensorbind.tuning._passes._patterns import INT32, INT64, RESHAPES, is_all, vector_index
 
 _ON_VECTORS = ("Pack", "ConcatV2", "Cast", "GatherV2", "StridedSlice")
 _V1_ENTRIES = ("Switch", "RefSwitch", "Enter", "RefEnter")
@@ -27,6 +27,8 @@ def run(net: Net) -> int:
             continue
         if node.op in RESHAPES:
             count += _simplify_reshape(net, node)
+        elif node.op == "Mul":
+            count += _drop_ones(net, node)
         elif (found := _elements(node, partly)) is not None:
             if (found == _UNKNOWN).any():
                 partly[Ref(node)] = found
@@ -76,6 +78,26 @@ def _known(ref: Ref, partly: dict[Ref, Any]) -> Any:
     if ref.value is not None:
         return ref.value.astype(np.int64)
     return np.array(_UNKNOWN) if ref.shape == () else None
+
+
+def _drop_ones(net: Net, node: Node) -> bool:
+    """Outside of training, Keras 2's recurrent layers multiply by dropout masks of ones."""
+    for source, mask in (node.inputs, node.inputs[::-1]):
+        if _is_ones_like(mask, source):
+            net.replace(Ref(node), source)
+            return True
+    return False
+
+
+def _is_ones_like(mask: Ref, source: Ref) -> bool:
+    if mask.node.after:
+        return False
+    if mask.op == "OnesLike":
+        return mask.node.inputs[0] == source
+    if mask.op == "Fill":
+        sizes = mask.node.inputs[0]
+        return sizes.op == "Shape" and sizes.node.inputs[0] == source and is_all(mask, 1)
+    return mask.shape == source.shape and is_all(mask, 1)
 
 
 def _simplify_reshape(net: Net, node: Node) -> int:

@@ -9,7 +9,7 @@ import tensorbind.proto as proto
 from tensorbind.core._tensor_types import Float32
 from tensorbind.tuning._model_writing import MIN_STORED_BYTES
 from tensorbind.tuning._net import Net, Node, Ref
-from tensorbind.tuning._passes._patterns import FLOAT32, is_channels_first
+from tensorbind.tuning._passes._patterns import FLOAT32, behind_views, is_channels_first
 from tensorbind.tuning._passes._pointwise import as_product
 from tensorbind.tuning._passes._windows import may_be_grouped
 
@@ -21,10 +21,24 @@ _KEPT_ATTRS = {
 
 
 def run(net: Net) -> int:
-    count = 0
+    count = sum(_activate_first(net, node) for node in net.find(*_ACTIVATIONS))
     for node in net.find("Conv2D"):
         count += Ref(node).dtype == FLOAT32 and as_product(net, node, _followers(node))
     return count + sum(_fuse(net, node) for node in net.find("Conv2D", "MatMul"))
+
+
+def _activate_first(net: Net, activation: Node) -> bool:
+    """Move an activation up to its layer, past the reshaping of a 1-D or dilated convolution."""
+    biased, views = behind_views(activation.inputs[0])
+    if not views or activation.after or biased.op != "BiasAdd" or not biased.only_user:
+        return False
+    if biased.node.inputs[0].op != "Conv2D":
+        return False
+    moved = net.add(activation.op, [biased], activation.name)
+    moved.node.attrs = dict(activation.attrs)
+    net.connect(views[-1], [moved, *views[-1].inputs[1:]])
+    net.replace(Ref(activation), Ref(views[0]))
+    return True
 
 
 def _followers(node: Node) -> list[Node]:

@@ -13,24 +13,27 @@ def run(net: Net) -> int:
     size = len(net.nodes)
     while pending and size < _MAX_NODES:
         call = pending.pop()
-        if _may_inline(net, call):
-            added = _inline(net, call)
+        if not is_for_xla(net, call) and not is_in_v1_flow(call):
+            added = inline_call(net, call)
             pending += [node for node in added if node.op in CALL_OPS]
             size += len(added)
             count += 1
     return count
 
 
-def _may_inline(net: Net, call: Node) -> bool:
-    """A function that XLA compiles stays whole. In TF1's control flow, constants need anchors."""
+def is_for_xla(net: Net, call: Node) -> bool:
     function = net.library[call.attrs["f"].func.name]
     marks = [call.attrs.get("_XlaMustCompile"), function.attr.get("_XlaMustCompile")]
-    return not any(mark and mark.b for mark in marks) and not any(
-        each.node.op in ("Switch", "Enter") for each in call.inputs
-    )
+    return any(mark and mark.b for mark in marks)
 
 
-def _inline(net: Net, call: Node) -> list[Node]:
+def is_in_v1_flow(call: Node) -> bool:
+    """There the function's constants would need anchors."""
+    return any(each.op in ("Switch", "Enter") for each in call.inputs)
+
+
+def inline_call(net: Net, call: Node) -> list[Node]:
+    """Returns the nodes that take its place."""
     body = from_function(call.attrs["f"].func.name, net.library)
     twins = net.absorb(body)
     for twin in twins.values():

@@ -1,0 +1,31 @@
+"""Take lone convolutions away from XLA, to which Keras gives the grouped ones.
+
+XLA compiles each anew for every shape, and hides its weights from the other passes.
+"""
+
+from tensorbind.saved_model._nodes import CALL_OPS
+from tensorbind.tuning._net import Net, Node
+from tensorbind.tuning._net_reading import from_function
+from tensorbind.tuning._passes._patterns import RESHAPES, is_channels_first
+from tensorbind.tuning._passes.inline import inline_call, is_for_xla, is_in_v1_flow
+
+# With many groups, the plain kernel can be the slower one.
+TRIAL = True
+
+_AROUND = ("Placeholder", "Const", "Identity", "NoOp", *RESHAPES)
+
+
+def run(net: Net) -> int:
+    calls = [call for call in net.find(*CALL_OPS) if _is_lone_convolution(net, call)]
+    for call in calls:
+        inline_call(net, call)
+    return len(calls)
+
+
+def _is_lone_convolution(net: Net, call: Node) -> bool:
+    if not is_for_xla(net, call) or is_in_v1_flow(call):
+        return False
+    body = from_function(call.attrs["f"].func.name, net.library)
+    work = [node for node in body.nodes if node.op not in _AROUND]
+    # On a CPU, only XLA takes channels first or groups in three dimensions.
+    return [node.op for node in work] == ["Conv2D"] and not is_channels_first(work[0])
