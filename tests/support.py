@@ -10,9 +10,20 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
+import tensorbind as tb
+
 REPOSITORY = Path(__file__).resolve().parent.parent
+NEWEST_RUNTIME = "2.22"
 _CACHE = REPOSITORY / ".oracle_cache"
 _QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
+
+
+def skip_unless_newest_runtime():
+    """For tests of what is generated from the newest runtime, or of what only that one has."""
+    if not tb.runtime_version().startswith(f"{NEWEST_RUNTIME}."):
+        pytest.skip(f"needs TensorFlow {NEWEST_RUNTIME}")
 
 
 def run_python(program, *arguments, env=None, timeout=240, check=True):

@@ -1,12 +1,13 @@
 import pytest
 
-from tests.support import REPOSITORY, run_official, run_python
+from tests.support import REPOSITORY, run_official, run_python, skip_unless_newest_runtime
 
 TOOLS = REPOSITORY / "tools"
 
 
 @pytest.mark.parametrize("tool", sorted(TOOLS.glob("generate_*.py")), ids=lambda path: path.stem)
 def test_generated_files_are_current(tool):
+    skip_unless_newest_runtime()
     run_official(tool, "--check")
 
 

@@ -315,9 +315,9 @@ def test_unused_columns_may_share_a_name(summed):
         ({"set": {"x": object()}}, "to set"),
         ({"set": {"x": 1}, "map": {"x": "x"}}, "both"),
         ({"threads": [1]}, "thread"),
-        ({"batch_size": 0}, "batch size"),
+        ({"batch_size": 0}, "batch_size"),
         ({"image_scale": "0-1"}, "'0..1'"),
-        ({"image_size": "224x224"}, "height or width"),
+        ({"image_size": "224x224"}, "image_size"),
         ({"op_libraries": "absent.so"}, r"absent\.so"),
     ],
 )

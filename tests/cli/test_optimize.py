@@ -34,7 +34,7 @@ def test_json_and_overwriting(model, tmp_path):
     command = ("optimize", model, "-o", tmp_path / "out", "--time-limit", 0.01)
     report = as_json(*command)
     assert not report["rewritten"]
-    assert "time limit" in report["reason"]
+    assert "number of seconds" in report["reason"]
     assert report["before"] == report["after"]
     assert "--overwrite" in error(*command)
     assert "left as it was" in invoke(*command, "--overwrite").stdout
@@ -43,7 +43,7 @@ def test_json_and_overwriting(model, tmp_path):
 def test_errors(model, tmp_path):
     assert "apart from the original" in error("optimize", model, "-o", model)
     assert "'other'" in error("optimize", model, "-o", tmp_path, "-s", "other")
-    assert "time limit" in error("optimize", model, "-o", tmp_path, "--time-limit", "nan")
+    assert "number of seconds" in error("optimize", model, "-o", tmp_path, "--time-limit", "nan")
 
 
 def is_running(pid):

@@ -36,5 +36,5 @@ def test_names_from_the_model_are_printable():
 def test_mistakes():
     assert "choose among its signatures" in error(*command("kinds"))
     assert "give sample inputs" in error(*command("kinds", "-s", "path"))
-    assert "batch sizes" in error(*command("loops", "--batch-sizes", "0"))
+    assert "batch size" in error(*command("loops", "--batch-sizes", "0"))
     assert "such as 1,8,32" in invoke(*command("loops", "--batch-sizes", "a"), status=2).stderr

@@ -11,6 +11,7 @@ import tensorbind as tb
 from tensorbind._native import arrays, dtypes
 from tensorbind._native.runtime import api, ffi
 from tests import graphs
+from tests.support import skip_unless_newest_runtime
 
 NUMERIC = [name for name in dtypes.CODES if name not in ("string", "resource", "variant")]
 
@@ -18,6 +19,8 @@ NUMERIC = [name for name in dtypes.CODES if name not in ("string", "resource", "
 @pytest.mark.parametrize("name", NUMERIC)
 @pytest.mark.parametrize("shape", [(), (0, 3), (2, 3), (300, 300)])
 def test_every_dtype_round_trips(name, shape):
+    if name == "float4_e2m1fn":
+        skip_unless_newest_runtime()
     element = dtypes.to_numpy(dtypes.CODES[name])
     value = np.random.default_rng(0).integers(0, 2, shape).astype(element)
     session = graphs.identity(name)

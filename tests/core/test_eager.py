@@ -7,7 +7,7 @@ import pytest
 
 import tensorbind as tb
 from tensorbind.core._dispatch import apply
-from tensorbind.errors import ClosedError, InvalidArgumentError, UnknownNameError
+from tensorbind.errors import ClosedError, InvalidArgumentError
 from tests.support import REPOSITORY, run_python
 
 TWO = tb.proto.ConfigProto(device_count={"CPU": 2})
@@ -16,7 +16,7 @@ TWO = tb.proto.ConfigProto(device_count={"CPU": 2})
 def test_a_context_has_its_own_config():
     with tb.EagerContext(TWO, threads=1) as context:
         assert sum(device.type == "CPU" for device in context.devices) == 2
-    with pytest.raises(UnknownNameError):
+    with pytest.raises(tb.TensorbindError, match="'silent'"):
         tb.EagerContext(placement="loud")
 
 

@@ -27,6 +27,25 @@ def test_a_model_is_replaced_whole_and_only_when_told(tmp_path, monkeypatch, can
     assert (os.listdir(model), os.listdir(model.parent)) == (["saved_model.pb"], ["model"])
 
 
+def test_a_word_is_not_taken_for_leave_to_overwrite(tmp_path):
+    write(tmp_path / "model", "first")
+    assert_refused(lambda: write(tmp_path / "model", "second", "no"), "True or False for overwrite")
+    assert (tmp_path / "model/saved_model.pb").read_text() == "first"
+
+
+def test_no_room_for_a_checkpoint_names_its_prefix(tmp_path):
+    program = """
+        import resource, sys, numpy as np, tensorbind as tb
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        try:
+            tb.save_checkpoint(sys.argv[1], {"w": tb.Variable(np.ones(9000))})
+        except tb.errors.ResourceExhaustedError as error:
+            print(error)
+    """
+    printed = run_python(program, tmp_path / "run").stdout
+    assert printed == f"cannot write {tmp_path / 'run'}: File too large\n"
+
+
 def test_what_is_not_a_model_is_never_replaced(tmp_path):
     (tmp_path / "thesis").write_text("mine")
     assert_refused(lambda: write(tmp_path, "", True), "no SavedModel")

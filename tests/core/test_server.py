@@ -216,6 +216,8 @@ def test_the_life_of_a_server(isolated):
 
 def test_a_server_dies_with_its_parent(isolated):
     isolated("""
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # of forking beside NumPy's threads
         if (parent := os.fork()) == 0:
             server = serve()
             os.kill(os.getpid(), signal.SIGKILL if listens(2222) else signal.SIGTERM)

@@ -10,7 +10,7 @@ from tensorbind._native import dtypes
 from tensorbind.core._dispatch import apply
 from tensorbind.core._tensor_types import BY_CODE
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, skip_unless_newest_runtime
 
 NUMERIC = [cls for cls in BY_CODE.values() if cls not in (tb.String, tb.Resource, tb.Variant)]
 FAMILIES = {"float": tb.Floating, "bfloat": tb.Floating, "int": tb.Integral, "uint": tb.Integral}
@@ -28,6 +28,8 @@ def test_every_dtype_has_a_public_class_in_its_family():
 
 @pytest.mark.parametrize("cls", NUMERIC)
 def test_values_survive_every_route(cls):
+    if cls is tb.Float4E2M1FN:
+        skip_unless_newest_runtime()
     values = [[0, 1, 1], [1, 0, 1]]
     tensor = cls(values)
     assert (type(tensor), tensor.dtype, tensor.shape, tensor.ndim) == (cls, cls, (2, 3), 2)

@@ -8,9 +8,10 @@ from tests.support import run_python
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_a_thousand_dropped_iterators_leave_no_threads_or_memory():
+@pytest.mark.parametrize("count", [200, pytest.param(1000, marks=pytest.mark.long)])
+def test_dropped_iterators_leave_no_threads_or_memory(count):
     program = """
-        import gc, os, time
+        import gc, os, sys, time
         import numpy as np
         from tensorbind.data import Dataset
 
@@ -24,12 +25,12 @@ def test_a_thousand_dropped_iterators_leave_no_threads_or_memory():
             pages = int(open("/proc/self/statm").read().split()[1])
             return len(os.listdir("/proc/self/task")), pages * os.sysconf("SC_PAGE_SIZE") >> 20
 
-        print(*after(100), *after(1000))
+        print(*after(50), *after(int(sys.argv[1])))
     """
-    done = run_python(program)
+    done = run_python(program, count)
     threads, megabytes, later_threads, later_megabytes = map(int, done.stdout.split())
     assert later_threads <= threads
-    assert later_megabytes - megabytes < 16  # one leaked buffer each would be 300
+    assert later_megabytes - megabytes < 16  # each leaked buffer would add 0.3
     assert done.stderr == ""
 
 

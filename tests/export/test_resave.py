@@ -26,7 +26,7 @@ def save(model, path, tags=None):
 def change_weights(model):
     """Add one to each float variable, and return the new answer."""
     before, changes = model(X)[0], []
-    for name, node in model.variables.nodes.items():
+    for name, node in model.variables._nodes.items():
         value, variable = model.variables[name], model.graph[node]
         op = "AssignVariableOp" if variable.type == "VarHandleOp" else "Assign"
         if value.dtype == np.float32:

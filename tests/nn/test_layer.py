@@ -72,7 +72,7 @@ def test_training_reaches_nested_layers_and_ends_with_the_call():
     with pytest.raises(ZeroDivisionError):
         nn.Sequential([lambda x: 1 / 0])(X, training=True)
     assert Mode()(X) is False
-    with pytest.raises(InvalidTypeError, match="bool for training"):
+    with pytest.raises(InvalidTypeError, match="True or False for training"):
         model(X, training="no")
 
 

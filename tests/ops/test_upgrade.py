@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.support import REPOSITORY, run_python
+from tests.support import REPOSITORY, run_python, skip_unless_newest_runtime
 
 TOOLS = REPOSITORY / "tools"
 
@@ -16,6 +16,7 @@ def table(monkeypatch):
 
 
 def test_an_upgrade_lists_and_records_the_differences(table, tmp_path):
+    skip_unless_newest_runtime()
     # The table as it would be for an older runtime.
     rows = table.read()
     del rows["ResizeBicubic"], rows["AddV2"], rows["TakeWhileDataset"]
@@ -46,6 +47,7 @@ def test_an_upgrade_lists_and_records_the_differences(table, tmp_path):
 
 
 def test_a_table_that_is_out_of_date_or_wrong_is_refused(table):
+    skip_unless_newest_runtime()
     rows = table.read()
     defined = {name: op for name, op in table.public_ops().items() if name in rows}
     assert table.problems(rows, defined) == []

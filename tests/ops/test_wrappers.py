@@ -14,7 +14,7 @@ from tensorbind.core._attributes import to_attr_value
 from tensorbind.core._op_spec import op_spec
 from tensorbind.core._registry import op_def
 from tensorbind.core._tensor_types import BY_CODE
-from tests.support import REPOSITORY, run_python
+from tests.support import REPOSITORY, run_python, skip_unless_newest_runtime
 
 with (REPOSITORY / "tools" / "ops.csv").open() as file:
     ROWS = {row["op"]: row for row in csv.DictReader(file)}
@@ -110,6 +110,7 @@ def check(row, monkeypatch):
 
 @pytest.mark.parametrize("group", sorted({row["group"] for row in WRAPPED}))
 def test_wrappers_match_their_op_defs(group, monkeypatch):
+    skip_unless_newest_runtime()
     for row in WRAPPED:
         if row["group"] == group:
             try:

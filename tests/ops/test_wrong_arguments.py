@@ -33,3 +33,10 @@ def test_spoiled_calls():
 def test_refusals(op, inputs, attrs, message):
     with pytest.raises(InvalidArgumentError, match=message):
         apply(op, inputs, attrs)
+
+
+def test_a_guard_holds_after_a_call_that_passed():
+    values = tb.Float32([1, 2])
+    assert apply("GatherV2", [values, 0, tb.Int64(0)]).item() == 1
+    with pytest.raises(InvalidArgumentError, match="an axis of its input"):
+        apply("GatherV2", [values, 0, tb.Int64(-(2**63))])

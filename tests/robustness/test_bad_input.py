@@ -9,6 +9,15 @@ def test_wrong_arguments_give_our_errors(run, seed, count):
     assert found["refused"] > count
 
 
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("count", [3, pytest.param(100, marks=pytest.mark.long)])
+def test_a_wrong_value_for_any_public_parameter_gives_our_error(run, count):
+    found = run("parameters", 0, count, timeout=1700)
+    assert found["broken"] == {}  # a new public name needs arguments that work, in the program
+    assert found["foreign"] == {}
+    assert min(found["accepted"], found["refused"]) > 100
+
+
 @pytest.mark.parametrize(("seed", "count"), [(0, 6), pytest.param(1, 150, marks=pytest.mark.long)])
 def test_damaged_files_give_the_right_answer_or_our_error(run, tmp_path, seed, count):
     outcomes = run("damage", tmp_path, seed, count)

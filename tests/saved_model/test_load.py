@@ -128,7 +128,7 @@ def test_run_options_of_load_do_not_reach_calls():
 
 
 def test_tuned_must_be_a_bool():
-    assert_refused(lambda: tb.load(tf1("ref"), tuned="no"), "tuned", "str")
+    assert_refused(lambda: tb.load(tf1("ref"), tuned="no"), "True or False for tuned")
 
 
 def test_the_session_shares_state_with_earlier_calls():

@@ -245,7 +245,7 @@ def test_finding_a_model_imports_nothing_slow(tmp_path):
         import sys
         before = set(sys.modules)
         from tensorbind.saved_model import _checkpoint, _locate, _op_packages
-        _locate.read_saved_model(_locate.locate(sys.argv[1]).path)
+        _read.read_saved_model(_locate.locate(sys.argv[1]).path)
         print(*set(sys.modules) - before)
     """
     imported = run_python(program, fill(tmp_path, {"saved_model.pb": GRAPH})).stdout.split()

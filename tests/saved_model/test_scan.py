@@ -11,7 +11,7 @@ from tensorbind.saved_model import _effects
 from tensorbind.saved_model._scan import scan
 from tests.cli.support import as_json, error, invoke, models
 from tests.saved_model.sketches import function, node, sketch, text, written
-from tests.support import run_python
+from tests.support import run_python, skip_unless_newest_runtime
 
 
 def found(folder, *graphs, **options):
@@ -35,6 +35,7 @@ def with_saver(*more, suffix="_temp/part", save="done", restore="restore", **opt
 
 
 def test_the_lists_agree_with_the_runtime():
+    skip_unless_newest_runtime()
     ops = {op.name: op for op in all_op_defs()}
     assert ops.keys() <= _effects.builtin_ops(), "review the new ops; run tools/builtin_ops.py"
     assert _effects.KINDS.keys() | set(_effects.OPAQUE) <= _effects.builtin_ops()

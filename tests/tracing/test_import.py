@@ -134,6 +134,18 @@ def test_an_archive_lasts_while_its_assets_are_used(tmp_path):
     assert not path.exists()
 
 
+def test_variables_from_a_training_checkpoint_that_was_copied_in(tmp_path):
+    folder = shutil.copytree(tf2("corners"), tmp_path / "m")
+    shutil.rmtree(folder / "variables")
+    shutil.copytree(tf2("corners_checkpoint"), folder / "variables")
+    assert {path: each.item() for path, each in import_model(folder).variables.items()} == {
+        "named.a/b": 0,
+        "named.a.Sb": 1,
+        "named.a": 2,
+        "optimizer.momentum.named.a": 7,
+    }
+
+
 def test_denied_ops():
     assert_refused(lambda: import_model(tf2("module"), deny_ops="ReadFile"), "deny_ops")
     assert import_model(tf2("keras_saved"), deny_ops="default").signatures

@@ -198,7 +198,7 @@ def test_the_original_is_never_the_output(model, tmp_path):
         {"signatures": []},
         {"signatures": ["missing"]},
         {"signatures": 3},
-        {"progress": True},
+        {"progress": "yes"},
         {"inputs": {"x": object()}},
     ],
 )

@@ -55,7 +55,7 @@ def test_an_archive_is_reported_by_its_own_name(tmp_path):
     archive = shutil.make_archive(tmp_path / "model", "zip", model_path("loops"))
     report = profile(archive, seconds=0.01)
     assert report.path == tmp_path / "model.zip"
-    with pytest.raises(InvalidArgumentError, match="a count as top"):
+    with pytest.raises(InvalidArgumentError, match="top of at least 0"):
         report.to_text(-1)
 
 
@@ -101,7 +101,7 @@ def test_made_up_inputs_that_fail_ask_for_real_ones():
     ("options", "message"),
     [
         *(({"seconds": value}, "seconds") for value in (0, float("nan"), "1", 1e9)),
-        *(({"batch_sizes": value}, "batch sizes") for value in ([], [0], [1.5], 4, "8", [2**40])),
+        *(({"batch_sizes": value}, "batch size") for value in ([], [0], [1.5], "8", [2**40])),
         ({"trace": "no/such/folder/trace.json"}, "no folder"),
         ({"trace": "."}, "expected a file"),
         ({"signature": "tokens", "inputs": [[1]]}, "pass inputs by name"),

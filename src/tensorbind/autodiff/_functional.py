@@ -19,11 +19,11 @@ from tensorbind.autodiff._tape import GradientTape, add_to_tapes
 from tensorbind.core._attributes import as_function
 from tensorbind.core._dispatch import execute, graph_of
 from tensorbind.core._graph_function import GraphFunction
+from tensorbind.core._nodes import BRANCH_OPS, CALL_OPS, LOOP_OPS
 from tensorbind.core._op_spec import OpSpec
 from tensorbind.core._scope import changed
 from tensorbind.core._tensor import Tensor
 from tensorbind.errors import UnimplementedError
-from tensorbind.saved_model._nodes import BRANCH_OPS, CALL_OPS, LOOP_OPS
 from tensorbind.tracing._trace_graph import TraceGraph
 
 OPS = (*CALL_OPS, *BRANCH_OPS, *LOOP_OPS)

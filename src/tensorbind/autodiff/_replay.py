@@ -10,6 +10,7 @@ from tensorbind.core import _attributes
 from tensorbind.core._dispatch import call_function, execute
 from tensorbind.core._graph_function import GraphFunction
 from tensorbind.core._making import from_data
+from tensorbind.core._nodes import data_inputs, node_name
 from tensorbind.core._op_spec import op_spec
 from tensorbind.core._retention import is_reader
 from tensorbind.core._scope import device
@@ -18,7 +19,6 @@ from tensorbind.core._tensor_proto import array_from_proto
 from tensorbind.core._tensor_types import String
 from tensorbind.core._wording import quoted, shown
 from tensorbind.errors import DataLossError
-from tensorbind.saved_model._nodes import data_inputs, node_name
 
 # Stateful only so that they are never optimised away.
 _CHECKS = ("CheckNumerics", "CheckNumericsV2")

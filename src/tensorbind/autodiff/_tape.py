@@ -12,6 +12,7 @@ from tensorbind.core._dispatch import execute
 from tensorbind.core._op_spec import OpSpec
 from tensorbind.core._operand import Operand, T, Value
 from tensorbind.core._scope import CURRENT, changed
+from tensorbind.core._settings import flag
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Complex, Floating, Resource
 from tensorbind.errors import FailedPreconditionError
@@ -30,8 +31,8 @@ class GradientTape:
     """
 
     def __init__(self, *, persistent: bool = False, watch_variables: bool = True) -> None:
-        self._persistent = persistent
-        self._watches_variables = watch_variables
+        self._persistent = flag("persistent", persistent)
+        self._watches_variables = flag("watch_variables", watch_variables)
         self._records: list[OpRecord] | None = []
         self._tracked: dict[int, Tensor] = {}
         self._variables: dict[int, Variable[Any]] = {}

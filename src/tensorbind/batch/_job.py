@@ -28,6 +28,7 @@ from tensorbind.batch._threads import noting, run_in_order
 from tensorbind.batch._work_folder import REJECTS, ROWS, Record, WorkFolder
 from tensorbind.batch._writing import Layout, Writer, output_format
 from tensorbind.core._files import PathLike, as_path, atomic_write, file_errors, sync
+from tensorbind.core._settings import flag
 from tensorbind.core._wording import quoted, shown
 from tensorbind.errors import (
     CancelledError,
@@ -89,6 +90,8 @@ def predict(
         raise InvalidTypeError(f"expected a Predictor, but got {quoted(predictor)}")
     if on_error not in ("stop", "skip"):
         raise InvalidArgumentError(f'expected "stop" or "skip", but got {quoted(on_error)}')
+    resume, overwrite = flag("resume", resume), flag("overwrite", overwrite)
+    escape_formulas, progress = flag("escape_formulas", escape_formulas), flag("progress", progress)
     target = None if output == "-" else real_path(output)
     if target is None and (resume or scheduler):
         raise InvalidArgumentError("--resume and --scheduler need an output file, not -")
@@ -101,7 +104,7 @@ def predict(
         delimiter=delimiter,
         decimal=decimal,
         skip_rows=skip_rows,
-        header=header,
+        header=flag("header", header),
         raw_examples=predictor._takes_examples,
         wanted=(*predictor._wishes.keep, *mapped),
     )

@@ -17,8 +17,9 @@ from tensorbind.batch._outputs import as_column, cell_shape, no_row_error, takes
 from tensorbind.batch._plan import Plan
 from tensorbind.batch._row_errors import Reject
 from tensorbind.batch._scoring import Part, Scorer
-from tensorbind.batch._wishes import Wishes, as_count, as_names
+from tensorbind.batch._wishes import Wishes, as_names
 from tensorbind.core._files import GRAPH_FILES, PathLike, as_path, file_errors
+from tensorbind.core._settings import integer
 from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidTypeError, TensorbindWarning
 from tensorbind.saved_model._bundle import SavedModelBundle
@@ -85,12 +86,12 @@ class Predictor:
         self._path = as_path(path)
         self._load_options = _LoadOptions(
             None if tags is None else as_names(tags, "tags"),
-            None if threads is None else as_count(threads, "a thread count"),
+            None if threads is None else integer("threads", threads),
             tuple(as_path(each) for each in library_paths(op_libraries)),
         )
         self._key, self._select = signature, as_names(select, "select")
         self._wishes = Wishes.checked(keep, map, set, image_size, image_scale)
-        self._batch_size = None if batch_size is None else as_count(batch_size, "a batch size")
+        self._batch_size = None if batch_size is None else integer("batch_size", batch_size)
         self._scorers: dict[Any, tuple[Plan, Scorer]] = {}
 
     def __call__(self, table: TableT) -> TableT:

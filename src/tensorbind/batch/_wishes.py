@@ -1,12 +1,11 @@
 """What a user asked of the columns, checked before any model is loaded."""
 
 import dataclasses
-import numbers
-import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tensorbind.batch._images import SCALES
+from tensorbind.core._settings import integer, one_or_many
 from tensorbind.core._wording import listing, quoted, unknown_name
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 
@@ -29,7 +28,7 @@ class Wishes:
             raise unknown_name("image scale", image_scale, SCALES)
         if image_size is not None:
             sides = tuple(image_size) if isinstance(image_size, Iterable) else (image_size,) * 2
-            image_size = tuple(as_count(side, "a height or width") for side in sides)
+            image_size = tuple(integer("a side of image_size", side) for side in sides)
         kept = tuple(dict.fromkeys(as_names(keep, "keep")))
         return cls(kept, columns, _by_name(set, "set"), image_size, image_scale)
 
@@ -37,16 +36,10 @@ class Wishes:
 def as_names(given: object, argument: str) -> tuple[str, ...]:
     if given is None:
         return ()
-    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    names = tuple(one_or_many(given))
     if not all(isinstance(name, str) for name in names):
         raise InvalidTypeError(f"expected one or more names in {argument}, but got {quoted(given)}")
     return names
-
-
-def as_count(given: object, what: str) -> int:
-    if not isinstance(given, numbers.Integral) or operator.index(given) < 1:
-        raise InvalidArgumentError(f"expected {what} of 1 or more, but got {quoted(given)}")
-    return operator.index(given)
 
 
 def _by_name(given: object, argument: str) -> dict[str, Any]:

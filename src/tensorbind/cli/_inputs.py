@@ -31,6 +31,7 @@ from tensorbind.saved_model._examples import encode_examples
 from tensorbind.saved_model._info import TensorDescription
 from tensorbind.saved_model._inspect import describe_inputs
 from tensorbind.saved_model._signature import Signature
+from tensorbind.saved_model._specs import SignatureSpec
 
 _NAMED = re.compile(r"([\w./:()\- ]+)=(.*)", re.DOTALL)
 _EXPRESSION = re.compile(r"""\s*([\[{"']|b["']|np\.|numpy\.)""")
@@ -87,7 +88,9 @@ class InputSpecs:
     def __bool__(self) -> bool:
         return bool(self.arguments or self.files or self.exprs or self.examples)
 
-    def for_signature(self, signature: Signature, graph_def: proto.GraphDef) -> dict[str, object]:
+    def for_signature(
+        self, key: str, signature: Signature | SignatureSpec, graph_def: proto.GraphDef
+    ) -> dict[str, object]:
         """The values by input name, in the form that each input takes."""
         wanted = describe_inputs(signature.inputs, signature.outputs, Dataflow(graph_def))
         only = next(iter(wanted)) if len(wanted) == 1 else None
@@ -96,9 +99,9 @@ class InputSpecs:
             name, text = _split(argument, wanted)
             value = _read(text, wanted.get(name or only or ""))
             if not name:
-                value = _from_request(value, wanted, signature.key)
-            for key, each in ({name: value} if name else _by_name(value, wanted, only)).items():
-                given.setdefault(key, []).append(each)
+                value = _from_request(value, wanted, key)
+            for label, each in ({name: value} if name else _by_name(value, wanted, only)).items():
+                given.setdefault(label, []).append(each)
         values = {name: _batched(name, each, wanted.get(name)) for name, each in given.items()}
         values |= self._from_options(wanted)
         return {name: _fitted(value, wanted.get(name)) for name, value in values.items()}

@@ -1,15 +1,12 @@
 """`tensorbind optimize`."""
 
-import time
-from typing import cast
-
 import click
 
 from tensorbind.cli import _inputs, _options
 from tensorbind.cli._terminal import echo, echo_json
 from tensorbind.errors import AlreadyExistsError, InvalidArgumentError
-from tensorbind.saved_model._locate import choose_meta_graph, locate, read_saved_model
-from tensorbind.saved_model._signature import Signature
+from tensorbind.saved_model._locate import locate
+from tensorbind.saved_model._read import choose_meta_graph, read_saved_model
 from tensorbind.saved_model._specs import signature_specs
 from tensorbind.tuning._optimize import TIME_LIMIT, TOLERANCE, kept_signatures, optimize
 
@@ -59,7 +56,6 @@ def command(
 
     It is verified and timed on the INPUTs, or else on inputs made up from its signatures.
     """
-    began = time.monotonic()
     try:
         report = optimize(
             path,
@@ -71,7 +67,7 @@ def command(
             time_limit=time_limit,
             tolerance=tolerance,
             overwrite=overwrite,
-            progress=lambda step: echo(f"{time.monotonic() - began:5.1f} s  {step}", err=True),
+            progress=True,
         )
     except AlreadyExistsError as error:
         raise AlreadyExistsError(str(error).replace("overwrite=True", "--overwrite")) from None
@@ -89,6 +85,5 @@ def _read(
     kept = kept_signatures(meta_graph, keys or None)
     if not kept:
         raise InvalidArgumentError("the model has no signatures to take inputs; leave them out")
-    # Only its inputs and outputs are read, so the model need not be loaded in this process.
-    signature = cast(Signature, signature_specs(meta_graph)[kept[0]])
-    return given.for_signature(signature, meta_graph.graph_def)
+    # The model need not be loaded in this process.
+    return given.for_signature(kept[0], signature_specs(meta_graph)[kept[0]], meta_graph.graph_def)

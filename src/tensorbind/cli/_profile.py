@@ -69,7 +69,7 @@ def command(
         model, phases = timed_load(path, tags, threads, op_libraries)
         with model:
             chosen = model.signature(signature)
-            values = specs.for_signature(chosen, model.meta_graph_def.graph_def)
+            values = specs.for_signature(chosen.key, chosen, model.meta_graph_def.graph_def)
             return measure(model, chosen, values or None, phases, plan)
 
     report = interruptibly(measured)

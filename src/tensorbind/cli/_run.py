@@ -67,7 +67,7 @@ def command(
             chosen = model.signature(signature)
             if select:
                 chosen = chosen.select(*select)
-            values = specs.for_signature(chosen, model.meta_graph_def.graph_def)
+            values = specs.for_signature(chosen.key, chosen, model.meta_graph_def.graph_def)
             if timeout:
                 chosen = chosen.with_options(timeout=timeout)
             return dict(chosen(values))

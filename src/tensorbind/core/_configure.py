@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING, Literal
 
 from tensorbind._native import runtime
-from tensorbind.core._wording import quoted, unknown_name
+from tensorbind.core._settings import flag
+from tensorbind.core._wording import unknown_name
 from tensorbind.errors import InvalidTypeError
 
 if TYPE_CHECKING:
@@ -25,13 +26,10 @@ def configure(
     log: which native logs reach stderr, in place of TENSORBIND_LOG.
     eager_context: the context for eager ops outside any `with`, in every thread.
     """
-    for name, switch in {"onednn": onednn, "gpu_memory_growth": gpu_memory_growth}.items():
-        if not isinstance(switch, bool | None):
-            raise InvalidTypeError(f"expected {name} as True or False, but got {quoted(switch)}")
     if onednn is not None:
-        runtime.fix_setting("onednn", runtime.ONEDNN, "1" if onednn else "0")
+        runtime.fix_setting("onednn", runtime.ONEDNN, "1" if flag("onednn", onednn) else "0")
     if gpu_memory_growth is not None:
-        value = "true" if gpu_memory_growth else "false"
+        value = "true" if flag("gpu_memory_growth", gpu_memory_growth) else "false"
         runtime.fix_setting("gpu_memory_growth", runtime.GPU_GROWTH, value)
     if log is not None:
         if not isinstance(log, str) or log not in runtime.LOG_LEVELS:

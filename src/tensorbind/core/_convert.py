@@ -42,6 +42,10 @@ def as_array(value: Any, dtype: int | None, what: str) -> Array:
         array = _array(value, what)
         if array.dtype.kind == "O" and all(isinstance(x, numbers.Number) for x in array.flat):
             array = _array(array.tolist(), what) if array.size else array
+        if array.dtype.kind == "O" and array.size and not isinstance(array.flat[0], _TEXT):
+            raise InvalidTypeError(
+                f"{what} expects numbers or strings, but got {_kind_of(array, value)}"
+            )
         dtype = dtypes.from_numpy(array.dtype)
         value = value if dtype == STRING else array
     data = as_data(value, dtype, what)

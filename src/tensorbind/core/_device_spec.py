@@ -5,7 +5,7 @@ import re
 from typing import Self
 
 from tensorbind.core._wording import quoted
-from tensorbind.errors import InvalidArgumentError
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 
 _NUMBER = r"(\d{1,9}|\*)"
 _WORD = r"([A-Za-z][A-Za-z0-9_]*|\*)"
@@ -49,6 +49,8 @@ class DeviceSpec:
 
     def merge(self, other: "DeviceSpec") -> Self:
         """This spec with the parts that `other` states."""
+        if not isinstance(other, DeviceSpec):
+            raise InvalidTypeError(f"expected a DeviceSpec, but got {quoted(other)}; see parse")
         return dataclasses.replace(self, **{k: v for k, v in vars(other).items() if v is not None})
 
     def __str__(self) -> str:

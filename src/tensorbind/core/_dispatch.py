@@ -120,6 +120,8 @@ def _dispatch(
         finally:
             CURRENT.reset(token)
     plan, tensors = planned(spec, inputs, given)
+    if plan.guard is not None:
+        plan.guard(tensors, plan.attrs)
     attrs, encoded, functions, count = plan.attrs, plan.encoded, plan.functions, plan.count
     operation = None
     for recorder in reversed(scope.recorders) if functions else ():

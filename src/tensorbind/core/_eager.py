@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import weakref
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import tensorbind.proto as proto
 from tensorbind._native.eager import NativeContext
@@ -12,10 +12,10 @@ from tensorbind.core._closing import Closing
 from tensorbind.core._devices import Device
 from tensorbind.core._graph_function import GraphFunction
 from tensorbind.core._options import ConfigLike, session_settings
-from tensorbind.core._wording import unknown_name
+from tensorbind.core._settings import choice, flag
 
 Placement = Literal["explicit", "warn", "silent", "silent_for_int32"]
-_PLACEMENTS = ("explicit", "warn", "silent", "silent_for_int32")
+_PLACEMENTS = get_args(Placement)  # in the order of the C enumeration
 
 
 class EagerContext(Closing):
@@ -37,14 +37,13 @@ class EagerContext(Closing):
         asynchronous: bool = False,
         placement: Placement = "silent",
     ) -> None:
-        if placement not in _PLACEMENTS:
-            raise unknown_name("placement policy", placement, _PLACEMENTS)
+        policy = choice("placement", placement, *_PLACEMENTS)
         settings = session_settings(config, threads).config
         self._native = NativeContext(
             settings.SerializeToString(),
             settings.intra_op_parallelism_threads,
-            bool(asynchronous),
-            _PLACEMENTS.index(placement),
+            flag("asynchronous", asynchronous),
+            _PLACEMENTS.index(policy),
         )
         self._registered: weakref.WeakSet[GraphFunction] = weakref.WeakSet()
         self._lock = threading.RLock()

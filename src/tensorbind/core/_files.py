@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tensorbind import errors
+from tensorbind.core._settings import flag
 from tensorbind.core._wording import shown
 
 PathLike = str | os.PathLike[str]
 
 # What makes a folder a model, in order of preference.
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt", "tfhub_module.pb", "saved_model.cpb")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _ERRORS = {
     errno.ENOENT: errors.PathNotFoundError,
     errno.ENOTDIR: errors.PathNotFoundError,
@@ -22,9 +24,7 @@ _ERRORS = {
     errno.EACCES: errors.PermissionDeniedError,
     errno.EPERM: errors.PermissionDeniedError,
     errno.EROFS: errors.PermissionDeniedError,
-    errno.ENOSPC: errors.ResourceExhaustedError,
-    errno.EDQUOT: errors.ResourceExhaustedError,
-    errno.EFBIG: errors.ResourceExhaustedError,
+    **dict.fromkeys(_NO_ROOM, errors.ResourceExhaustedError),
 }
 
 
@@ -47,7 +47,13 @@ def file_errors(action: str, path: PathLike) -> Iterator[None]:
     """Turn an OSError into the matching TensorbindError: "cannot {action} {path}: why"."""
     try:
         yield
-    except errors.TensorbindError:
+    except errors.TensorbindError as error:
+        # The runtime names a temporary file, and takes one that is too large for "out of range".
+        for why in map(os.strerror, _NO_ROOM):
+            if why in (error.native_message or ""):
+                raise errors.ResourceExhaustedError(
+                    f"cannot {action} {shown(path)}: {why}"
+                ) from None
         raise
     except OSError as error:
         cls = _ERRORS.get(error.errno or 0, errors.InvalidArgumentError)
@@ -75,6 +81,7 @@ def atomic_folder(path: Path, overwrite: bool) -> Iterator[Path]:
     A folder that is not empty is replaced only with `overwrite`, and only if it holds a model.
     A symbolic link stays, and the folder that it points to is written.
     """
+    overwrite = flag("overwrite", overwrite)
     with file_errors("write", path):
         target = Path(os.path.realpath(path))
         _is_occupied(target, overwrite)

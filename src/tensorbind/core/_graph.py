@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,8 +17,10 @@ from tensorbind._native.runtime import Pointer
 from tensorbind.core import _graph_walk
 from tensorbind.core._closing import Closing
 from tensorbind.core._files import PathLike, as_path
+from tensorbind.core._nodes import check_name, node_name
 from tensorbind.core._operation import Operation as Operation
 from tensorbind.core._options import as_message
+from tensorbind.core._settings import flag, one_or_many
 from tensorbind.core._wording import quoted, unknown_name
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, UnknownNameError
 
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", bound="Tensor")
 
-NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
 # Marks the NoOp that stands for an initializer, so that it is still one after export and import.
 _INITIALIZER = "_tensorbind_initializer"
 
@@ -78,9 +78,9 @@ class Graph(Closing):
         """
         if not isinstance(graph_def, proto.GraphDef):
             graph_def = as_message(graph_def, proto.GraphDef, "graph_def")
-        scope = check_name(prefix).rstrip("/") if prefix != "" else ""
+        scope = "" if isinstance(prefix, str) and not prefix else check_name(prefix).rstrip("/")
         mapped = {}
-        if input_map:
+        if input_map is not None:
             from tensorbind.core._input_map import mapped_inputs
 
             mapped = mapped_inputs(self, graph_def, input_map)
@@ -91,7 +91,7 @@ class Graph(Closing):
     def to_proto(self, *, shapes: bool = False) -> proto.GraphDef:
         """The GraphDef. With `shapes`, each node states its outputs' shapes."""
         graph_def = proto.GraphDef.FromString(self._native.graph_def())
-        if shapes:
+        if flag("shapes", shapes):
             from tensorbind.core._tensor_proto import shape_to_proto
 
             for node in graph_def.node:
@@ -163,7 +163,8 @@ class Graph(Closing):
     ) -> list[Operation]:
         """The operations that running `ends` takes when `fed` is given, in the graph's order."""
         nodes = [self._own(end)._node for end in ends]
-        needed = set(self._upstream((), nodes, map(self._own_output, fed)))
+        given: list[Any] = [fed] if hasattr(fed, "graph") else one_or_many(fed)
+        needed = set(self._upstream((), nodes, map(self._own_output, given)))
         return [op for op in self.operations if op._node in needed]
 
     def downstream(self, *starts: Operation | Tensor | str) -> list[Operation]:
@@ -314,7 +315,7 @@ class Graph(Closing):
     def _own(self, item: Operation | Tensor | str) -> Operation:
         """The operation that is meant, which must be of this graph."""
         if isinstance(item, str):
-            return self.operation(item.lstrip("^").partition(":")[0])
+            return self.operation(node_name(item))
         if not hasattr(item, "graph") or isinstance(item, Closing):  # a session has one too
             raise InvalidTypeError(
                 f"expected an operation, a tensor or a name, but got {quoted(item)}"
@@ -353,12 +354,3 @@ class Graph(Closing):
         self, outputs: Iterable[Output], targets: Iterable[Pointer], fed: Iterable[Output]
     ) -> list[Pointer]:
         return _graph_walk.upstream(self._native, outputs, targets, fed)
-
-
-def check_name(name: str) -> str:
-    if not isinstance(name, str) or not NODE_NAME.fullmatch(name):
-        raise InvalidArgumentError(
-            f"a name in a graph starts with a letter or digit and goes on with those or _ . - /, "
-            f"but got {quoted(name)}"
-        )
-    return name

@@ -14,6 +14,7 @@ import numpy as np
 from tensorbind._native import arrays, dtypes, eager
 from tensorbind._native.graph import Shape
 from tensorbind.core._convert import as_array, as_data
+from tensorbind.core._settings import flag
 from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, ResourceExhaustedError
 
@@ -146,6 +147,7 @@ def from_dlpack(source: Any, *, copy: bool = True) -> Tensor:
     from tensorbind._native.dlpack import read_only_array
     from tensorbind.core._tensor import MUTABLE, Tensor
 
+    copy = flag("copy", copy)
     if isinstance(source, Tensor):
         return source._frozen() if copy else source
     try:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from tensorbind.core._wording import printable
 
 _MOST_ROWS = 200
+_CELL = "text-align:left;padding:0.2em 0.6em"
 
 
 def escaped(value: object, limit: int = 300) -> str:
@@ -19,7 +20,7 @@ def table(caption: str, headings: Sequence[str], rows: Iterable[Sequence[object]
     """A table, with the middle of a long one left out."""
 
     def row(tag: str, cells: Sequence[object]) -> str:
-        inner = "".join(f'<{tag} style="text-align:left">{escaped(c)}</{tag}>' for c in cells)
+        inner = "".join(f'<{tag} style="{_CELL}">{escaped(c)}</{tag}>' for c in cells)
         return f"<tr>{inner}</tr>"
 
     listed, half = list(rows), _MOST_ROWS // 2

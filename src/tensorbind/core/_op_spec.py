@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import tensorbind.proto as proto
 from tensorbind.core import _attributes
 from tensorbind.core._making import as_tensor, dtype_code, first_dtype, natural_dtype, tensor_class
-from tensorbind.core._op_guards import GUARDS
 from tensorbind.core._registry import op_def
 from tensorbind.core._wording import listing, quoted, unknown_name
 from tensorbind.errors import (
@@ -111,8 +110,6 @@ class OpSpec:
         for name, code in types.items():
             attrs[name] = tensor_class(code)
         self._check_attributes(attrs)
-        if guard := GUARDS.get(self.name):
-            guard(flat, attrs)
         return flat, attrs
 
     def encode(self, attrs: Mapping[str, Any]) -> list[tuple[bytes, bytes]]:

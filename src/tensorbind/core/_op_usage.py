@@ -5,6 +5,7 @@ from functools import cached_property
 
 import tensorbind.proto as proto
 from tensorbind.core._graph_function import function_references
+from tensorbind.core._nodes import node_name
 
 # Reading attributes is the slow part of a scan, and most nodes are of these types.
 _COMMON_PLAIN_OPS = frozenset(
@@ -34,7 +35,7 @@ class OpUsage:
         pending = list(fetches)
         while pending:
             name = pending.pop()
-            owner = name.lstrip("^").partition(":")[0]
+            owner = node_name(name)
             if owner not in reached and owner in self._nodes and _tensor(name) not in fed:
                 reached[owner] = self._nodes[owner]
                 pending.extend(reached[owner].input)

@@ -79,7 +79,7 @@ class Operation:
         """One attribute, in the form that `attrs` gives."""
         from tensorbind.core._attributes import decode
 
-        values = self.node_def.attr
+        values = dict(self.node_def.attr)
         if not isinstance(name, str) or name not in values:
             raise unknown_name("attribute", name, values)
         return decode(values[name])

@@ -1,13 +1,13 @@
 """ConfigProto and RunOptions: taking them in any form, and making sure that they take effect."""
 
 import math
-import numbers
 import warnings
 from typing import NamedTuple, TypeVar
 
 from google.protobuf.message import DecodeError, Message
 
 import tensorbind.proto as proto
+from tensorbind.core._settings import integer, seconds
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindWarning
 
 M = TypeVar("M", bound=Message)
@@ -48,10 +48,7 @@ class SessionSettings(NamedTuple):
 def session_settings(config: ConfigLike | None, threads: int | None) -> SessionSettings:
     result = as_message(b"" if config is None else config, proto.ConfigProto, "config")
     if threads is not None:
-        if not isinstance(threads, numbers.Integral) or not 1 <= threads <= MAX_THREADS:
-            raise InvalidArgumentError(
-                f"threads must be a whole number from 1 to {MAX_THREADS}, but got {threads!r:.40}"
-            )
+        threads = integer("threads", threads, 1, MAX_THREADS)
         if result.intra_op_parallelism_threads not in (0, threads):
             _warn(f"intra_op_parallelism_threads cannot take effect, as threads={threads} is given")
         result.intra_op_parallelism_threads = threads
@@ -78,11 +75,7 @@ def with_timeout(
         if options is not None:
             result.MergeFrom(as_message(options, proto.RunOptions, "run_options"))
     if timeout is not None:
-        if not isinstance(timeout, numbers.Real) or not 0 < timeout < 1e9:
-            raise InvalidArgumentError(
-                f"timeout must be a positive number of seconds, but got {timeout!r:.40}"
-            )
-        result.timeout_in_ms = math.ceil(timeout * 1000)
+        result.timeout_in_ms = math.ceil(seconds("timeout", timeout) * 1000)
     return result
 
 

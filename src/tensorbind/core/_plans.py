@@ -11,6 +11,7 @@ import numpy as np
 
 from tensorbind.core._attributes import functions_in
 from tensorbind.core._making import as_tensor
+from tensorbind.core._op_guards import GUARDS
 from tensorbind.core._op_spec import OpSpec
 from tensorbind.errors import TensorbindError
 
@@ -27,7 +28,7 @@ PLANS: dict[Hashable, Plan] = {}
 class Plan:
     """One op with its attributes complete and encoded, and the dtype of each input settled."""
 
-    __slots__ = ("attrs", "classes", "count", "encoded", "functions", "is_plain", "spec")
+    __slots__ = ("attrs", "classes", "count", "encoded", "functions", "guard", "is_plain", "spec")
 
     def __init__(self, spec: OpSpec, tensors: Sequence[Tensor], attrs: dict[str, Any]) -> None:
         self.spec, self.attrs = spec, attrs
@@ -40,9 +41,13 @@ class Plan:
             for function in functions_in(spec.kinds[name], attrs[name])
         ]
         self.count = sum(1 if size is None else size for size in spec.lengths(spec.outputs, attrs))
+        self.guard = GUARDS.get(spec.name)
         # Whether running it eagerly takes nothing more than one handle for each argument.
         self.is_plain = not (
-            spec.needs_graph or self.functions or any(each.is_list for each in spec.inputs)
+            spec.needs_graph
+            or self.functions
+            or self.guard
+            or any(each.is_list for each in spec.inputs)
         )
 
     def tensors(self, inputs: Sequence[Any]) -> list[Tensor]:

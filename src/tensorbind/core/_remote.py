@@ -18,6 +18,7 @@ from tensorbind.core._graph import Graph
 from tensorbind.core._options import ConfigLike, SessionSettings, as_message
 from tensorbind.core._result import Result
 from tensorbind.core._runner import Runner
+from tensorbind.core._settings import seconds
 from tensorbind.core._wording import quoted
 from tensorbind.errors import DeadlineExceededError, InvalidArgumentError, UnavailableError
 
@@ -62,11 +63,8 @@ class Link:
                 f"expected a target such as 'grpc://host:2222', but got {quoted(target)}; "
                 "see Server.target"
             )
-        if not isinstance(patience, int | float) or not 0 < patience < 1e9:
-            raise InvalidArgumentError(
-                f"connect_timeout must be a positive number of seconds, but got {patience!r:.40}"
-            )
-        self._target, self._address, self._patience = quoted(target), address, float(patience)
+        patience = seconds("connect_timeout", patience)
+        self._target, self._address, self._patience = quoted(target), address, patience
         self.default_timeout_ms = config.operation_timeout_in_ms
         deadline = time.monotonic() + self._patience
         while problem := self._probe(deadline):

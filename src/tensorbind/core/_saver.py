@@ -16,6 +16,7 @@ from tensorbind.core._checkpoint_files import (
 from tensorbind.core._dispatch import apply
 from tensorbind.core._files import PathLike, restorable
 from tensorbind.core._graph import Operation
+from tensorbind.core._nodes import VARIABLE_OPS
 from tensorbind.core._scope import PLAIN, changed
 from tensorbind.core._session import Session
 from tensorbind.core._shapes import fits
@@ -23,7 +24,6 @@ from tensorbind.core._tensor import Tensor
 from tensorbind.core._wording import quoted, shape_text, shown
 from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 
-_VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
 _ASSIGN_OPS = ("AssignVariableOp", "Assign")
 
 
@@ -128,7 +128,7 @@ def _variable_saver(session: Session) -> VariableSaver | None:
     session._native.handle.check_open()
     own, saver = session._own_saver, session._variable_saver
     variables = [
-        op for op in session.graph if op.type in _VARIABLE_OPS and not (own and own.covers(op.name))
+        op for op in session.graph if op.type in VARIABLE_OPS and not (own and own.covers(op.name))
     ]
     if variables and (saver is None or saver.variables != variables):
         session._variable_saver = VariableSaver(variables)

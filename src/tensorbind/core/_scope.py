@@ -8,7 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from tensorbind.core._device_spec import DeviceSpec
-from tensorbind.core._graph import Graph, Operation, check_name
+from tensorbind.core._graph import Graph, Operation
+from tensorbind.core._nodes import check_name
+from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidTypeError
 
 if TYPE_CHECKING:
@@ -82,8 +84,11 @@ def control_dependencies(
     if before is None:
         return changed(control_inputs=())
     items = list(before) if isinstance(before, list | tuple | set) else [before]
-    if not all(item is None or hasattr(item, "graph") for item in items):
-        raise InvalidTypeError("control_dependencies expects a list of operations or tensors")
+    for item in items:
+        if not (item is None or isinstance(item, Operation) or hasattr(type(item), "op")):
+            raise InvalidTypeError(
+                f"control_dependencies expects operations or tensors, but got {quoted(item)}"
+            )
     chosen: list[Any] = [item for item in items if getattr(item, "graph", None) is not None]
     added = [item if isinstance(item, Operation) else item.op for item in chosen]
     return changed(control_inputs=(*CURRENT.get().control_inputs, *added))

@@ -18,6 +18,7 @@ from tensorbind.core._closing import Closing
 from tensorbind.core._files import PathLike, as_path
 from tensorbind.core._options import ConfigLike, as_message, session_settings
 from tensorbind.core._remote import split_address
+from tensorbind.core._settings import one_or_many
 from tensorbind.core._wording import listing, quoted, unknown_name
 
 _START_SECONDS = 120
@@ -60,11 +61,9 @@ class Server(Closing):
             definition.default_session_config.CopyFrom(
                 as_message(config, proto.ConfigProto, "config")
             )
-        if isinstance(op_libraries, str | os.PathLike):
-            op_libraries = [op_libraries]
         request = {
             "definition": definition.SerializeToString().hex(),
-            "op_libraries": [str(as_path(each)) for each in op_libraries],
+            "op_libraries": [str(as_path(each)) for each in one_or_many(op_libraries)],
             "parent": os.getpid(),
         }
         self._name = f"/job:{job}/task:{task}"

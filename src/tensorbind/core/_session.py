@@ -12,6 +12,7 @@ from tensorbind._native.session import NativeSession
 from tensorbind.core._closing import Closing
 from tensorbind.core._files import PathLike
 from tensorbind.core._graph import Graph, Operation
+from tensorbind.core._nodes import node_name
 from tensorbind.core._options import (
     ConfigLike,
     RunOptionsLike,
@@ -21,6 +22,7 @@ from tensorbind.core._options import (
 )
 from tensorbind.core._result import Result
 from tensorbind.core._runner import Feed, Runner
+from tensorbind.core._settings import flag
 from tensorbind.core._wording import quoted
 from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
 
@@ -59,7 +61,7 @@ class Session(Closing):
                 f"expected a Graph, but got {type(graph).__name__}; see Graph.load"
             )
         self.graph = graph
-        self._shares_variables = share_variables
+        self._shares_variables = flag("share_variables", share_variables)
         self._new_runner: Callable[..., Runner] = Runner
         if target is None or target == "":
             if share_variables:
@@ -142,6 +144,7 @@ class Session(Closing):
 
         `run` and `runner` do the former by themselves.
         """
+        again = flag("again", again)
         with self._lock:
             nodes = self.graph._initializers[0 if again else self._initialized :]
             if not nodes or (self._shares_variables and not again):
@@ -190,7 +193,7 @@ class Session(Closing):
             self._native,
             {key: Feed(graph, graph._output(tensor), label) for key, tensor, label in feeds},
             [(key, self._readable(tensor)) for key, tensor in fetches],
-            [graph.operation(name.lstrip("^").partition(":")[0])._node for name in targets],
+            [graph.operation(node_name(name))._node for name in targets],
             run_settings(options, self._settings),
         )
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tensorbind.core._settings import integer
 from tensorbind.core._wording import quoted
 from tensorbind.data import _sources, _transforms
 from tensorbind.data._files import Paths
 from tensorbind.data._iterator import DatasetIterator
-from tensorbind.data._stage import MAX_BUFFER, MAX_SKIP, Cache, Pass, Shuffle, Stage, whole_number
+from tensorbind.data._stage import MAX_BUFFER, MAX_SKIP, Cache, Pass, Shuffle, Stage
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.tracing import _nest
 
@@ -79,11 +80,11 @@ class Dataset:
 
         Each pass has a new order. With a seed, every process gets the same series of orders.
         """
-        buffer = whole_number(buffer_size, "the shuffle buffer", 1)
+        buffer = integer("the shuffle buffer", buffer_size, 1)
         if self._stage.count is not None:
             buffer = min(buffer, self._stage.count or 1)
-        buffer = whole_number(buffer, "the shuffle buffer", 1, MAX_BUFFER)
-        seed = None if seed is None else whole_number(seed, "the seed", *_SEEDS)
+        buffer = integer("the shuffle buffer", buffer, 1, MAX_BUFFER)
+        seed = None if seed is None else integer("the seed", seed, *_SEEDS)
         return Dataset(self._stage.then("ShuffleDataset", Shuffle(buffer, seed)))
 
     def batch(self, batch_size: int, *, drop_remainder: bool = False) -> Dataset:
@@ -118,7 +119,7 @@ class Dataset:
                     "expected elements to repeat for ever, but got an empty dataset"
                 )
             return Dataset(stage.then("RepeatDataset", ([-1], {}), count=None, is_endless=True))
-        count = whole_number(count, "the repeat count")
+        count = integer("the repeat count", count, 0)
         if count == 0 or stage.count == 0:
             return self.take(0)
         return Dataset(
@@ -127,17 +128,17 @@ class Dataset:
 
     def skip(self, count: int) -> Dataset:
         """All but the first `count` elements."""
-        count, total = whole_number(count, "the count to skip"), self._stage.count
+        count, total = integer("the count to skip", count, 0), self._stage.count
         if total is not None and count >= total:
             return self.take(0)
-        count = whole_number(count, "the count to skip", 0, MAX_SKIP)
+        count = integer("the count to skip", count, 0, MAX_SKIP)
         return Dataset(
             self._stage.then("SkipDataset", ([count], {}), count=total and total - count)
         )
 
     def take(self, count: int) -> Dataset:
         """At most the first `count` elements."""
-        count, stage = whole_number(count, "the count to take"), self._stage
+        count, stage = integer("the count to take", count, 0), self._stage
         total = count if stage.is_endless or not count else stage.count and min(count, stage.count)
         return Dataset(
             stage.then(
@@ -147,7 +148,7 @@ class Dataset:
 
     def prefetch(self, buffer_size: int = 2) -> Dataset:
         """Prepare up to `buffer_size` elements ahead, on another thread."""
-        buffer = whole_number(buffer_size, "the prefetch buffer", 1, MAX_BUFFER)
+        buffer = integer("the prefetch buffer", buffer_size, 1, MAX_BUFFER)
         return Dataset(self._stage.then("PrefetchDataset", ([buffer], {})))
 
     def cache(self) -> Dataset:
@@ -195,5 +196,5 @@ class Dataset:
 
     def _epoch(self, number: int, seed: int, skip: int = 0) -> Iterator[Any]:
         """A pass whose order depends only on the pipeline, `number` and `seed`, less `skip`."""
-        epoch = whole_number(number, "the epoch"), whole_number(seed, "the seed", *_SEEDS)
+        epoch = integer("the epoch", number, 0), integer("the seed", seed, *_SEEDS)
         return DatasetIterator((self.skip(skip) if skip else self)._stage, Pass(epoch))

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tensorbind.core._files import PathLike, as_path, file_errors
+from tensorbind.core._settings import one_or_many
 from tensorbind.core._wording import listing, shown
 from tensorbind.errors import DataLossError, InvalidArgumentError, PathNotFoundError
 
@@ -54,11 +55,10 @@ def damaged(path: Path, cause: Exception) -> DataLossError:
 
 def find(paths: Paths) -> list[Path]:
     """The files in the order given, with each pattern's matches sorted."""
-    is_one = isinstance(paths, str | bytes) or not isinstance(paths, Iterable)
     found: list[Path] = []
     missing = []
-    for given in [paths] if is_one else paths:  # type: ignore[union-attr]
-        path = as_path(given)  # type: ignore[arg-type]
+    for given in one_or_many(paths):
+        path = as_path(given)
         with file_errors("read", path):
             if path.is_file():
                 found.append(path)
@@ -69,7 +69,7 @@ def find(paths: Paths) -> list[Path]:
                 )
             else:
                 # The working folder's own name is not part of the pattern.
-                pattern = os.path.expanduser(os.fsdecode(given))  # type: ignore[arg-type]
+                pattern = os.path.expanduser(os.fsdecode(given))
                 names = sorted(glob.glob(pattern, recursive=True))
                 matches = [as_path(name) for name in names if os.path.isfile(name)]
                 found += matches

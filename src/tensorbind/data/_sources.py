@@ -8,12 +8,13 @@ from typing import Any
 
 from tensorbind.core._dispatch import execute
 from tensorbind.core._making import as_tensor
+from tensorbind.core._settings import integer
 from tensorbind.core._spec import Spec
 from tensorbind.core._tensor_types import Int64, String
 from tensorbind.core._values import Ragged, Sparse
 from tensorbind.data import _files, _transforms
 from tensorbind.data._iterator import on_host
-from tensorbind.data._stage import MAX_COUNT, Stage, leaf_names, reader, whole_number
+from tensorbind.data._stage import MAX_COUNT, Stage, leaf_names, reader
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.tracing import _nest
 
@@ -60,7 +61,7 @@ def _split(structure: Any, depth: int = 0) -> tuple[list[Any], _nest.Layout]:
 def from_range(start: int, stop: int, step: int) -> Stage:
     # Half the width, so that the runtime's own sums cannot overflow.
     start, stop, step = (
-        whole_number(value, f"a range's {name}", -MAX_COUNT // 2, MAX_COUNT // 2)
+        integer(f"a range's {name}", value, -MAX_COUNT // 2, MAX_COUNT // 2)
         for name, value in (("start", start), ("stop", stop), ("step", step))
     )
     if not step:

@@ -9,7 +9,6 @@ import dataclasses
 import functools
 import hashlib
 import itertools
-import operator
 import os
 import struct
 from collections.abc import Callable, Sequence
@@ -23,7 +22,7 @@ from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import String
 from tensorbind.core._wording import quoted
 from tensorbind.data._files import DataFile
-from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+from tensorbind.errors import InvalidArgumentError
 from tensorbind.tracing import _nest
 
 MAX_COUNT = 2**63 - 1
@@ -151,19 +150,6 @@ def reader(op: str, paths: Sequence[bytes], compression: str) -> Stage:
     """The lines or records of files of one compression."""
     inputs = [String(paths), compression, _READ_BUFFER]
     return Stage(op, (), (inputs, {}), [Spec(String, ())], None, None)
-
-
-def whole_number(value: Any, what: str, least: int = 0, most: int = MAX_COUNT) -> int:
-    try:
-        if isinstance(value, bool):
-            raise TypeError
-        number = operator.index(value)
-    except TypeError:
-        raise InvalidTypeError(f"expected an integer for {what}, but got {quoted(value)}") from None
-    if not least <= number <= most:
-        bound = f"at least {least}" if number < least else f"at most {most}"
-        raise InvalidArgumentError(f"expected {what} to be {bound}, but got {quoted(number)}")
-    return number
 
 
 def leaf_names(layout: _nest.Layout) -> list[str]:

@@ -8,13 +8,14 @@ import numpy as np
 
 from tensorbind._native import dtypes
 from tensorbind.core._making import as_shape, as_tensor
+from tensorbind.core._settings import flag, integer
 from tensorbind.core._spec import Spec
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Bool
 from tensorbind.core._values import Ragged, Sparse
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.data._iterator import on_host
-from tensorbind.data._stage import MAX_BUFFER, Arguments, Pass, Stage, leaf_names, whole_number
+from tensorbind.data._stage import MAX_BUFFER, Arguments, Pass, Stage, leaf_names
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.tracing import _nest
 from tensorbind.tracing._function import Function
@@ -26,7 +27,7 @@ _MAX_PADDED = 2**31  # the runtime crashes if it cannot allocate a padded batch
 
 
 def mapped(stage: Stage, function: Callable[..., Any], parallel: int | None) -> Stage:
-    extra = [] if parallel is None else [whole_number(parallel, "parallel", 1, _MAX_PARALLEL)]
+    extra = [] if parallel is None else [integer("parallel", parallel, 1, _MAX_PARALLEL)]
     traced = _trace(stage, function, "map")
     specs, layout = _nest.flatten(traced.outputs)
     if not specs or None in specs:
@@ -55,14 +56,16 @@ def filtered(stage: Stage, predicate: Callable[..., Any]) -> Stage:
 
 
 def batched(stage: Stage, size: int, drop_remainder: bool) -> Stage:
-    size = whole_number(size, "the batch size", 1, MAX_BUFFER)
+    size = integer("the batch size", size, 1, MAX_BUFFER)
+    drop_remainder = flag("drop_remainder", drop_remainder)
     _need_dense(stage, "batch")
     changes = _batches(stage, [spec.shape for spec in stage.specs], size, drop_remainder)
-    return stage.then("BatchDatasetV2", ([size, bool(drop_remainder)], {}), **changes)
+    return stage.then("BatchDatasetV2", ([size, drop_remainder], {}), **changes)
 
 
 def padded(stage: Stage, size: int, shapes: Any, values: Any, drop_remainder: bool) -> Stage:
-    size = whole_number(size, "the batch size", 1, MAX_BUFFER)
+    size = integer("the batch size", size, 1, MAX_BUFFER)
+    drop_remainder = flag("drop_remainder", drop_remainder)
     _need_dense(stage, "padded_batch")
     names = leaf_names(stage.layout)
     targets = list(map(_padded_shape, stage.specs, _spread(shapes, stage.layout, "shapes"), names))
@@ -78,7 +81,7 @@ def padded(stage: Stage, size: int, shapes: Any, values: Any, drop_remainder: bo
     sizes = [np.array([-1 if n is None else n for n in shape], np.int64) for shape in targets]
     return stage.then(
         "PaddedBatchDatasetV2",
-        ([size, sizes, fills, bool(drop_remainder)], {}),
+        ([size, sizes, fills, drop_remainder], {}),
         **_batches(stage, targets, size, drop_remainder),
     )
 

@@ -17,7 +17,8 @@ from tensorbind.core._wording import listing, shown
 from tensorbind.deploy import _pack_sources as sources
 from tensorbind.deploy._pack_check import check_packed
 from tensorbind.saved_model import _op_packages
-from tensorbind.saved_model._locate import locate, read_saved_model
+from tensorbind.saved_model._locate import locate
+from tensorbind.saved_model._read import read_saved_model
 
 _MODEL_FILES = (*GRAPH_FILES, "fingerprint.pb", "keras_metadata.pb")
 _MODEL_FOLDERS = ("variables", "assets", "assets.extra")

@@ -13,6 +13,7 @@ from tensorbind._native.dtypes import Array
 from tensorbind.core._checkpoint_files import PADDING_KEY, prefix_to_read, prefix_to_write
 from tensorbind.core._files import PathLike
 from tensorbind.core._scope import CURRENT, changed
+from tensorbind.core._settings import flag
 from tensorbind.core._shapes import fits
 from tensorbind.core._spec import Spec
 from tensorbind.core._wording import listing, quoted, shape_text, unknown_name
@@ -35,6 +36,7 @@ from tensorbind.export._object_tree import (
 )
 from tensorbind.saved_model._checkpoint import OBJECT_GRAPH_KEY, read_index, read_object_graph
 from tensorbind.saved_model._checkpoint_values import read_tensors
+from tensorbind.saved_model._object_graph import checkpoint_pairs
 from tensorbind.saved_model._specs import shape_from
 from tensorbind.tracing._resource import ResourceObject
 from tensorbind.tracing._variable import Variable
@@ -59,6 +61,7 @@ def restore_checkpoint(prefix: PathLike, objects: object, *, partial: bool = Fal
 
     With `partial`, those that the checkpoint lacks keep their values. It may always hold more.
     """
+    partial = flag("partial", partial)
     nodes, stateful = _tree(objects)
     path = prefix_to_read(prefix)
     index, saved = read_index(path), read_object_graph(path)
@@ -158,10 +161,7 @@ def _keys_by_structure(
 ) -> Keys:
     """Follow the same names in both graphs, so that any path to a shared variable finds it."""
     keys: Keys = {}
-    pairs, seen = [(0, 0)], {(0, 0)}
-    for ours, theirs in pairs:
-        if not 0 <= theirs < len(saved.nodes):
-            raise DataLossError("the checkpoint's object graph is damaged; copy it again")
+    for ours, theirs in checkpoint_pairs(lambda number: nodes[number].children, saved):
         node, other = nodes[ours], saved.nodes[theirs]
         listed = {each.name: each.checkpoint_key for each in other.attributes}
         found = _own_keys(node.value, listed) if ours in stateful else {}
@@ -171,11 +171,6 @@ def _keys_by_structure(
                 f"{node.label} is one shared object here, but two in the checkpoint: "
                 f"{first} and {second}; leave one out"
             )
-        for child in other.children:
-            pair = (node.children.get(child.local_name, -1), child.node_id)
-            if pair[0] >= 0 and pair not in seen:
-                seen.add(pair)
-                pairs.append(pair)
     return keys
 
 

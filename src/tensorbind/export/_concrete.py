@@ -12,6 +12,7 @@ from typing import Any
 import tensorbind.proto as proto
 from tensorbind.core._dispatch import call_function
 from tensorbind.core._graph_function import GraphFunction
+from tensorbind.core._nodes import CALL_OPS
 from tensorbind.core._spec import Spec
 from tensorbind.core._tensor_proto import shape_to_proto
 from tensorbind.core._values import Ragged, Sparse
@@ -19,7 +20,6 @@ from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.export._names import Names, is_name
 from tensorbind.export._structures import describable, encode, function_spec, named
-from tensorbind.saved_model._nodes import CALL_OPS
 from tensorbind.tracing import _nest
 from tensorbind.tracing._function import Function
 from tensorbind.tracing._import_functions import ImportedFunction, ImportedTrace

@@ -5,10 +5,10 @@ from collections.abc import MutableMapping
 
 import tensorbind.proto as proto
 from tensorbind.core._graph_function import GraphFunction, function_references
+from tensorbind.core._nodes import LOOP_OPS, typed_node
 from tensorbind.core._op_spec import op_spec
 from tensorbind.core._tensor_proto import shape_to_proto
 from tensorbind.export._names import Names
-from tensorbind.saved_model._nodes import LOOP_OPS, typed_node
 from tensorbind.tracing._trace_graph import FUNCTION_OPS, READ_OPS
 
 # What tracing, importing and earlier saves have put around the name that a function was given.

@@ -8,6 +8,7 @@ from tensorbind._native.graph import Shape
 from tensorbind.core._dispatch import apply, execute
 from tensorbind.core._graph import Graph
 from tensorbind.core._graph_function import GraphFunction
+from tensorbind.core._nodes import call_node, full_name, typed_node
 from tensorbind.core._registry import op_def, runtime_version
 from tensorbind.core._spec import Spec
 from tensorbind.core._tensor import Tensor
@@ -24,7 +25,6 @@ from tensorbind.export._saved_objects import describe_objects
 from tensorbind.export._structures import type_spec
 from tensorbind.saved_model._checkpoint import OBJECT_GRAPH_KEY
 from tensorbind.saved_model._initialize import INIT_SIGNATURE
-from tensorbind.saved_model._nodes import call_node, full_name, typed_node
 from tensorbind.tracing import _nest
 from tensorbind.tracing._function import Function
 from tensorbind.tracing._resource import Asset, ResourceObject

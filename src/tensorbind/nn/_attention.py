@@ -4,16 +4,18 @@ import math
 from collections.abc import Sequence
 from typing import Any, Unpack
 
+from tensorbind.core._settings import (
+    flag,
+    integer,
+    number,
+    optional_integer,
+)
 from tensorbind.core._wording import shape_text
 from tensorbind.errors import InvalidArgumentError
 from tensorbind.nn._common import as_mask, layer_input, run, sizes, width
 from tensorbind.nn._dense import Affine, Options, Weights
 from tensorbind.nn._dropout import Dropout
 from tensorbind.nn._layer import Layer
-from tensorbind.nn._settings import (
-    integer,
-    optional_integer,
-)
 
 _AXES = "batch, steps, features"
 _EXCLUDED = -1e9  # finite, so that a query with nothing to attend to gives no NaN
@@ -66,7 +68,7 @@ class MultiHeadAttention(Layer):
         self.query, self.key, self.value, self.output = (
             _Projection(None, **options) for _ in range(4)
         )
-        self.dropout = Dropout(dropout) if dropout else None
+        self.dropout = Dropout(dropout) if number("dropout", dropout) else None
 
     def build(self, query: Any, value: Any = None, key: Any = None) -> None:
         features = [width(x, self) for x in self._inputs(query, value, key)]
@@ -99,7 +101,7 @@ class MultiHeadAttention(Layer):
             heads.append(run("Transpose", projection(x), [0, 2, 1, 3]))
         logits = run("BatchMatMulV2", heads[0] * self.key_dim**-0.5, heads[1], adj_y=True)
         allowed = None if mask is None else self._mask(mask, logits.shape)
-        if causal:
+        if flag("causal", causal):
             queries, keys = (run("Range", 0, sizes(x)[1], 1) for x in inputs[:2])
             earlier = run("ExpandDims", queries, 1) >= keys
             allowed = earlier if allowed is None else allowed & earlier
@@ -110,7 +112,7 @@ class MultiHeadAttention(Layer):
             scores = run("SelectV2", allowed, scores, 0.0)
         kept = scores if self.dropout is None else self.dropout(scores)
         y = self.output(run("Transpose", run("BatchMatMulV2", kept, heads[2]), [0, 2, 1, 3]))
-        return (y, scores) if return_scores else y
+        return (y, scores) if flag("return_scores", return_scores) else y
 
     def _inputs(self, query: Any, value: Any, key: Any) -> list[Any]:
         """The query, key and value."""

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any, Unpack
 
+from tensorbind.core._settings import (
+    choice,
+    integer,
+    integers,
+)
 from tensorbind.core._wording import shape_text
 from tensorbind.errors import InvalidArgumentError
 from tensorbind.nn._common import layer_input, run, sizes, width
 from tensorbind.nn._dense import Affine, Options
 from tensorbind.nn._layer import Named
-from tensorbind.nn._settings import (
-    choice,
-    integer,
-    integers,
-)
 
 # The axes of an input, by the number of those that a window moves along.
 AXES = {1: "batch, steps, channels", 2: "batch, height, width, channels"}

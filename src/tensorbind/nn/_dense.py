@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
 
 from tensorbind.core._making import as_tensor
+from tensorbind.core._settings import (
+    check_options,
+    flag,
+    integer,
+)
 from tensorbind.core._tensor_types import Floating, Int32, Int64, Integral
 from tensorbind.errors import InvalidTypeError
 from tensorbind.nn import activations, constraints, initializers, regularizers
 from tensorbind.nn._common import cast, layer_input, run, sizes, width
 from tensorbind.nn._layer import Layer, Named
-from tensorbind.nn._settings import (
-    check_options,
-    integer,
-)
 from tensorbind.tracing._variable import Variable
 
 
@@ -48,7 +49,7 @@ class Affine(Layer):
     def __init__(self, activation: Named | None, **options: Unpack[Options]) -> None:
         check_options(options, Options)
         self.activation = activations.get(activation)
-        self.use_bias = bool(options.get("use_bias", True))
+        self.use_bias = flag("use_bias", options.get("use_bias", True))
         self._kernel = Weights(
             options.get("kernel_initializer", "glorot_uniform"),
             options.get("kernel_regularizer"),

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tensorbind.core._settings import (
+    number,
+    optional_integer,
+)
 from tensorbind.core._tensor_types import Int64
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError
 from tensorbind.nn import _seeds
 from tensorbind.nn._common import floating, run, sizes
 from tensorbind.nn._layer import Layer
-from tensorbind.nn._settings import (
-    number,
-    optional_integer,
-)
 
 
 class Dropout(Layer):

@@ -12,6 +12,7 @@ import numpy as np
 
 from tensorbind.core._files import PathLike
 from tensorbind.core._making import as_shape, as_tensor, dtype_code
+from tensorbind.core._settings import flag
 from tensorbind.core._spec import Spec
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Float32
@@ -59,18 +60,15 @@ class Layer:
 
     def __call__(self, /, *args: Any, training: bool | None = None, **kwargs: Any) -> Any:
         """Run the layer. `training` is that of the enclosing layer's call, or else False."""
-        if training is None:
-            training = _TRAINING.get()
-        elif not isinstance(training, bool | np.bool_):
-            raise InvalidTypeError(f"expected a bool for training, but got {quoted(training)}")
+        training = _TRAINING.get() if training is None else flag("training", training)
         args = tuple([self._converted(value, at == 0) for at, value in enumerate(args)])
         kwargs = {name: self._converted(value, False) for name, value in kwargs.items()}
-        token = _TRAINING.set(bool(training))
+        token = _TRAINING.set(training)
         try:
             if not self.built:
                 self._build_for(args, kwargs)
             if _takes_training(type(self).call):
-                kwargs["training"] = bool(training)
+                kwargs["training"] = training
             return self.call(*args, **kwargs)
         finally:
             _TRAINING.reset(token)
@@ -99,7 +97,7 @@ class Layer:
         variable: Variable[Any] = Variable(
             lambda: as_tensor(make(sizes, dtype), dtype_code(dtype), f"variable {quoted(name)}"),
             name=name,
-            trainable=trainable and self._trainable,
+            trainable=flag("trainable", trainable) and self._trainable,
             shape=sizes,
         )
         variable.constraint = constraints.get(constraint)
@@ -125,8 +123,9 @@ class Layer:
 
     @trainable.setter
     def trainable(self, value: bool) -> None:
+        value = flag("trainable", value)
         for member in self._reachable():
-            _set_trainable(member, bool(value))
+            _set_trainable(member, value)
 
     def regularization_loss(self) -> Tensor | None:
         """The sum of the penalties on trainable variables, or None if there are none."""

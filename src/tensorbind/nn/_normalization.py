@@ -5,17 +5,18 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from tensorbind.core._tensor_types import Float32
-from tensorbind.nn._common import cast, checked_axes, layer_input, run, sizes, width
-from tensorbind.nn._dense import Weights
-from tensorbind.nn._layer import Layer, Named
-from tensorbind.nn._settings import (
+from tensorbind.core._settings import (
     LEAST_AXIS,
+    flag,
     fraction,
     integer,
     integers,
     number,
 )
+from tensorbind.core._tensor_types import Float32
+from tensorbind.nn._common import cast, checked_axes, layer_input, run, sizes, width
+from tensorbind.nn._dense import Weights
+from tensorbind.nn._layer import Layer, Named
 
 _AXES = "..., features"
 
@@ -50,7 +51,7 @@ class _Normalization(Layer):
     ) -> None:
         self._axes = integers("axis", axis, None, LEAST_AXIS)
         self.epsilon = number("epsilon", epsilon)
-        self.center, self.scale = bool(center), bool(scale)
+        self.center, self.scale = flag("center", center), flag("scale", scale)
         self._gamma = Weights(gamma_initializer, gamma_regularizer, gamma_constraint)
         self._beta = Weights(beta_initializer, beta_regularizer, beta_constraint)
 

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from tensorbind.core._settings import (
+    choice,
+    flag,
+    integers,
+)
 from tensorbind.nn._common import layer_input, run
 from tensorbind.nn._convolution import AXES, Window, check_window
 from tensorbind.nn._layer import Layer
-from tensorbind.nn._settings import (
-    choice,
-    integers,
-)
 
 
 class _Pooling(Layer):
@@ -69,7 +70,7 @@ class _GlobalPooling(Layer):
     _rank: int
 
     def __init__(self, *, keepdims: bool = False) -> None:
-        self.keepdims = bool(keepdims)
+        self.keepdims = flag("keepdims", keepdims)
 
     def call(self, x: Any) -> Any:
         x = layer_input(x, self, AXES[self._rank])

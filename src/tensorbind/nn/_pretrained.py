@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import tensorbind.proto as proto
 from tensorbind.core._files import PathLike
 from tensorbind.core._making import as_tensor
+from tensorbind.core._nodes import attr, typed_node
 from tensorbind.core._spec import Spec
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Float32, Float64, Floating, Int32, Int64, Integral
@@ -15,7 +16,6 @@ from tensorbind.nn._common import cast
 from tensorbind.nn._layer import Layer
 from tensorbind.saved_model._bundle import SavedModelBundle
 from tensorbind.saved_model._load import load
-from tensorbind.saved_model._nodes import attr, typed_node
 from tensorbind.saved_model._specs import default_key
 from tensorbind.saved_model._variables import Variables
 from tensorbind.tracing._import import import_model
@@ -120,7 +120,7 @@ def _widened(value: Any, wanted: object) -> Any:
 
 
 def _assign(loaded: SavedModelBundle, variables: Mapping[str, Variable[Any]]) -> None:
-    model, handles = loaded._model, Variables(loaded._model).nodes
+    model, handles = loaded._model, Variables(loaded._model)._nodes
     scope = model.graph.new_prefix()
     values = {
         handles[path]: variable.numpy() for path, variable in variables.items() if path in handles

@@ -5,6 +5,11 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from tensorbind.core._settings import (
+    flag,
+    integer,
+    number,
+)
 from tensorbind.core._shapes import may_fit
 from tensorbind.core._tensor_types import Float32, Int32
 from tensorbind.core._wording import shape_text
@@ -14,9 +19,6 @@ from tensorbind.nn._common import as_mask, cast, floating, layer_input, run, siz
 from tensorbind.nn._dense import Affine, Options, Weights, project
 from tensorbind.nn._dropout import Dropout
 from tensorbind.nn._layer import Named
-from tensorbind.nn._settings import (
-    integer,
-)
 from tensorbind.tracing._control_flow import while_loop
 from tensorbind.tracing._trace_graph import Form
 
@@ -45,9 +47,14 @@ class _Recurrent(Affine, abc.ABC):
         super().__init__(activation, **options)
         self.units = integer("units", units)
         self.recurrent_activation = activations.get(recurrent_activation)
-        self.return_sequences, self.return_state = bool(return_sequences), bool(return_state)
-        self.go_backwards = bool(go_backwards)
-        self.dropout = Dropout(dropout, noise_shape=(None, 1, None)) if dropout else None
+        self.return_sequences, self.return_state = (
+            flag("return_sequences", return_sequences),
+            flag("return_state", return_state),
+        )
+        self.go_backwards = flag("go_backwards", go_backwards)
+        self.dropout = (
+            Dropout(dropout, noise_shape=(None, 1, None)) if number("dropout", dropout) else None
+        )
         self._recurrent = Weights(
             recurrent_initializer, recurrent_regularizer, recurrent_constraint
         )

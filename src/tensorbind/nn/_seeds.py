@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorbind.nn._settings import (
+from tensorbind.core._settings import (
     integer,
     optional_integer,
 )

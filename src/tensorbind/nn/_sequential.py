@@ -5,21 +5,21 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tensorbind.core._making import as_tensor
+from tensorbind.core._settings import (
+    integers,
+)
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.nn import activations
 from tensorbind.nn._common import run, sizes
 from tensorbind.nn._layer import Layer, Named
-from tensorbind.nn._settings import (
-    integers,
-)
 
 
 class Sequential(Layer):
     """Layers or plain functions, each given the result of the one before. `layers` is a list."""
 
     def __init__(self, layers: Iterable[Callable[[Any], Any]] = ()) -> None:
-        if not isinstance(layers, Iterable):
+        if not isinstance(layers, Iterable) or getattr(layers, "shape", None) == ():
             raise InvalidTypeError(
                 f"expected a list of layers, but got one {type(layers).__name__}"
             )

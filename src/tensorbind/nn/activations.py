@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tensorbind.nn import _settings
+from tensorbind.core import _settings
 from tensorbind.nn._common import floating as _floating
 from tensorbind.nn._common import run as _run
 
@@ -40,7 +40,7 @@ def exponential(x: Any) -> Any:
 def gelu(x: Any, *, approximate: bool = False) -> Any:
     """x times the normal distribution function of x, or the tanh approximation of that."""
     x = _floating(x, "gelu")
-    if approximate:
+    if _settings.flag("approximate", approximate):
         return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
     return 0.5 * x * (1 + _run("Erf", x * math.sqrt(0.5)))
 
@@ -60,11 +60,11 @@ def relu(
 ) -> Any:
     """x above the threshold, up to max_value, and negative_slope * (x - threshold) below it."""
     x = _floating(x, "relu")
-    if negative_slope == 0 and threshold == 0:
+    slope = _settings.signed("negative_slope", negative_slope)
+    threshold = _settings.signed("threshold", threshold)
+    if slope == 0 and threshold == 0:
         y = _run("Relu", x)
     else:
-        threshold = _settings.signed("threshold", threshold)
-        slope = _settings.signed("negative_slope", negative_slope)
         below = (x - threshold) * slope if slope else x.dtype(0)
         y = _run("SelectV2", x <= threshold, below, x)
     return y if max_value is None else _run("Minimum", y, _settings.signed("max_value", max_value))

@@ -15,12 +15,13 @@ from typing import Any
 import numpy as np
 
 from tensorbind._native import dtypes
+from tensorbind.core import _settings
 from tensorbind.core._making import as_shape, as_tensor, dtype_code, tensor_class
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Float32, Floating
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, ResourceExhaustedError
-from tensorbind.nn import _seeds, _settings
+from tensorbind.nn import _seeds
 
 __all__ = [
     "Constant",

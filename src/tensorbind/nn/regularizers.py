@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from tensorbind.nn import _common, _settings
+from tensorbind.core import _settings
+from tensorbind.nn import _common
 
 __all__ = ["L1", "L1L2", "L2", "get"]
 

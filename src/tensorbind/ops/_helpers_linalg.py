@@ -9,6 +9,7 @@ from typing import Any
 
 from tensorbind.core import _arithmetic
 from tensorbind.core._operand import Operand, T, Value
+from tensorbind.core._settings import flag
 from tensorbind.core._tensor_types import Int64
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
@@ -42,7 +43,8 @@ def matmul(
     A transpose swaps the last two axes. A tensor of unknown rank must have at least two.
     """
     left, right = alike("matmul", a, b)
-    product: T = named(_arithmetic.matmul(left, right, transpose_a, transpose_b), name)
+    flips = flag("transpose_a", transpose_a), flag("transpose_b", transpose_b)
+    product: T = named(_arithmetic.matmul(left, right, *flips), name)
     return product
 
 

@@ -5,6 +5,7 @@ from typing import Any, overload
 
 from tensorbind.core._making import as_tensor, dtype_code, first_dtype
 from tensorbind.core._operand import Operand, Readable, T, Value
+from tensorbind.core._settings import flag
 from tensorbind.core._shapes import may_fit
 from tensorbind.core._tensor_types import Complex, Int32, Int64, Integral
 from tensorbind.core._wording import shape_text
@@ -28,7 +29,7 @@ from tensorbind.ops._helpers_reduce import reduce_max, reduce_sum
 def gelu(x: Operand[T] | Value, *, approximate: bool = False, name: str | None = None) -> T:
     """`x` times the normal distribution function of `x`, or of its approximation by tanh."""
     values = inexact(x, "gelu")
-    if approximate:
+    if flag("approximate", approximate):
         cubic = values + 0.044715 * run("Square", values) * values
         doubled = 1 + run("Tanh", math.sqrt(2 / math.pi) * cubic)
     else:

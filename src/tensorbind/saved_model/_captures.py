@@ -5,16 +5,15 @@ consulted, since a loaded model's folder may since have been deleted or replaced
 """
 
 import collections
-from pathlib import Path
 
 import tensorbind.proto as proto
+from tensorbind.core._nodes import CALL_OPS, attr, data_inputs
 from tensorbind.saved_model._initialize import asset_files
-from tensorbind.saved_model._nodes import CALL_OPS, attr, data_inputs
 from tensorbind.saved_model._object_graph import variables_at_keys
 from tensorbind.saved_model._restore import keras_twins, saver_assignments
 
 
-def object_tensors(meta_graph: proto.MetaGraphDef, _folder: Path | None = None) -> dict[int, str]:
+def object_tensors(meta_graph: proto.MetaGraphDef) -> dict[int, str]:
     """By node of the object graph. Later evidence below is the surer, and overrides."""
     objects, graph_def = meta_graph.object_graph_def, meta_graph.graph_def
     found = _variables_by_name(meta_graph) | _variables_by_key(meta_graph)

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
 import tensorbind.proto as proto
+from tensorbind.core._nodes import call_node, typed_node
 from tensorbind.core._options import RunOptionsLike, with_timeout
 from tensorbind.core._runner import Runner
 from tensorbind.core._tensor_proto import shape_to_proto
 from tensorbind.core._wording import quoted, unknown_name
 from tensorbind.errors import DataLossError, UnimplementedError
 from tensorbind.saved_model import _composites, _object_graph, _structure
-from tensorbind.saved_model._nodes import call_node, typed_node
 from tensorbind.saved_model._overloads import choose
 from tensorbind.saved_model._resident import Resident, not_picklable
 from tensorbind.saved_model._structure import Overload, Slot

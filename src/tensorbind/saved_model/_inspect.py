@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 import tensorbind.proto as proto
 from tensorbind._native import dtypes
 from tensorbind.core._files import PathLike
+from tensorbind.core._nodes import VARIABLE_OPS, attr, node_name
 from tensorbind.core._op_usage import OpUsage
 from tensorbind.core._wording import listing, unknown_name
 from tensorbind.errors import DataLossError, InvalidTypeError, TensorbindError
@@ -24,7 +25,6 @@ from tensorbind.saved_model._info import (
 )
 from tensorbind.saved_model._initialize import asset_files, collection
 from tensorbind.saved_model._locate import locate
-from tensorbind.saved_model._nodes import VARIABLE_OPS, attr, node_name
 from tensorbind.saved_model._object_graph import function_paths, variable_paths
 from tensorbind.saved_model._op_packages import package_for
 from tensorbind.saved_model._read import meta_graphs_for, read_saved_model

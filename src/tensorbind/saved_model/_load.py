@@ -7,17 +7,18 @@ from collections.abc import Iterable, Mapping
 import tensorbind.proto as proto
 from tensorbind._native import dtypes, runtime
 from tensorbind.core._files import PathLike, restorable
+from tensorbind.core._nodes import node_name
 from tensorbind.core._options import ConfigLike, RunOptionsLike, as_message, with_timeout
 from tensorbind.core._registry import kernel_defs
 from tensorbind.core._session import Session
-from tensorbind.errors import InvalidTypeError, NotFoundError, TensorbindWarning
+from tensorbind.core._settings import flag, one_or_many
+from tensorbind.errors import NotFoundError, TensorbindWarning
 from tensorbind.saved_model import _initialize, _phases, _tuned
 from tensorbind.saved_model._bundle import SavedModelBundle
 from tensorbind.saved_model._locate import ModelFolder, locate
 from tensorbind.saved_model._model_graph import ModelGraph
-from tensorbind.saved_model._nodes import node_name
 from tensorbind.saved_model._op_support import check_attributes, unusable_ops
-from tensorbind.saved_model._read import choose_meta_graph, one_or_many, read_saved_model
+from tensorbind.saved_model._read import choose_meta_graph, read_saved_model
 from tensorbind.saved_model._resident import Resident
 from tensorbind.saved_model._restore import checkpoint_prefix, foreign_variables, plan_restore
 from tensorbind.saved_model._specs import SignatureSpec, TensorInfo, signature_specs
@@ -46,8 +47,7 @@ def load(
     deny_ops: refuse the model, before anything is loaded or run, if `scan` finds one of these:
         op names, or "default" for all that use files or the network, print or call Python.
     """
-    if not isinstance(tuned, bool):
-        raise InvalidTypeError(f"expected True or False as tuned, but got {type(tuned).__name__}")
+    tuned = flag("tuned", tuned)
     settings = as_message(b"" if config is None else config, proto.ConfigProto, "config")
     settings.allow_soft_placement = True  # the model may be pinned to a device that is not here
     options = with_timeout(run_options, None)

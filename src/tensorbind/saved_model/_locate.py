@@ -12,9 +12,6 @@ from tensorbind.core._wording import quoted, shown
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.saved_model import _wrong_kind
 from tensorbind.saved_model._files import graph_file, head
-from tensorbind.saved_model._read import choose_meta_graph, read_saved_model
-
-__all__ = ["ModelFolder", "choose_meta_graph", "locate", "read_saved_model"]
 
 
 class ModelFolder:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorbind.core._convert import as_array
+from tensorbind.core._nodes import full_name
 from tensorbind.core._result import Result
 from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.saved_model import _composites
-from tensorbind.saved_model._nodes import full_name
 from tensorbind.saved_model._resident import Resident
 from tensorbind.saved_model._specs import TensorInfo
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import tensorbind.proto as proto
 from tensorbind._native.graph import Output
 from tensorbind.core._graph import Graph
+from tensorbind.core._nodes import CALL_OPS, full_name, node_name, string_constant
 from tensorbind.core._op_usage import OpUsage
-from tensorbind.saved_model._nodes import CALL_OPS, full_name, node_name, string_constant
 
 _CLUSTER_PART = re.compile(r"/(job|replica|task):[^/]*")
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import tensorbind.proto as proto
 from tensorbind.core._files import restorable
+from tensorbind.core._nodes import VARIABLE_OPS, attr, node_name, string_constant, typed_node
 from tensorbind.core._result import Result
 from tensorbind.core._session import Session
 from tensorbind.errors import DataLossError, MissingOpError
 from tensorbind.saved_model._checkpoint import read_index
-from tensorbind.saved_model._nodes import VARIABLE_OPS, attr, node_name, string_constant, typed_node
 from tensorbind.saved_model._op_support import explain
 from tensorbind.saved_model._resident import Resident
 from tensorbind.saved_model._restore import Assignment, check_fit, keras_twins, plan_restore

@@ -1,9 +1,10 @@
 """Paths through a TF2 model's object graph, such as `encoder.kernel` or `en.tokenize`."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import tensorbind.proto as proto
+from tensorbind.errors import DataLossError
 
 # Children that only repeat what is reachable elsewhere, or that serve the loader.
 PLUMBING = frozenset(
@@ -106,6 +107,23 @@ def variables_at_keys(objects: proto.SavedObjectGraph, keys: Iterable[str]) -> d
         if key.endswith(_VALUE_SUFFIX) and exists(node):
             found[key] = node
     return found
+
+
+def checkpoint_pairs(
+    children: Callable[[int], Mapping[str, int]], saved: proto.TrackableObjectGraph
+) -> list[tuple[int, int]]:
+    """The nodes of some object graph and of a checkpoint's that the same names lead to."""
+    pairs, seen = [(0, 0)], {(0, 0)}
+    for ours, theirs in pairs:
+        if not 0 <= theirs < len(saved.nodes):
+            raise DataLossError("the checkpoint's object graph is damaged; copy it again")
+        named = children(ours)
+        for reference in saved.nodes[theirs].children:
+            pair = (named.get(reference.local_name, -1), reference.node_id)
+            if pair[0] >= 0 and pair not in seen:
+                seen.add(pair)
+                pairs.append(pair)
+    return pairs
 
 
 def _escaped(name: str) -> str:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import tensorbind.proto as proto
 from tensorbind.core._graph_function import function_references
+from tensorbind.core._nodes import CALL_OPS, attr, data_inputs, full_name, node_name
 from tensorbind.errors import DataLossError
 from tensorbind.saved_model import _effects
 from tensorbind.saved_model._captures import object_tensors
@@ -21,7 +22,6 @@ from tensorbind.saved_model._initialize import (
     asset_files,
     collection,
 )
-from tensorbind.saved_model._nodes import CALL_OPS, attr, data_inputs, full_name, node_name
 from tensorbind.saved_model._object_graph import trace_names
 from tensorbind.saved_model._specs import tensor_names
 

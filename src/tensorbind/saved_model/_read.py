@@ -1,6 +1,5 @@
 """Read a SavedModel's graph file, and choose among its MetaGraphs."""
 
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from google.protobuf.message import DecodeError
 
 import tensorbind.proto as proto
 from tensorbind.core._files import file_errors
+from tensorbind.core._settings import one_or_many
 from tensorbind.core._wording import listing, quoted, shown
 from tensorbind.errors import (
     DataLossError,
@@ -134,9 +134,3 @@ def tag_set(tags: object) -> set[str]:
             f"expected tags as a str or a list of str, such as ['serve'], but got {quoted(tags)}"
         )
     return set(map(str, items))
-
-
-def one_or_many(argument: object) -> list[Any]:
-    """The items of an argument that takes one name or path, or several."""
-    is_one = isinstance(argument, str | bytes | os.PathLike) or getattr(argument, "ndim", 1) == 0
-    return list(argument) if isinstance(argument, Iterable) and not is_one else [argument]

@@ -5,12 +5,12 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 
 import tensorbind.proto as proto
+from tensorbind.core._nodes import node_name
 from tensorbind.core._runner import Runner
 from tensorbind.core._session import Session
 from tensorbind.errors import InvalidTypeError, MissingOpError
 from tensorbind.saved_model._locate import ModelFolder
 from tensorbind.saved_model._model_graph import ModelGraph
-from tensorbind.saved_model._nodes import node_name
 from tensorbind.saved_model._op_support import explain
 from tensorbind.saved_model._restore import Assignment
 

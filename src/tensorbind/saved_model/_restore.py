@@ -13,11 +13,7 @@ from typing import NamedTuple
 
 import tensorbind.proto as proto
 from tensorbind._native import dtypes
-from tensorbind.core._tensor_proto import shape_to_proto
-from tensorbind.core._wording import quoted, shape_text
-from tensorbind.errors import DataLossError
-from tensorbind.saved_model._checkpoint import read_index
-from tensorbind.saved_model._nodes import (
+from tensorbind.core._nodes import (
     CALL_OPS,
     VARIABLE_OPS,
     attr,
@@ -27,6 +23,10 @@ from tensorbind.saved_model._nodes import (
     string_constant,
     typed_node,
 )
+from tensorbind.core._tensor_proto import shape_to_proto
+from tensorbind.core._wording import quoted, shape_text
+from tensorbind.errors import DataLossError
+from tensorbind.saved_model._checkpoint import read_index
 from tensorbind.saved_model._specs import shape_from
 
 Nodes = Mapping[str, proto.NodeDef]

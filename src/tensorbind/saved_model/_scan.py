@@ -11,6 +11,7 @@ from typing import Any
 import tensorbind.proto as proto
 from tensorbind.core._files import PathLike
 from tensorbind.core._op_usage import OpUsage
+from tensorbind.core._settings import one_or_many
 from tensorbind.core._wording import listing, printable, quoted
 from tensorbind.errors import (
     InvalidArgumentError,
@@ -22,7 +23,7 @@ from tensorbind.saved_model import _effects, _reach
 from tensorbind.saved_model._initialize import asset_files
 from tensorbind.saved_model._locate import locate
 from tensorbind.saved_model._op_packages import package_for
-from tensorbind.saved_model._read import meta_graphs_for, one_or_many, read_saved_model
+from tensorbind.saved_model._read import meta_graphs_for, read_saved_model
 
 _WAYS = {
     _reach.LOADING: "when the model is loaded",

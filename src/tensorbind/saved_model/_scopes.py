@@ -5,9 +5,9 @@ import dataclasses
 from collections.abc import Mapping
 
 import tensorbind.proto as proto
+from tensorbind.core._nodes import CALL_OPS, attr, data_inputs, node_name
 from tensorbind.core._wording import shape_text
 from tensorbind.errors import ResourceExhaustedError
-from tensorbind.saved_model._nodes import CALL_OPS, attr, data_inputs, node_name
 from tensorbind.saved_model._specs import SignatureSpec, shape_from
 
 _MOST_STEPS = 500_000

@@ -8,12 +8,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 import tensorbind.proto as proto
+from tensorbind.core._nodes import full_name, node_name
 from tensorbind.core._options import RunOptionsLike, with_timeout
 from tensorbind.core._result import Result
 from tensorbind.core._wording import listing, quoted, unknown_name
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindError
 from tensorbind.saved_model._marshalling import Call, Inputs, assembled, flattened
-from tensorbind.saved_model._nodes import full_name, node_name
 from tensorbind.saved_model._resident import Resident, not_picklable
 from tensorbind.saved_model._specs import SignatureSpec, TensorInfo
 

@@ -4,9 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 
 import tensorbind.proto as proto
-from tensorbind.core._retention import is_reader
-from tensorbind.saved_model._model_graph import ModelGraph
-from tensorbind.saved_model._nodes import (
+from tensorbind.core._nodes import (
     CALL_OPS,
     attr,
     call_node,
@@ -14,6 +12,8 @@ from tensorbind.saved_model._nodes import (
     node_name,
     typed_node,
 )
+from tensorbind.core._retention import is_reader
+from tensorbind.saved_model._model_graph import ModelGraph
 
 _MAX_DEPTH = 100
 _CHECKS = ("Assert", "If")  # `tf.debugging` puts its Assert in a branch

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 
 import tensorbind.proto as proto
 from tensorbind._native.dtypes import Array
+from tensorbind.core._nodes import VARIABLE_OPS, attr, node_name, typed_node
 from tensorbind.core._runner import Runner
 from tensorbind.core._wording import unknown_name
 from tensorbind.errors import FailedPreconditionError
 from tensorbind.saved_model import _object_graph
-from tensorbind.saved_model._nodes import VARIABLE_OPS, attr, node_name, typed_node
 from tensorbind.saved_model._resident import Resident
 
 # Preparing a run takes time in proportion to the whole graph, so small variables share one.
@@ -42,16 +42,16 @@ class Variables(Mapping[str, Array]):
         return self._node_of(name) is not None
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.nodes)
+        return iter(self._nodes)
 
     def __len__(self) -> int:
-        return len(self.nodes)
+        return len(self._nodes)
 
     def __repr__(self) -> str:
         return f"<variables {list(self)}>"
 
     @functools.cached_property
-    def nodes(self) -> dict[str, str]:
+    def _nodes(self) -> dict[str, str]:
         """The graph's node for each variable."""
         model = self._model
         if not model.meta_graph.object_graph_def.nodes:
@@ -62,10 +62,10 @@ class Variables(Mapping[str, Array]):
     def _node_of(self, name: object) -> str | None:
         if not isinstance(name, str):
             return None
-        name = name if name in self.nodes else name.removesuffix(":0")
+        name = name if name in self._nodes else name.removesuffix(":0")
         objects = self._model.meta_graph.object_graph_def
-        if name in self.nodes or not objects.nodes:
-            return self.nodes.get(name)
+        if name in self._nodes or not objects.nodes:
+            return self._nodes.get(name)
         variables = {n: o.variable for n, o in enumerate(objects.nodes) if o.HasField("variable")}
         at_path = _object_graph.resolve(objects, name)
         found = (
@@ -84,7 +84,7 @@ class Variables(Mapping[str, Array]):
         added: list[proto.NodeDef] = []
         groups: list[dict[str, str]] = [{}]
         total = 0
-        for name in dict.fromkeys(self.nodes.values()):
+        for name in dict.fromkeys(self._nodes.values()):
             node, reader = graph.nodes[name], name
             dtype = attr(node, "dtype").type
             if node.op == "VarHandleOp":

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from tensorbind.core._making import as_tensor
+from tensorbind.core._settings import flag
 from tensorbind.core._spec import Spec
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._wording import quoted
@@ -37,7 +38,7 @@ class Function(Generic[P, R]):
         functools.update_wrapper(self, python_function, updated=())
         self.python_function = python_function
         self._name = getattr(python_function, "__name__", type(python_function).__name__)
-        self._xla = xla
+        self._xla = flag("xla", xla)
         try:
             self._signature = inspect.signature(python_function)
         except ValueError:

@@ -11,8 +11,9 @@ from tensorbind.core._wording import listing, unknown_name
 from tensorbind.errors import InvalidArgumentError
 from tensorbind.saved_model import _object_graph
 from tensorbind.saved_model._load import load_libraries
-from tensorbind.saved_model._locate import choose_meta_graph, locate, read_saved_model
+from tensorbind.saved_model._locate import locate
 from tensorbind.saved_model._op_support import check_attributes
+from tensorbind.saved_model._read import choose_meta_graph, read_saved_model
 from tensorbind.saved_model._specs import default_key, signature_specs
 from tensorbind.tracing._import_functions import (
     ImportedFunction,

@@ -8,6 +8,7 @@ from tensorbind._native import dtypes
 from tensorbind.core._dispatch import call_function, graph_of
 from tensorbind.core._graph_function import GraphFunction
 from tensorbind.core._making import as_tensor, holds_tensors, tensor_class
+from tensorbind.core._nodes import CALL_OPS, attr, data_inputs, full_name, node_name
 from tensorbind.core._scope import PLAIN, changed
 from tensorbind.core._shapes import may_fit
 from tensorbind.core._spec import Spec
@@ -16,7 +17,6 @@ from tensorbind.core._values import Ragged, Sparse
 from tensorbind.core._wording import listing, quoted, shape_text, unknown_name
 from tensorbind.errors import DataLossError, InvalidArgumentError, InvalidTypeError
 from tensorbind.saved_model import _composites, _object_graph, _structure
-from tensorbind.saved_model._nodes import CALL_OPS, attr, data_inputs, full_name, node_name
 from tensorbind.saved_model._overloads import Match, choose
 from tensorbind.saved_model._specs import SignatureSpec, TensorInfo
 from tensorbind.saved_model._structure import Overload, Parameters, Slot

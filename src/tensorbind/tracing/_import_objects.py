@@ -6,8 +6,8 @@ from pathlib import PurePath
 from typing import Any
 
 import tensorbind.proto as proto
-from tensorbind.core._graph import NODE_NAME
 from tensorbind.core._making import as_tensor
+from tensorbind.core._nodes import NODE_NAME, attr, node_name
 from tensorbind.core._shapes import may_fit
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_proto import array_from_proto
@@ -15,11 +15,10 @@ from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import DataLossError, MissingOpError, UnimplementedError
 from tensorbind.saved_model import _object_graph
 from tensorbind.saved_model._captures import object_tensors
-from tensorbind.saved_model._checkpoint import read_object_graph
+from tensorbind.saved_model._checkpoint import read_index, read_object_graph
 from tensorbind.saved_model._checkpoint_values import read_tensors
 from tensorbind.saved_model._initialize import asset_files
 from tensorbind.saved_model._locate import ModelFolder
-from tensorbind.saved_model._nodes import attr, node_name
 from tensorbind.saved_model._restore import checkpoint_prefix, foreign_variables
 from tensorbind.saved_model._specs import shape_from
 from tensorbind.tracing._import_library import Library
@@ -112,12 +111,25 @@ class Objects:
         return asset
 
     @functools.cached_property
-    def _keys(self) -> dict[int, dict[str, str]]:
-        """The checkpoint key of each attribute of each object."""
-        saved = read_object_graph(self._prefix)
+    def _table_keys(self) -> dict[int, dict[str, str]]:
+        """The checkpoint keys that each object would have as a mutable table.
+
+        A checkpoint that was copied in from training numbers its objects otherwise, so they are
+        found by their names.
+        """
+        saved, nodes = read_object_graph(self._prefix), self.saved.nodes
+        if saved is None or not nodes:
+            return {}
+
+        def children(number: int) -> dict[str, int]:
+            return {
+                c.local_name: c.node_id for c in nodes[number].children if c.node_id < len(nodes)
+            }
+
         return {
-            number: {each.name: each.checkpoint_key for each in node.attributes}
-            for number, node in enumerate(saved.nodes if saved else ())
+            ours: table_keys({a.name: a.checkpoint_key for a in saved.nodes[theirs].attributes})
+            for ours, theirs in _object_graph.checkpoint_pairs(children, saved)
+            if saved.nodes[theirs].attributes
         }
 
     def _restore_variables(self) -> None:
@@ -125,16 +137,13 @@ class Objects:
         if not numbers:
             return
         # Objects that are one variable in the graph, as Keras 3's copies are, become one here.
-        tensors = object_tensors(self.meta_graph, self.folder.path)
+        tensors = object_tensors(self.meta_graph)
         groups: dict[object, list[int]] = {}
         for number in numbers:
             groups.setdefault(node_name(tensors.get(number, "")) or number, []).append(number)
-        keys = {
-            group[0]: key
-            for group in groups.values()
-            for number in group
-            if (key := self._keys.get(number, {}).get("VARIABLE_VALUE"))
-        }
+        found = _object_graph.variables_at_keys(self.saved, read_index(self._prefix))
+        key_of = {number: key for key, number in found.items()}
+        keys = {group[0]: key_of[n] for group in groups.values() for n in group if n in key_of}
         read = read_tensors(self._prefix, keys.values())
         values = {number: read[key] for number, key in keys.items()}
         if rest := [group[0] for group in groups.values() if group[0] not in values]:
@@ -185,7 +194,7 @@ class Objects:
         assert create is not None
         keeps_name = bool(self._names(number, "_create_resource") & self._names_in_use)
         resource = ImportedResource(create, self._step(number, "_initialize"), keeps_name)
-        if resource._is_mutable_table and (keys := table_keys(self._keys.get(number, {}))):
+        if resource._is_mutable_table and (keys := self._table_keys.get(number)):
             read = read_tensors(self._prefix, keys.values())
             resource._restore_values(resource.handle, {end: read[k] for end, k in keys.items()})
         return resource

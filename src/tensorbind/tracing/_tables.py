@@ -166,7 +166,7 @@ class LookupTable(_Table):
                 f"expected one ASCII character as delimiter, but got {quoted(delimiter)}"
             )
         keys, values = (
-            tensor_class(dtype_code(dtype or (Int64 if field == "line_number" else String)))
+            tensor_class(dtype_code(_field_dtype(field) if dtype is None else dtype))
             for dtype, field in ((key_dtype, key), (value_dtype, value))
         )
         if not _is_count(oov_buckets, _MAX_BUCKETS):
@@ -280,11 +280,15 @@ def replace_contents(handle: Resource, values: Mapping[str, Tensor]) -> None:
     apply("LookupTableImportV2", (handle, *parts))
 
 
+def _field_dtype(field: object) -> type[Tensor]:
+    return Int64 if isinstance(field, str) and field == "line_number" else String
+
+
 def _concrete(value: Any, dtype: Any, what: str) -> Tensor:
     if getattr(value, "graph", None) is not None:
         raise InvalidTypeError(f"{what} must be known now, but got a tensor of a graph")
     with changed(graph=None):
-        tensor = as_tensor(value, dtype and dtype_code(dtype), what)
+        tensor = as_tensor(value, None if dtype is None else dtype_code(dtype), what)
         if dtype is None and isinstance(tensor, Int32) and not hasattr(value, "dtype"):
             tensor = apply("Cast", (tensor,), {"DstT": Int64})
     return tensor._frozen()

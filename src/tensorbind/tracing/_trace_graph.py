@@ -12,12 +12,12 @@ from tensorbind._native.runtime import Pointer
 from tensorbind.core._dispatch import execute
 from tensorbind.core._graph import Graph
 from tensorbind.core._graph_function import GraphFunction, unique_name
+from tensorbind.core._nodes import BRANCH_OPS, CALL_OPS, LOOP_OPS
 from tensorbind.core._op_spec import OpSpec
 from tensorbind.core._operation import Operation
 from tensorbind.core._scope import CURRENT, Scope, changed
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_proto import shape_to_proto
-from tensorbind.saved_model._nodes import BRANCH_OPS, CALL_OPS, LOOP_OPS
 
 # Ops that run functions, and so do to state whatever those do.
 FUNCTION_OPS = frozenset({*CALL_OPS, *BRANCH_OPS, *LOOP_OPS})

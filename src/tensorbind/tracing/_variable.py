@@ -12,17 +12,19 @@ import tensorbind.proto as proto
 from tensorbind._native.dtypes import Array
 from tensorbind._native.graph import Shape
 from tensorbind.core._dispatch import apply, graph_of
-from tensorbind.core._graph import Graph, check_name
+from tensorbind.core._graph import Graph
 from tensorbind.core._making import as_shape, as_tensor, dtype_code
+from tensorbind.core._nodes import check_name
 from tensorbind.core._operand import Operand, T, Value
 from tensorbind.core._operation import Operation
 from tensorbind.core._operators import Operators
 from tensorbind.core._scope import changed
+from tensorbind.core._settings import flag
 from tensorbind.core._shapes import may_fit
 from tensorbind.core._tensor_proto import shape_to_proto
 from tensorbind.core._tensor_types import Bool, Int64, Resource, String
 from tensorbind.core._wording import quoted, shape_text
-from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindError
 from tensorbind.tracing._trace_graph import TraceGraph, outside_traces
 
 # The runtime gives a handle of this name no entry in its tables, and frees it with its tensor.
@@ -94,12 +96,13 @@ class Variable(Operators, Generic[T]):
         shape: Sequence[int | None] | None = _AS_INITIAL,
     ) -> None:
         self.name = check_name(name)
-        self.trainable = bool(trainable)
+        self.trainable = flag("trainable", trainable)
         self.constraint: Callable[[Any], Any] | None = None
         with outside_traces():
             is_maker = callable(initial_value) and not isinstance(initial_value, type)
             value = initial_value() if is_maker else initial_value
-            value = as_tensor(value, dtype and dtype_code(dtype), f"variable {quoted(name)}")
+            code = None if dtype is None else dtype_code(dtype)
+            value = as_tensor(value, code, f"variable {quoted(name)}")
             if isinstance(value.graph, TraceGraph):
                 raise InvalidArgumentError(
                     f"the initial value of {quoted(name)} is computed by a traced function; make "
@@ -229,7 +232,10 @@ class Variable(Operators, Generic[T]):
         head = f"<Variable {self.name!r} {self.dtype.__name__}{shape_text(self.shape)}"
         if graph_of(self) is not None:
             return f"{head}>"
-        return f"{head}: {np.array2string(self.numpy(), separator=', ', threshold=24)}>"
+        try:
+            return f"{head}: {np.array2string(self.numpy(), separator=', ', threshold=24)}>"
+        except TensorbindError:  # its eager context is closed, or not the current one
+            return f"{head}>"
 
     _as_tensor = read
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from tensorbind.autodiff._common import run, shape_of
 from tensorbind.core._operation import Operation
+from tensorbind.core._settings import MAX_LISTED, choice, flag, integer, number_list
 from tensorbind.core._tensor_types import Float64
 from tensorbind.core._wording import shape_text
 from tensorbind.errors import InvalidArgumentError
-from tensorbind.nn._settings import MAX_LISTED, choice, integer, number_list
 from tensorbind.train._confusion import MARGIN, Confusion, Counts, even_grid
 from tensorbind.train._matching import checked, total
 from tensorbind.train._metric import ratio
@@ -44,7 +44,7 @@ class AUC(Confusion):
         self._method = choice(
             "summation_method", summation_method, "interpolation", "minoring", "majoring"
         )
-        self._from_logits, self._is_pooled = from_logits, num_labels is None
+        self._from_logits, self._is_pooled = flag("from_logits", from_logits), num_labels is None
         self._weights = (
             None if label_weights is None else np.array(number_list("label_weights", label_weights))
         )

@@ -8,14 +8,14 @@ import numpy as np
 
 from tensorbind.autodiff._common import cast, run, shape_of
 from tensorbind.core._operation import Operation
-from tensorbind.core._tensor_types import Float64, Int32
-from tensorbind.nn._settings import (
+from tensorbind.core._settings import (
     MAX_LISTED,
     fraction,
     integer,
     number_list,
     optional_integer,
 )
+from tensorbind.core._tensor_types import Float64, Int32
 from tensorbind.train._matching import checked, classes_last, pair, weights_for
 from tensorbind.train._metric import Metric, ratio, unrecorded
 

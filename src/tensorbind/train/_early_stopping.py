@@ -5,12 +5,14 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from tensorbind.core._wording import quoted, unknown_name
-from tensorbind.errors import InvalidArgumentError, InvalidTypeError
-from tensorbind.nn._settings import (
+from tensorbind.core._settings import (
+    choice,
+    flag,
     integer,
     number,
 )
+from tensorbind.core._wording import quoted
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 
 _FALLING = ("loss", "error", "entropy", "hinge", "divergence", "poisson", "cosh", "false_")
 _FALLING_WORDS = {"mse", "mae", "mape", "msle", "rmse", "kld", "huber"}
@@ -36,13 +38,13 @@ class EarlyStopping:
     def __post_init__(self) -> None:
         integer("patience", self.patience, 0)
         number("min_delta", self.min_delta)
+        flag("restore_best", self.restore_best)
         if not isinstance(self.monitor, str):
             raise InvalidTypeError(
                 f"expected a name such as 'val_loss' to monitor, but got {quoted(self.monitor)}"
             )
-        if self.mode not in ("min", "max", None):
-            raise unknown_name("mode", self.mode, ("min", "max"))
-        object.__setattr__(self, "mode", self.mode or _mode_of(self.monitor))
+        mode = _mode_of(self.monitor) if self.mode is None else self.mode
+        object.__setattr__(self, "mode", choice("mode", mode, "min", "max"))
 
     def _best_epoch(self, values: Sequence[float]) -> int:
         """Counted from 1. It is 0 while there is no value that is a number."""

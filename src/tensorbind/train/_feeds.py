@@ -10,10 +10,10 @@ from tensorbind._native import dtypes
 from tensorbind._native.dtypes import Array
 from tensorbind.core._convert import as_array
 from tensorbind.core._making import as_tensor, from_data
+from tensorbind.core._settings import flag, integer
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
-from tensorbind.nn._settings import integer
 from tensorbind.tracing import _nest
 
 _PARTS = ("x", "y", "sample_weight")
@@ -78,7 +78,7 @@ class _ArrayFeed:
         self._arrays, self._layout = _nest.flatten(tuple(nested))
         self._codes = [dtypes.from_numpy(array.dtype) for array in self._arrays]
         self._count = _common_length(named)
-        self._batch_size, self._shuffle = min(batch_size, self._count), bool(shuffle)
+        self._batch_size, self._shuffle = min(batch_size, self._count), flag("shuffle", shuffle)
         self.steps: int | None = -(-self._count // self._batch_size)
 
     def batches(self, number: int, seed: int, skip: int = 0) -> Iterator[Batch]:

@@ -5,13 +5,14 @@ from typing import Any
 
 from tensorbind.core._files import PathLike, as_path
 from tensorbind.core._scope import CURRENT, changed
-from tensorbind.core._wording import quoted, unknown_name
-from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
-from tensorbind.nn._layer import Layer
-from tensorbind.nn._settings import (
+from tensorbind.core._settings import (
+    flag,
     integer,
     optional_integer,
 )
+from tensorbind.core._wording import quoted, unknown_name
+from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
+from tensorbind.nn._layer import Layer
 from tensorbind.train import _interrupts, _steps, optimizers
 from tensorbind.train._early_stopping import EarlyStopping
 from tensorbind.train._feeds import Feed, feed_of, is_dataset
@@ -85,7 +86,7 @@ def fit(
         checkpoint_every=optional_integer("checkpoint_every", checkpoint_every),
         log_dir=None if log_dir is None else as_path(log_dir),
         seed=optional_integer("seed", seed, 0),
-        progress=bool(progress),
+        progress=flag("progress", progress),
     )
     with _eagerly("fit"), _interrupts.remembered():
         return run.complete()

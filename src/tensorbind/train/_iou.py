@@ -4,11 +4,12 @@ from typing import Any
 
 from tensorbind.autodiff._common import cast, run
 from tensorbind.core._operation import Operation
-from tensorbind.core._tensor_types import Float64, Int64
-from tensorbind.nn._settings import (
+from tensorbind.core._settings import (
+    flag,
     integer,
     optional_integer,
 )
+from tensorbind.core._tensor_types import Float64, Int64
 from tensorbind.train._matching import (
     checked,
     class_numbers,
@@ -38,7 +39,7 @@ class MeanIoU(Metric):
     ) -> None:
         super().__init__(name=name)
         self._classes = integer("num_classes", num_classes, 1, 2**24)
-        self._from_scores = from_scores
+        self._from_scores = flag("from_scores", from_scores)
         self._ignored = optional_integer("ignore_class", ignore_class, -(2**53), 2**53)
         # The matrix's diagonal and the sums of its rows and columns are all that is needed.
         self._sums = self.add_state("sums", (3, self._classes))

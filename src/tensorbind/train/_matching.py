@@ -10,12 +10,12 @@ from tensorbind.core._dispatch import apply
 from tensorbind.core._making import as_tensor, first_dtype
 from tensorbind.core._plans import constant
 from tensorbind.core._scope import control_dependencies
+from tensorbind.core._settings import (
+    integer,
+)
 from tensorbind.core._tensor_types import Bool, Float32, Float64, Floating, Int32, Int64, Integral
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
-from tensorbind.nn._settings import (
-    integer,
-)
 
 _MAX_RANK = 16
 

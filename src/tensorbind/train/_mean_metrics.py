@@ -5,8 +5,8 @@ from typing import Any
 
 from tensorbind.autodiff._common import cast, run, shape_of
 from tensorbind.core._making import as_tensor
+from tensorbind.core._settings import fraction, integer, signed
 from tensorbind.core._tensor_types import Float32, Float64, Int64, Integral, String
-from tensorbind.nn._settings import fraction, integer, signed
 from tensorbind.train import losses
 from tensorbind.train._matching import (
     class_numbers,

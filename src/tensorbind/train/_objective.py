@@ -35,7 +35,7 @@ class Objective:
     def __init__(self, loss: Losses, wanted: Metrics) -> None:
         by_output: Any = loss if isinstance(loss, Mapping) and loss else {None: loss}
         self._losses = {output: _loss_function(each) for output, each in by_output.items()}
-        if not isinstance(wanted, Mapping) and wanted and len(self._losses) > 1:
+        if not isinstance(wanted, Mapping) and _as_list(wanted) and len(self._losses) > 1:
             raise InvalidArgumentError(
                 "expected metrics by output, since there are several losses; "
                 f"pass metrics={{{quoted(next(iter(self._losses)))}: [...]}}"
@@ -43,7 +43,7 @@ class Objective:
         groups: Any = wanted if isinstance(wanted, Mapping) else {next(iter(self._losses)): wanted}
         self._metrics: dict[str, tuple[str | None, metrics.Metric]] = {}
         for output, group in groups.items():
-            for each in group if isinstance(group, list | tuple) else filter(None, [group]):
+            for each in _as_list(group):
                 metric = _metric(each, self._losses.get(output, self._losses.get(None)))
                 self._add(metric, output, isinstance(wanted, Mapping))
 
@@ -218,3 +218,7 @@ def _loss_value(function: Callable[..., Any], true: Any, pred: Any, weights: Any
 def _takes_weights(function: Callable[..., Any]) -> bool:
     parameters = inspect.signature(function).parameters.values()
     return any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in parameters)
+
+
+def _as_list(wanted: Any) -> list[Any]:
+    return [] if wanted is None else list(wanted) if isinstance(wanted, list | tuple) else [wanted]

@@ -11,14 +11,14 @@ from tensorbind.autodiff._tape import GradientTape
 from tensorbind.core._dispatch import graph_of
 from tensorbind.core._operation import Operation
 from tensorbind.core._scope import changed, control_dependencies
-from tensorbind.core._tensor_types import Float32, Float64, Int64
-from tensorbind.core._wording import listing, quoted, shape_text
-from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
-from tensorbind.nn._settings import (
+from tensorbind.core._settings import (
     check_options,
     number,
     positive,
 )
+from tensorbind.core._tensor_types import Float32, Float64, Int64
+from tensorbind.core._wording import listing, quoted, shape_text
+from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
 from tensorbind.tracing import _nest
 from tensorbind.tracing._trace_graph import TraceGraph, outside_traces
 from tensorbind.tracing._variable import Variable

@@ -11,14 +11,15 @@ from typing import Any, Literal, Protocol
 from tensorbind.autodiff._common import cast, is_known, run, shape_of
 from tensorbind.core._making import first_dtype, tensor_class
 from tensorbind.core._operand import Operand, Readable, T, Value
-from tensorbind.core._tensor import Tensor
-from tensorbind.core._tensor_types import Floating, Int32
-from tensorbind.nn._settings import (
+from tensorbind.core._settings import (
     choice,
+    flag,
     fraction,
     looked_up,
     positive,
 )
+from tensorbind.core._tensor import Tensor
+from tensorbind.core._tensor_types import Floating, Int32
 from tensorbind.train._matching import (
     class_numbers,
     classes_last,
@@ -204,7 +205,7 @@ def binary_crossentropy(
     true, pred = rows(y_true, y_pred)
     if smoothing := fraction("label_smoothing", label_smoothing):
         true = true * (1 - smoothing) + smoothing / 2
-    if from_logits:
+    if flag("from_logits", from_logits):
         each = true * run("Softplus", -pred) + (1.0 - true) * run("Softplus", pred)
     else:
         log_of_no = _with_gradient_of(
@@ -230,7 +231,7 @@ def categorical_crossentropy(
     several_classes(pred)
     if smoothing := fraction("label_smoothing", label_smoothing):
         true = true * (1 - smoothing) + smoothing / cast(_class_count(pred), type(pred))
-    if from_logits:
+    if flag("from_logits", from_logits):
         values = _fused("SoftmaxCrossEntropyWithLogits", pred, true, _as_matrix)
     else:
         values = -run("Sum", true * _log(pred / run("Sum", pred, -1, keep_dims=True)), -1)
@@ -258,7 +259,7 @@ def sparse_categorical_crossentropy(
             return values
         return (1 - smoothing) * values - smoothing * _row_mean(run("LogSoftmax", logits))
 
-    if from_logits:
+    if flag("from_logits", from_logits):
         values = of_logits(pred)
     else:
         exact, clipped = run("Log", _clipped(pred, _TINY, 1.0)), run("Log", _clipped(pred))

@@ -2,9 +2,9 @@
 
 import inspect
 
+from tensorbind.core._settings import looked_up
 from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidArgumentError
-from tensorbind.nn._settings import looked_up
 from tensorbind.train._auc import AUC
 from tensorbind.train._confusion import (
     FalseNegatives,

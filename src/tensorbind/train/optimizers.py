@@ -8,13 +8,14 @@ import numpy as np
 
 from tensorbind.autodiff._common import cast, run
 from tensorbind.autodiff._sparse import SparseGradient
-from tensorbind.core._tensor_types import Float64, Int64
-from tensorbind.nn._settings import (
+from tensorbind.core._settings import (
+    flag,
     fraction,
     looked_up,
     number,
     positive,
 )
+from tensorbind.core._tensor_types import Float64, Int64
 from tensorbind.tracing._variable import Variable
 from tensorbind.train._matching import checked
 from tensorbind.train._optimizer import Optimizer, Options, Rate, Shared, Slots
@@ -51,7 +52,7 @@ class GradientDescent(Optimizer):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, **options)
-        self._momentum, self._nesterov = fraction("momentum", momentum), bool(nesterov)
+        self._momentum, self._nesterov = fraction("momentum", momentum), flag("nesterov", nesterov)
 
     def initial_slots(self) -> dict[str, float]:
         return {"momentum": 0} if self._momentum else {}
@@ -203,7 +204,7 @@ class Adam(_Moments):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, beta_1=beta_1, beta_2=beta_2, epsilon=epsilon, **options)
-        self._amsgrad = bool(amsgrad)
+        self._amsgrad = flag("amsgrad", amsgrad)
 
     def initial_slots(self) -> dict[str, float]:
         return super().initial_slots() | ({"largest_v": 0} if self._amsgrad else {})
@@ -313,7 +314,7 @@ class RMSprop(Optimizer):
             fraction("momentum", momentum),
             positive("epsilon", epsilon),
         )
-        self._centered = bool(centered)
+        self._centered = flag("centered", centered)
 
     def initial_slots(self) -> dict[str, float]:
         return dict.fromkeys(["mean"] * self._centered + ["mean_square", "momentum"], 0)

@@ -6,14 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorbind.autodiff._common import cast, run
-from tensorbind.core._tensor_types import Float64, Int32
-from tensorbind.errors import InvalidArgumentError
-from tensorbind.nn._settings import (
+from tensorbind.core._settings import (
+    flag,
     fraction,
     number,
     number_list,
     positive,
 )
+from tensorbind.core._tensor_types import Float64, Int32
+from tensorbind.errors import InvalidArgumentError
 from tensorbind.train._matching import real
 
 __all__ = [
@@ -33,7 +34,7 @@ def exponential_decay(
 ) -> _Schedule:
     """Multiply by `decay_rate` every `decay_steps`: smoothly, or with `staircase` all at once."""
     rate, factor = number("initial_rate", initial_rate), number("decay_rate", decay_rate)
-    periods = _periods(decay_steps, staircase)
+    periods = _periods(decay_steps, flag("staircase", staircase))
     return lambda step: rate * factor ** periods(step)
 
 
@@ -42,7 +43,7 @@ def inverse_time_decay(
 ) -> _Schedule:
     """initial_rate / (1 + decay_rate * step / decay_steps)."""
     rate, factor = number("initial_rate", initial_rate), number("decay_rate", decay_rate)
-    periods = _periods(decay_steps, staircase)
+    periods = _periods(decay_steps, flag("staircase", staircase))
     return lambda step: rate / (1.0 + factor * periods(step))
 
 
@@ -76,6 +77,7 @@ def polynomial_decay(
     """Fall to `end_rate` over `decay_steps` and stay, or with `cycle` stretch the fall anew."""
     rate, end = number("initial_rate", initial_rate), number("end_rate", end_rate)
     periods, power = _periods(decay_steps), positive("power", power)
+    cycle = flag("cycle", cycle)
 
     def schedule(step: Any) -> Any:
         done = periods(step)

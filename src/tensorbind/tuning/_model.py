@@ -9,10 +9,10 @@ import tensorbind.proto as proto
 from tensorbind._native import dtypes
 from tensorbind._native.dtypes import Array
 from tensorbind.core._dispatch import execute
+from tensorbind.core._nodes import VARIABLE_OPS, full_name, node_name
 from tensorbind.errors import FailedPreconditionError, InvalidTypeError, UnimplementedError
 from tensorbind.saved_model import _initialize
 from tensorbind.saved_model._bundle import SavedModelBundle
-from tensorbind.saved_model._nodes import VARIABLE_OPS, full_name, node_name
 from tensorbind.saved_model._specs import shape_from
 from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._net_reading import add_nodes

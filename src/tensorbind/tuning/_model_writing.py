@@ -6,9 +6,9 @@ import tensorbind.proto as proto
 from tensorbind._native import dtypes
 from tensorbind._native.dtypes import Array
 from tensorbind.core._making import as_tensor
+from tensorbind.core._nodes import VARIABLE_OPS
 from tensorbind.core._registry import runtime_version
 from tensorbind.export._bundle_files import write_tensors
-from tensorbind.saved_model._nodes import VARIABLE_OPS
 from tensorbind.saved_model._restore import checkpoint_prefix
 from tensorbind.tuning._folders import copy_contents
 from tensorbind.tuning._model import Model

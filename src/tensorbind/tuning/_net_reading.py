@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import tensorbind.proto as proto
 from tensorbind._native import dtypes
+from tensorbind.core._nodes import BRANCH_OPS, LOOP_OPS, node_name
 from tensorbind.core._op_spec import op_spec
 from tensorbind.core._tensor_proto import array_from_proto
-from tensorbind.saved_model._nodes import BRANCH_OPS, LOOP_OPS, node_name
 from tensorbind.tuning._net import Net, Node, Ref
 
 # Annotations that rewriting would make false. Shapes are inferred afresh.

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import tensorbind.proto as proto
 from tensorbind._native.graph import Output
 from tensorbind.core._graph import Graph
+from tensorbind.core._nodes import LOOP_OPS
 from tensorbind.core._op_spec import op_spec
 from tensorbind.core._op_usage import OpUsage
 from tensorbind.core._tensor_proto import array_to_proto, shape_to_proto
-from tensorbind.saved_model._nodes import LOOP_OPS
 from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._net_reading import output_names
 

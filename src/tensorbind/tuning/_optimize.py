@@ -1,9 +1,8 @@
 """`optimize`: from a SavedModel to a faster one that gives the same answers."""
 
 import contextlib
-import math
-import numbers
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,11 +10,13 @@ from typing import Any
 
 import tensorbind.proto as proto
 from tensorbind.core._files import PathLike, as_path, atomic_folder, scratch_folder
-from tensorbind.core._wording import listing, shown, unknown_name
+from tensorbind.core._settings import flag, number, seconds
+from tensorbind.core._wording import listing, printable, shown, unknown_name
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.saved_model import _tuned
 from tensorbind.saved_model._load import library_paths
-from tensorbind.saved_model._locate import choose_meta_graph, locate, read_saved_model
+from tensorbind.saved_model._locate import locate
+from tensorbind.saved_model._read import choose_meta_graph, read_saved_model
 from tensorbind.saved_model._specs import default_key, signature_specs
 from tensorbind.tuning._choosing import Choice, choose
 from tensorbind.tuning._exchange import write_values
@@ -41,7 +42,7 @@ def optimize(
     time_limit: float = TIME_LIMIT,
     tolerance: float = TOLERANCE,
     overwrite: bool = False,
-    progress: Callable[[str], object] | None = None,
+    progress: bool | Callable[[str], object] = False,
 ) -> OptimizeReport:
     """Write a faster SavedModel to `output`, or else a copy, with the reason in the report.
 
@@ -51,11 +52,12 @@ def optimize(
     time_limit: seconds for everything. With too few, less is tuned.
     tolerance: how far an output may differ, as a share of its largest magnitude.
     overwrite: replace a model that is at `output` already.
-    progress: called with a line of text as each step begins.
+    progress: report each step on standard error, or to this function, as a line of text.
     """
     began = time.monotonic()
-    _check_arguments(time_limit, tolerance, progress)
-    target, report_step = as_path(output), progress or (lambda text: None)
+    time_limit = seconds("time_limit", time_limit)
+    tolerance = number("tolerance", tolerance, 0, 1, "[)")
+    target, report_step = as_path(output), _reporter(progress)
     with locate(path) as located:
         source = located.path
         _check_apart(target, [source, as_path(path)])
@@ -119,17 +121,16 @@ def kept_signatures(meta_graph: proto.MetaGraphDef, keys: str | Iterable[str] | 
     return sorted(dict.fromkeys(keys), key=lambda key: key != main)
 
 
-def _check_arguments(time_limit: object, tolerance: object, progress: object) -> None:
-    if not isinstance(time_limit, numbers.Real) or not 0 < float(time_limit) < math.inf:
-        raise InvalidArgumentError(
-            f"expected a positive number of seconds as the time limit, but got {time_limit!r:.40}"
-        )
-    if not isinstance(tolerance, numbers.Real) or not 0 <= float(tolerance) < 1:
-        raise InvalidArgumentError(
-            f"expected a tolerance from 0 to below 1, but got {tolerance!r:.40}"
-        )
-    if progress is not None and not callable(progress):
-        raise InvalidTypeError(f"expected a function as progress, but got {progress!r:.40}")
+def _reporter(progress: bool | Callable[[str], object]) -> Callable[[str], object]:
+    if callable(progress):
+        return progress
+    began, is_wanted = time.monotonic(), flag("progress", progress)
+
+    def report(step: str) -> None:
+        if is_wanted:
+            print(f"{time.monotonic() - began:5.1f} s  {printable(step)}", file=sys.stderr)
+
+    return report
 
 
 def _check_apart(target: Path, originals: Iterable[Path]) -> None:

@@ -1,7 +1,6 @@
 """Measuring where a model's time goes: in its load, in each op and at each batch size."""
 
 import dataclasses
-import numbers
 import statistics
 import time
 from collections import Counter, defaultdict
@@ -13,6 +12,7 @@ import numpy as np
 
 import tensorbind.proto as proto
 from tensorbind.core._files import PathLike, as_path
+from tensorbind.core._settings import integer, number, one_or_many
 from tensorbind.core._values import Ragged, Sparse
 from tensorbind.core._wording import shape_text, shown
 from tensorbind.errors import (
@@ -76,21 +76,15 @@ class Plan:
     def checked(
         cls, batch_sizes: Iterable[int] | None, seconds: float, trace: PathLike | None
     ) -> "Plan":
-        if not isinstance(seconds, numbers.Real) or not 0 < seconds <= _MAX_SECONDS:
-            raise InvalidArgumentError(
-                f"expected seconds above 0 and up to {_MAX_SECONDS}, but got {seconds!r:.40}"
-            )
+        seconds = number("seconds", seconds, 0, _MAX_SECONDS, "(]")
         sizes = None
         if batch_sizes is not None:
-            sizes = tuple(batch_sizes) if isinstance(batch_sizes, Iterable) else ()
-            if not sizes or not all(
-                isinstance(size, int | np.integer) and 1 <= size <= _MAX_BATCH for size in sizes
-            ):
-                raise InvalidArgumentError(
-                    f"expected a list of batch sizes from 1 to {_MAX_BATCH:,}, "
-                    f"but got {batch_sizes!r:.80}"
-                )
-            sizes = tuple(sorted(set(map(int, sizes))))
+            given = [
+                integer("a batch size", each, 1, _MAX_BATCH) for each in one_or_many(batch_sizes)
+            ]
+            if not given:
+                raise InvalidArgumentError("expected one or more batch sizes, but got none")
+            sizes = tuple(sorted(set(given)))
         file = None if trace is None else as_path(trace)
         if file is not None and not file.parent.is_dir():
             raise PathNotFoundError(

@@ -1,13 +1,12 @@
 """What `profile` returns. All times are in seconds."""
 
 import dataclasses
-import numbers
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tensorbind.core._settings import integer
 from tensorbind.core._wording import printable
-from tensorbind.errors import InvalidArgumentError
 from tensorbind.tuning._reporting import duration, json_fields
 
 _NAME_WIDTH = 64
@@ -75,8 +74,7 @@ class Profile:
 
     def to_text(self, top: int = 10) -> str:
         """Tables, with the `top` slowest op types and nodes."""
-        if not isinstance(top, numbers.Integral) or top < 0:
-            raise InvalidArgumentError(f"expected a count as top, but got {top!r:.40}")
+        top = integer("top", top, 0)
         inputs = ", ".join(f"{name}: {kind}" for name, kind in self.inputs.items()) or "none"
         heading = [
             f"{self.path}, signature {self.signature}",

@@ -12,12 +12,12 @@ import numpy as np
 
 import tensorbind.proto as proto
 from tensorbind._native.dtypes import Array
+from tensorbind.core._nodes import attr, full_name, node_name
 from tensorbind.core._values import Ragged, Sparse
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError
 from tensorbind.saved_model._dataflow import Dataflow, Reader, Scope
 from tensorbind.saved_model._examples import encode_examples
-from tensorbind.saved_model._nodes import attr, full_name, node_name
 from tensorbind.saved_model._specs import TensorInfo
 from tensorbind.saved_model._string_inputs import Feature, StringInput, describe_string_input
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import tensorbind.proto as proto
 from tensorbind.core._files import atomic_write
-from tensorbind.saved_model._nodes import CALL_OPS
+from tensorbind.core._nodes import CALL_OPS
 
 # The node with which the runtime begins the graph, and the body of each function that it traces.
 _START = "_SOURCE"

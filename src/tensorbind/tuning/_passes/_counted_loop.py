@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tensorbind._native.dtypes import Array
 from tensorbind._native.graph import Shape
-from tensorbind.saved_model._nodes import LOOP_OPS
+from tensorbind.core._nodes import LOOP_OPS
 from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._passes._loop_state import invariants, loop_shapes
 from tensorbind.tuning._passes._patterns import ADDS, INT32, INT64, integer, is_one_row

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from tensorbind._native.dtypes import Array
+from tensorbind.core._nodes import LOOP_OPS, VARIABLE_OPS
 from tensorbind.core._op_spec import op_spec
 from tensorbind.core._registry import op_def
-from tensorbind.saved_model._nodes import LOOP_OPS, VARIABLE_OPS
 from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._passes._loop_state import invariants
 

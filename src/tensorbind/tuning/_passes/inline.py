@@ -1,6 +1,6 @@
 """Replace each call with the ops of its function, so that other passes see across it."""
 
-from tensorbind.saved_model._nodes import CALL_OPS
+from tensorbind.core._nodes import CALL_OPS
 from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._net_reading import from_function
 

@@ -3,7 +3,7 @@
 XLA compiles each anew for every shape, and hides its weights from the other passes.
 """
 
-from tensorbind.saved_model._nodes import CALL_OPS
+from tensorbind.core._nodes import CALL_OPS
 from tensorbind.tuning._net import Net, Node
 from tensorbind.tuning._net_reading import from_function
 from tensorbind.tuning._passes._patterns import RESHAPES, is_channels_first

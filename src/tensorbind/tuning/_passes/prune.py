@@ -1,7 +1,7 @@
 """Remove what does no work: unneeded nodes, identities, idle control edges and unused arguments."""
 
+from tensorbind.core._nodes import LOOP_OPS
 from tensorbind.core._registry import op_def
-from tensorbind.saved_model._nodes import LOOP_OPS
 from tensorbind.tuning._net import Net, Node, Ref
 from tensorbind.tuning._passes._loop_state import invariants, remove_loop_state
 from tensorbind.tuning._passes._patterns import V1_CONTROL_FLOW

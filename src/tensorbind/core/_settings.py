@@ -1,7 +1,9 @@
-"""Checking the numbers and names that set up layers, losses, metrics, optimizers and `fit`."""
+"""Checking the flags, numbers and names that users give as options."""
 
 import math
 import numbers
+import operator
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
@@ -13,8 +15,17 @@ V = TypeVar("V")
 F = TypeVar("F", bound=Callable[..., Any])
 
 _MAX_INTEGER = 2**63 - 1
+_MAX_SECONDS = 1e9
 MAX_LISTED = 1_000_000
 LEAST_AXIS = -255  # the runtime's tensors have no more axes
+
+
+def flag(name: str, value: Any) -> bool:
+    """A bool, or 0 or 1. The truth of anything else is a trap: "false" is true."""
+    is_bool = type(value).__name__ == "bool"  # NumPy's too, which `inspect` must not wait for
+    if not (is_bool or (type(value) is int and value in (0, 1))):
+        raise InvalidTypeError(f"expected True or False for {name}, but got {quoted(value)}")
+    return bool(value)
 
 
 def number(
@@ -45,27 +56,43 @@ def positive(name: str, value: Any) -> float:
     return number(name, value, ends="()")
 
 
+def seconds(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or value <= 0 or not value < _MAX_SECONDS:
+        raise InvalidArgumentError(
+            f"expected a positive number of seconds for {name}, but got {quoted(value)}"
+        )
+    return float(value)
+
+
 def fraction(name: str, value: Any) -> float:
     return number(name, value, 0, 1)
+
+
+def one_or_many(given: Any) -> list[Any]:
+    """The items of a list or the like. A text, a path or any other single value is the only one."""
+    is_many = isinstance(given, Iterable) and not isinstance(given, str | bytes | os.PathLike)
+    return list(given) if is_many and getattr(given, "shape", None) != () else [given]
 
 
 def number_list(
     name: str, given: Any, low: float = 0, high: float = math.inf, *, fewest: int = 1
 ) -> list[float]:
     """Numbers from `low` to `high`. A single one stands for a list of one."""
-    is_list = isinstance(given, Iterable) and getattr(given, "shape", None) != ()
-    values = list(given) if is_list else [given]
+    values = one_or_many(given)
     integer(f"the number of {name}", len(values), fewest, MAX_LISTED)
     return [number(name, value, low, high) for value in values]
 
 
 def integer(name: str, value: Any, low: int = 1, high: int = _MAX_INTEGER) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise InvalidTypeError(f"expected an integer for {name}, but got {quoted(value)}")
-    given = int(value)
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        given = operator.index(value)
+    except TypeError:
+        raise InvalidTypeError(f"expected an integer for {name}, but got {quoted(value)}") from None
     if not low <= given <= high:
         is_open = high == _MAX_INTEGER and given < low
-        wanted = f"of at least {low}" if is_open else f"from {low} to {high:,}"
+        wanted = f"of at least {low}" if is_open else f"from {low:,} to {high:,}"
         raise InvalidArgumentError(f"expected {name} {wanted}, but got {quoted(given)}")
     return given
 

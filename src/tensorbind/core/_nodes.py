@@ -1,11 +1,15 @@
-"""Reading and making NodeDefs."""
+"""NodeDefs: their names and kinds, and reading and making them."""
 
 import os
+import re
 from collections.abc import Sequence
 
 import tensorbind.proto as proto
 from tensorbind.core._files import PathLike
+from tensorbind.core._wording import quoted
+from tensorbind.errors import InvalidArgumentError
 
+NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
 CALL_OPS = ("StatefulPartitionedCall", "PartitionedCall")
 BRANCH_OPS = ("If", "StatelessIf", "Case", "StatelessCase")
 LOOP_OPS = ("While", "StatelessWhile")
@@ -58,3 +62,12 @@ def call_node(name: str, function: proto.FunctionDef, inputs: Sequence[str]) -> 
         node.attr[key].list.SetInParent()
         node.attr[key].list.type.extend(argument.type for argument in arguments)
     return node
+
+
+def check_name(name: str) -> str:
+    if not isinstance(name, str) or not NODE_NAME.fullmatch(name):
+        raise InvalidArgumentError(
+            f"a name in a graph starts with a letter or digit and goes on with those or _ . - /, "
+            f"but got {quoted(name)}"
+        )
+    return name
