@@ -244,7 +244,7 @@ def test_finding_a_model_imports_nothing_slow(tmp_path):
     program = """
         import sys
         before = set(sys.modules)
-        from tensorbind.saved_model import _checkpoint, _locate, _op_packages
+        from tensorbind.saved_model import _checkpoint, _locate, _op_packages, _read
         _read.read_saved_model(_locate.locate(sys.argv[1]).path)
         print(*set(sys.modules) - before)
     """
