@@ -87,8 +87,8 @@ def take_array(lib: Any, tensor: Pointer) -> Array:
             raise FailedPreconditionError("a fetched variable has no value; run its initializer")
         # MaybeMove fails for a buffer that a variable, a constant or the caller also holds.
         if size >= SHARE_FROM and (moved := lib.TF_TensorMaybeMove(tensor)):
+            owned = False  # first, or a Ctrl-C between these lines would free it twice
             memory = ffi.gc(lib.TF_TensorData(moved), functools.partial(_delete, moved))
-            owned = False
             return np.ndarray(shape, element, ffi.buffer(memory, size))
         return np.ndarray(shape, element, bytearray(ffi.buffer(memory, size)))
     finally:

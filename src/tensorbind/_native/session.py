@@ -120,6 +120,10 @@ class BoundRun:
                         if may_lend and is_small(data):
                             owner = ffi.gc(tensor, lib.TF_DeleteTensor)
                             scratch.kept[index] = data.shape, owner, lib.TF_TensorData(tensor)
+                        elif lender and lender[-1] is data:
+                            # It must outlive `take_array`, to which a slice of the caller's
+                            # memory would otherwise look like a result that nothing else holds.
+                            lender.append(ffi.gc(tensor, lib.TF_DeleteTensor))
                         else:
                             temporary.append(tensor)
                     fed[index] = tensor
