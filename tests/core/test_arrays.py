@@ -196,3 +196,22 @@ def test_large_arrays_are_not_copied_when_that_is_safe():
     del runner, result, session
     gc.collect()
     assert (out == 1).all()
+
+
+def test_a_slice_of_a_lent_input_is_not_the_callers_memory():
+    graph = tb.Graph()
+    x = graph.placeholder(tb.Float32, [None, 1024])
+    fed = arrays.aligned_zeros((100, 1024), np.dtype("float32"))
+    predict = tb.Session(graph).runner([x[1:], x[3]], [x])
+    for _ in range(3):
+        assert not any(np.shares_memory(each, fed) for each in predict(fed).values())
+
+
+def test_masked_values_are_refused():
+    session, value = graphs.identity("float32"), np.ma.array([1, 2], "float32")
+    for _ in range(8):  # past the point where the shortest way is taken
+        assert session.run("y", {"x": value})[0].tolist() == [1, 2]
+    value[0] = np.ma.masked
+    for fed in (value, [value]):
+        with pytest.raises(tb.errors.InvalidArgumentError, match="masked"):
+            session.run("y", {"x": fed})

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tensorbind._native import exchange
-from tensorbind.core._files import atomic_folder
+from tensorbind.core._files import as_path, atomic_folder, atomic_write
 from tests.saved_model.zoo import assert_refused
 from tests.support import run_python
 
@@ -65,7 +65,7 @@ def test_a_failure_or_a_kill_leaves_the_earlier_model(tmp_path):
     assert os.listdir(tmp_path) == ["model"]
     program = """
         import os, pathlib, sys
-        from tensorbind.core._files import atomic_folder
+        from tensorbind.core._files import as_path, atomic_folder, atomic_write
         with atomic_folder(pathlib.Path(sys.argv[1]), True) as folder:
             (folder / "saved_model.pb").write_text("second")
             os._exit(0)
@@ -82,3 +82,29 @@ def test_a_link_stays_and_the_working_folder_follows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "real")
     write(Path(), "second", True)
     assert Path("saved_model.pb").read_text() == "second"
+
+
+def test_the_parent_of_a_link_is_that_of_its_target(tmp_path):
+    (tmp_path / "store" / "v1").mkdir(parents=True)
+    (tmp_path / "latest").symlink_to("store/v1")
+    assert as_path(tmp_path / "latest/../v2") == tmp_path.resolve() / "store/v2"
+    assert as_path(tmp_path / "latest") == tmp_path / "latest"
+
+
+def test_a_replaced_file_keeps_its_link_and_permissions(tmp_path):
+    file, link = tmp_path / "private", tmp_path / "link"
+    file.touch(0o600)
+    link.symlink_to(file)
+    with atomic_write(link) as temporary:
+        temporary.write_text("new")
+    assert (link.is_symlink(), file.read_text(), file.stat().st_mode & 0o777) == (
+        True,
+        "new",
+        0o600,
+    )
+
+
+def test_a_pipe_is_never_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    assert_refused(atomic_write(tmp_path / "pipe").__enter__, "a pipe")
+    assert (tmp_path / "pipe").is_fifo()

@@ -174,3 +174,42 @@ def test_threads_build_one_graph():
     with ThreadPoolExecutor(4) as pool:
         made = list(pool.map(lambda n: x * float(n % 3), range(400)))
     assert len(set(names(made))) == 400
+
+
+def test_initializers_that_share_a_variable_keep_their_order():
+    graph = tb.Graph()
+    with graph.as_default():
+        first = tb.Variable(10)
+        graph.add_initializer(first.assign_add(1))
+        second = tb.Variable(first * 2)
+        graph.add_initializer(first.assign(5))
+        change = first.assign_add(100)
+    with tb.Session(graph, tb.proto.ConfigProto(inter_op_parallelism_threads=2)) as session:
+        for _ in range(5):
+            assert list(session.run([first, second]).values()) == [5, 22]
+            session.run(targets=change)
+            session.initialize(again=True)
+
+
+def test_a_prefix_keeps_variables_apart():
+    inner, outer = tb.Graph(), tb.Graph()
+    with inner.as_default():
+        step = tb.Variable(1, name="count").assign_add(1)
+    graph_def = inner.to_proto()
+    for prefix in "ab":
+        outer.import_graph_def(graph_def, prefix=prefix)
+    with tb.Session(outer) as session:
+        session.run(targets=f"a/{step.name}")
+        assert list(session.run(["a/count", "b/count"]).values()) == [2, 1]
+    assert graph_def == inner.to_proto()
+
+
+def test_a_constant_past_the_limit_of_a_message_is_refused():
+    value = np.zeros(2**31, np.uint8)  # never touched, so it takes no memory
+    with pytest.raises(tb.errors.ResourceExhaustedError, match="2 GiB"):
+        apply("Const", (), {"dtype": tb.UInt8, "value": value})
+
+
+def test_a_set_is_no_shape():
+    with pytest.raises(InvalidTypeError, match="shape"):
+        tb.Graph().placeholder(tb.Float32, {3, 2})

@@ -207,3 +207,39 @@ def test_a_fed_index_outside_its_own_axis_fails(bad):
     assert picked.shape == (1, 5)
     with pytest.raises(InvalidArgumentError):
         tb.Session(graph).run(picked, {x: counting((4, 3, 5)), at: [bad]})
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "int64", "uint8", "uint32", "uint64"])
+@pytest.mark.parametrize("shift", [operator.lshift, operator.rshift])
+def test_a_shift_past_the_width_leaves_no_bits(dtype, shift):
+    values = np.array([[1], [100], [-1], [-128]]).astype(dtype)
+    counts = np.array([0, 7, 8, 31, 32, 63, 64, 100, -1]).astype(dtype)
+    assert shift(tb.Tensor(values), counts).tolist() == shift(values, counts).tolist()
+    assert shift(tb.Tensor(values), 64).tolist() == shift(values, 64).tolist()
+
+
+def test_any_sequence_is_compared_by_element():
+    assert (tb.Int32([1, 3]) == range(1, 3)).tolist() == [True, False]
+
+
+def test_a_huge_unsigned_bound_does_not_count_from_the_end():
+    assert tb.Int32([5, 6])[tb.UInt64(2**64 - 1) :].tolist() == []
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        *(operator.matmul, operator.truediv, operator.floordiv, operator.lshift),
+        lambda x, v: v[x[0]],
+        lambda x, v: v[x[0] :],
+        lambda x, v: tb.Tensor([x, v]),
+    ],
+)
+def test_a_variable_beside_a_graphs_tensor_stays_a_variable(use):
+    graph, variable = tb.Graph(), tb.Variable([1, 2])
+    x = graph.placeholder(tb.Int32, [2])
+    y, change = use(x, variable), variable.assign(x)
+    with tb.Session(graph) as session:
+        session.run((), {x: [3, 4]}, targets=change)
+        found = session.run(y, {x: [1, 9]})[0]
+    assert found.tolist() == use(tb.Int32([1, 9]), tb.Int32([3, 4])).tolist()

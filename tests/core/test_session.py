@@ -288,3 +288,22 @@ def test_steady_calls_still_notice_what_changes():
     assert runner._steady is not None
     with pytest.raises(ValueError, match="not in"):
         runner(x, np.array(9, np.int32))
+
+
+def test_a_tensor_finds_what_was_named_without_an_index(session):
+    a, minus = session.graph.tensor("a"), session.graph.tensor("minus")
+    result = session.runner("minus", "a")({a: [[1, 2]]})
+    assert minus in result and a not in result
+    assert result.get(minus).tolist() == [[-1, -2]]
+
+
+def test_a_tensor_cannot_be_fed_twice(session):
+    twice = {session.graph.tensor("a"): [[1, 2]], "a:0": [[3, 4]]}
+    for run in (lambda: session.run("minus", twice), lambda: session.runner("minus", "a:0")(twice)):
+        with pytest.raises(errors.InvalidArgumentError, match="twice"):
+            run()
+
+
+def test_the_keys_of_a_dict_are_not_taken_for_fetches(session):
+    with pytest.raises(errors.InvalidTypeError, match="dict"):
+        session.run({"minus": session.graph.tensor("a")}, {"a": [[1, 2]]})

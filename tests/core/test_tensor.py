@@ -1,6 +1,7 @@
 import copy
 import gc
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -202,3 +203,41 @@ def test_dlpack_round_trip(cls, versioned):
     for copied in (True, False):
         back = tb.from_dlpack(Foreign(), copy=copied)
         assert (type(back), back.tolist()) == (cls, [1, 0])
+
+
+@pytest.mark.parametrize(
+    ("cls", "value"),
+    [
+        (tb.Int64, [2**53 + 1, 1.0]),
+        (tb.Int64, [Decimal(2**53 + 1)]),
+        (tb.Int64, np.array([2**53 + 1, 2.0], object)),
+        (tb.UInt64, [2**64 - 3000, 1]),
+        (tb.UInt64, [np.uint64(2**60 + 1), 1]),
+        (tb.Tensor, [2**63 + 1, 1]),
+    ],
+)
+def test_large_integers_are_exact(cls, value):
+    assert cls(value).tolist() == [int(each) for each in value]
+
+
+@pytest.mark.parametrize(
+    ("cls", "value"),
+    [
+        (tb.Int64, -(2**63) - 1),
+        (tb.Int32, Decimal("1.0000000000000000001")),
+        (tb.Int64, Decimal("1e999999999")),
+        (tb.Tensor, [2**63 + 1, -1]),
+        (tb.Float64, Decimal("1e400")),
+        (tb.Float64, [10**5000]),
+        (tb.Float8E4M3FN, np.inf),
+        (tb.Float4E2M1FN, 100),
+        (tb.Float4E2M1FN, np.nan),
+    ],
+)
+def test_a_value_that_a_dtype_lacks_is_refused(cls, value):
+    with pytest.raises(InvalidArgumentError, match="cannot hold"):
+        cls(value)
+
+
+def test_strings_may_mix_text_and_bytes():
+    assert tb.Tensor([[b"\xff", "é"]]).tolist() == [[b"\xff", "é".encode()]]

@@ -3,6 +3,7 @@ import pytest
 
 import tensorbind as tb
 from tensorbind import proto
+from tensorbind.core._dispatch import apply
 from tensorbind.core._tensor_proto import array_from_proto, shape_to_proto
 
 
@@ -66,3 +67,19 @@ def test_a_dense_default_is_checked_like_any_value():
             counts.to_dense(wrong)
     with pytest.raises(tb.errors.ResourceExhaustedError, match="keep it sparse"):
         tb.Sparse([[0, 0]], [1.0], [2**40, 2**40]).to_dense()
+
+
+def test_strings_that_are_packed_in_a_constants_content():
+    message = tb.proto.TensorProto(dtype=tb.proto.DT_STRING, tensor_shape=shape_to_proto((3,)))
+    message.tensor_content = b"\x01\x00\xac\x02" + b"a" + b"b" * 300
+    by_runtime = apply("Const", (), {"dtype": tb.String, "value": message}).tolist()
+    assert array_from_proto(message).tolist() == by_runtime == [b"a", b"", b"b" * 300]
+    message.tensor_content = message.tensor_content[:-1]
+    with pytest.raises(tb.errors.DataLossError):
+        array_from_proto(message)
+
+
+def test_to_dense_drops_no_value():
+    assert tb.Sparse([[]], [3], []).to_dense() == 3
+    with pytest.raises(tb.errors.InvalidArgumentError, match="repeated"):
+        tb.Sparse([[0], [0]], [1, 2], [2]).to_dense()

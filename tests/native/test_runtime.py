@@ -1,6 +1,8 @@
 """What holds for a whole process, so most tests start one."""
 
 import re
+import shutil
+import subprocess
 import sys
 
 import pytest
@@ -158,3 +160,18 @@ def test_every_status_code_has_its_class():
         assert cls.__name__ == name.title().replace("_", "") + "Error"
         assert cls.__bases__[0] is tb.TensorbindError
         assert cls.__bases__[1].__module__ == "builtins"
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+def test_a_library_loads_after_an_earlier_ones_file_is_gone(tmp_path):
+    for name in "ab":
+        command = ["g++", "-shared", "-xc++", "-o", tmp_path / f"{name}.so", "-"]
+        subprocess.run(command, input=f"int {name};", text=True, check=True)
+    program = """
+        import os, sys, tensorbind as tb
+        for path in sys.argv[1:]:
+            print(tb.load_library(path).path.name)
+            os.remove(path)
+    """
+    done = run_python(program, tmp_path / "a.so", tmp_path / "b.so")
+    assert done.stdout.split() == ["a.so", "b.so"]

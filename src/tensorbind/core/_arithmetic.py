@@ -1,11 +1,13 @@
 """The ops behind each operator, where that depends on the dtype or the rank."""
 
+import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorbind._native import dtypes
-from tensorbind.core._dispatch import execute
+from tensorbind.core._dispatch import execute, reading_beside
 from tensorbind.core._making import as_tensor, first_dtype, natural_dtype
 from tensorbind.errors import InvalidArgumentError
 
@@ -29,7 +31,7 @@ def add(x: Any, y: Any) -> Any:
 
 
 def equality(op: str, x: Any, y: Any) -> Any:
-    comparable = (int, float, complex, str, bytes, list, tuple, np.ndarray, np.generic)
+    comparable = (numbers.Number, Sequence, np.ndarray, np.generic)
     if not isinstance(y, comparable) and first_dtype(y) is None:
         return NotImplemented
     return binary(op, x, y)
@@ -38,7 +40,7 @@ def equality(op: str, x: Any, y: Any) -> Any:
 def divide(x: Any, y: Any) -> Any:
     if _dtype(x, y) in _INTEGERS:
         if first_dtype(x) and first_dtype(y):
-            y = as_tensor(y, first_dtype(x), "the divisor")
+            x, y = _tensors(x, y, "the divisor")
         x, y = (_cast(each, _FLOAT64) if first_dtype(each) else each for each in (x, y))
     return binary("RealDiv", x, y)
 
@@ -48,10 +50,11 @@ def floor_divide(x: Any, y: Any) -> Any:
     if quotient._code in _INTEGERS:
         return quotient
     # The kernel floors a rounded quotient, so 1.0 // 0.1 would be 10 while 1.0 % 0.1 is not 0.
+    x, y = _tensors(x, y, "//")
     remainder = binary("FloorMod", x, y)
     exact = unary("Round", (x - remainder) / y)
     exact = execute("SelectV2", (unary("IsInf", remainder), -1, exact))[0]  # such as -5 // inf
-    return execute("SelectV2", (as_tensor(y, quotient._code) == 0, quotient, exact))[0]
+    return execute("SelectV2", (y == 0, quotient, exact))[0]
 
 
 def power(x: Any, y: Any) -> Any:
@@ -59,8 +62,19 @@ def power(x: Any, y: Any) -> Any:
     if code not in _UNSIGNED:
         return binary("Pow", x, y)
     # There is no kernel, but the low bits of a signed power are the same.
-    x, y = (_cast(as_tensor(each, code, "**"), _INT64) for each in (x, y))
+    x, y = (_cast(each, _INT64) for each in _tensors(x, y, "**"))
     return _cast(binary("Pow", x, y), code)
+
+
+def shift(op: str, x: Any, y: Any) -> Any:
+    """The kernels clamp the count to the dtype's width, where NumPy shifts every bit out."""
+    code = _dtype(x, y)
+    bits = 8 * dtypes.to_numpy(code).itemsize if code in _INTEGERS else 0
+    if not bits or (type(y) is int and 0 <= y < bits):
+        return binary(op, x, y)
+    x, y = _tensors(x, y, op)
+    emptied = binary(op, binary(op, x, bits - 1), 1)
+    return execute("SelectV2", ((y >= 0) & (y < bits), binary(op, x, y), emptied))[0]
 
 
 def negative(x: Any) -> Any:
@@ -86,8 +100,7 @@ def absolute(x: Any) -> Any:
 
 def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Any:
     """The product as NumPy's matmul defines it, for vectors, matrices and stacks of them."""
-    code = _dtype(a, b)
-    a, b = as_tensor(a, code, "matmul"), as_tensor(b, code, "matmul")
+    a, b = _tensors(a, b, "matmul")
     ranks = a.ndim, b.ndim
     if 0 in ranks:
         raise InvalidArgumentError("matmul needs at least vectors, but got a scalar; use *")
@@ -100,13 +113,22 @@ def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False)
     if ranks[0] == 1:
         product = matmul(execute("ExpandDims", (a, 0))[0], b, False, transpose_b)
         return execute("Squeeze", (product,), {"squeeze_dims": (-2,)})[0]
-    if code in _PART_OF_COMPLEX:  # the batched op conjugates what it transposes
+    if a._code in _PART_OF_COMPLEX:  # the batched op conjugates what it transposes
         a, b = unary("Conj", a) if transpose_a else a, unary("Conj", b) if transpose_b else b
     return execute("BatchMatMulV2", (a, b), {"adj_x": transpose_a, "adj_y": transpose_b})[0]
 
 
 def _dtype(x: Any, y: Any) -> int:
     return first_dtype(x) or first_dtype(y) or natural_dtype(x)
+
+
+def _tensors(x: Any, y: Any, what: str) -> tuple[Any, Any]:
+    """Both as tensors of one dtype."""
+    if type(x) is type(y) and hasattr(x, "_home"):
+        return x, y
+    code = _dtype(x, y)
+    with reading_beside((x, y)):
+        return as_tensor(x, code, what), as_tensor(y, code, what)
 
 
 def _cast(x: Any, code: int) -> Any:

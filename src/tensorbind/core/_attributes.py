@@ -27,10 +27,16 @@ from tensorbind.core._graph_function import GraphFunction
 from tensorbind.core._making import as_shape, dtype_code, first_dtype, natural_dtype, tensor_class
 from tensorbind.core._tensor_proto import array_from_proto, array_to_proto, shape_to_proto
 from tensorbind.core._wording import quoted
-from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindError
+from tensorbind.errors import (
+    InvalidArgumentError,
+    InvalidTypeError,
+    ResourceExhaustedError,
+    TensorbindError,
+)
 
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
 _MAX_ITEMS = 1 << 22
+_MAX_TENSOR_BYTES = 2**31 - 2**12  # a message's limit, less room for the shape
 _CACHEABLE = (bool, int, str, type)
 
 
@@ -127,7 +133,12 @@ def _tensor(value: Any) -> proto.TensorProto:
     if isinstance(value, proto.TensorProto):
         return value
     code = first_dtype(value) or natural_dtype(value)
-    return array_to_proto(as_array(value, code, "the tensor"), code)
+    array = as_array(value, code, "the tensor")
+    if array.nbytes > _MAX_TENSOR_BYTES:
+        raise ResourceExhaustedError(
+            f"expected a constant of under 2 GiB, but got {array.nbytes:,} bytes; feed it instead"
+        )
+    return array_to_proto(array, code)
 
 
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +14,13 @@ from tensorbind.core._graph_function import GraphFunction
 from tensorbind.core._making import tensor_class
 from tensorbind.core._op_spec import OpSpec, op_spec
 from tensorbind.core._plans import PLANS, constant, plan_key, planned
-from tensorbind.core._scope import CURRENT, PLAIN, Scope
+from tensorbind.core._scope import CURRENT, PLAIN, Scope, changed
 from tensorbind.errors import FailedPreconditionError, InvalidArgumentError
 
 if TYPE_CHECKING:
     from tensorbind.core._tensor import Tensor
 
+_UNCHANGED = contextlib.nullcontext()
 _new = object.__new__
 _NUMBERS = frozenset((int, float, bool))
 
@@ -95,6 +97,15 @@ def call_function(
 def graph_of(values: Any) -> Graph | None:
     """The graph that an op on these nested lists of values would go to, if any."""
     return CURRENT.get().graph or _first_graph(values, 3)
+
+
+def reading_beside(values: Any) -> contextlib.AbstractContextManager[None]:
+    """A block in which variables are read in the graph of these values, if they have one.
+
+    Read outside it, a variable would enter that graph as a constant.
+    """
+    graph = None if CURRENT.get().graph else _first_graph(values, 3)
+    return _UNCHANGED if graph is None else changed(graph=graph)
 
 
 def _first_graph(value: Any, depth: int) -> Graph | None:

@@ -39,7 +39,11 @@ def as_path(path: PathLike) -> Path:
         is_valid = False
     if not is_valid:
         raise errors.InvalidArgumentError(f"expected a path, but got {name[:80]!r}")
-    return Path(os.path.abspath(os.path.expanduser(name)))
+    parts = Path(os.path.expanduser(name)).parts
+    if ".." in parts:  # after a symbolic link, that is the parent of what the link points to
+        after = len(parts) - parts[::-1].index("..")
+        parts = (os.path.realpath(Path(*parts[:after])), *parts[after:])
+    return Path(os.path.abspath(Path(*parts)))
 
 
 @contextlib.contextmanager
@@ -62,14 +66,24 @@ def file_errors(action: str, path: PathLike) -> Iterator[None]:
 
 @contextlib.contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """Give a temporary name to write a file to, which replaces `path` if the block succeeds."""
-    temporary = path.with_name(f".{os.urandom(6).hex()}.partial{path.suffix}")
+    """Give a temporary name to write a file to, which replaces `path` if the block succeeds.
+
+    A symbolic link stays, and the file that it points to is written. So do a file's permissions.
+    """
     with file_errors("write", path):
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            raise errors.InvalidArgumentError(
+                f"expected a file to write, but {shown(path)} is a device or a pipe; name a file"
+            )
+        target = Path(os.path.realpath(path))
+        temporary = target.parent / f".{os.urandom(6).hex()}.partial{path.suffix}"
         try:
             yield temporary
             with open(temporary, "rb") as written:
                 os.fsync(written.fileno())
-            temporary.replace(path)
+            if target.is_file():
+                shutil.copymode(target, temporary)
+            temporary.replace(target)
         finally:
             temporary.unlink(missing_ok=True)
 

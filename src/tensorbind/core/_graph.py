@@ -21,6 +21,7 @@ from tensorbind.core._nodes import check_name, node_name
 from tensorbind.core._operation import Operation as Operation
 from tensorbind.core._options import as_message
 from tensorbind.core._settings import flag, one_or_many
+from tensorbind.core._state import with_own_state
 from tensorbind.core._wording import quoted, unknown_name
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, UnknownNameError
 
@@ -84,7 +85,7 @@ class Graph(Closing):
             from tensorbind.core._input_map import mapped_inputs
 
             mapped = mapped_inputs(self, graph_def, input_map)
-        self._import(graph_def, scope, mapped)
+        self._import(with_own_state(graph_def, scope) if scope else graph_def, scope, mapped)
         names = [n.name for n in graph_def.node if n.op == "NoOp" and _INITIALIZER in n.attr]
         self._initializers += [self[f"{scope}/{name}".lstrip("/")]._node for name in names]
 

@@ -7,11 +7,12 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from tensorbind.core._dispatch import execute
+from tensorbind.core._dispatch import execute, reading_beside
 from tensorbind.core._making import as_tensor, first_dtype
+from tensorbind.core._operand import Readable
 from tensorbind.core._plans import constant
 from tensorbind.core._tensor import Tensor
-from tensorbind.core._tensor_types import Bool, Int64, Integral
+from tensorbind.core._tensor_types import Bool, Int64, Integral, UInt64
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, OutOfRangeError
 
@@ -21,8 +22,18 @@ _ALL = slice(None)
 _FAR = 2**62  # past any size, and safe from overflow in the kernel
 
 
-def index(tensor: T, key: Any) -> T:
-    items = [_normalised(item) for item in (key if isinstance(key, tuple) else (key,))]
+def index(operand: Readable[T], key: Any) -> T:
+    parts = key if isinstance(key, tuple) else (key,)
+    bounds = [each for p in parts if type(p) is slice for each in (p.start, p.stop, p.step)]
+    with reading_beside((operand, *parts, *filter(_is_operand, bounds))):
+        return _index(operand._as_tensor(), list(map(_normalised, parts)))
+
+
+def _is_operand(value: Any) -> bool:
+    return hasattr(type(value), "_as_tensor")
+
+
+def _index(tensor: T, items: list[Any]) -> T:
     if sum(item is ... for item in items) > 1:
         raise OutOfRangeError("an index can have only one ellipsis")
     shape = tensor.shape
@@ -193,6 +204,8 @@ def _bound(value: Any) -> Any:
 
 
 def _as_int64(value: int | Tensor) -> Tensor:
+    if isinstance(value, UInt64):  # or its upper half would count from the end
+        value = _one("Minimum", value, _FAR)
     return Int64(value) if isinstance(value, int | Int64) else _one("Cast", value, DstT=Int64)
 
 

@@ -76,7 +76,8 @@ def load_library(path: PathLike) -> OpLibrary:
         if file not in _LOADED:
             file.open("rb").close()
             # A second copy would load, and then all its ops would fail as registered twice.
-            twins = (old for old in _LOADED.values() if filecmp.cmp(old.path, file, shallow=False))
+            present = [old for old in _LOADED.values() if old.path.exists()]
+            twins = (old for old in present if filecmp.cmp(old.path, file, shallow=False))
             _LOADED[file] = next(twins, None) or _load(file)
         return _LOADED[file]
 

@@ -13,15 +13,13 @@ import numpy as np
 
 from tensorbind._native import arrays, dtypes, eager
 from tensorbind._native.graph import Shape
-from tensorbind.core._convert import as_array, as_data
+from tensorbind.core._convert import MAX_RANK, as_array, as_data
 from tensorbind.core._settings import flag
 from tensorbind.core._wording import quoted
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, ResourceExhaustedError
 
 if TYPE_CHECKING:
     from tensorbind.core._tensor import Tensor
-
-_MAX_RANK = 64  # NumPy's limit
 
 
 @functools.cache
@@ -51,15 +49,17 @@ def as_shape(shape: Any) -> Shape:
     if shape is None:
         return None
     try:
+        if isinstance(shape, bytes | set | frozenset | dict):
+            raise TypeError
         sizes = [
-            -1 if size is None else operator.index(size) for size in islice(shape, _MAX_RANK + 1)
+            -1 if size is None else operator.index(size) for size in islice(shape, MAX_RANK + 1)
         ]
     except TypeError:
         raise InvalidTypeError(
             f"expected a shape such as [None, 3], but got {quoted(shape)}"
         ) from None
     if (
-        len(sizes) > _MAX_RANK
+        len(sizes) > MAX_RANK
         or min(sizes, default=0) < -1
         or math.prod(n or 1 for n in map(abs, sizes)) >> 62
     ):
@@ -90,9 +90,11 @@ def as_tensor(value: Any, code: int | None = None, what: str = "the value") -> T
             )
         return tensor
     if holds_tensors(value):
-        from tensorbind.core._dispatch import execute
+        from tensorbind.core._dispatch import execute, reading_beside
 
-        parts = [as_tensor(item, code or first_dtype(value), what) for item in value]
+        code = code or first_dtype(value)
+        with reading_beside(value):
+            parts = [as_tensor(item, code, what) for item in value]
         stacked: Tensor = execute("Pack", [parts])[0]
         return stacked
     if code is None:
@@ -129,7 +131,7 @@ def allocate(cls: type[Tensor], shape: Sequence[int]) -> Tensor:
     sizes: Any = as_shape(shape)
     if sizes is None or None in sizes:
         raise InvalidArgumentError(f"allocate needs every size, but got {quoted(shape)}")
-    if cls._code in (0, dtypes.STRING):
+    if cls._code in (0, dtypes.STRING, dtypes.RESOURCE, dtypes.VARIANT):
         raise InvalidTypeError(f"allocate needs a dtype of fixed size, but got {cls.__name__}")
     try:
         array = arrays.aligned_zeros(sizes, dtypes.to_numpy(cls._code))
@@ -163,7 +165,7 @@ def from_dlpack(source: Any, *, copy: bool = True) -> Tensor:
 
 
 def _holds(value: Any, attribute: str, depth: int = 0) -> bool:
-    if not isinstance(value, list | tuple) or depth > _MAX_RANK:
+    if not isinstance(value, list | tuple) or depth > MAX_RANK:
         return hasattr(type(value), attribute)
     kinds = set(map(type, value))
     if any(issubclass(kind, list | tuple) for kind in kinds):

@@ -14,6 +14,8 @@ CALL_OPS = ("StatefulPartitionedCall", "PartitionedCall")
 BRANCH_OPS = ("If", "StatelessIf", "Case", "StatelessCase")
 LOOP_OPS = ("While", "StatelessWhile")
 VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
+# The shared name that asks the runtime for a new resource each time.
+ANONYMOUS_NAME = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
 
 def node_name(tensor: str) -> str:

@@ -58,16 +58,16 @@ class Operators:
         return _arithmetic.power(other, self)
 
     def __lshift__(self: Operand[T], other: Operand[T] | Value) -> T:
-        return _arithmetic.binary("LeftShift", self, other)
+        return _arithmetic.shift("LeftShift", self, other)
 
     def __rlshift__(self: Operand[T], other: Operand[T] | Value) -> T:
-        return _arithmetic.binary("LeftShift", other, self)
+        return _arithmetic.shift("LeftShift", other, self)
 
     def __rshift__(self: Operand[T], other: Operand[T] | Value) -> T:
-        return _arithmetic.binary("RightShift", self, other)
+        return _arithmetic.shift("RightShift", self, other)
 
     def __rrshift__(self: Operand[T], other: Operand[T] | Value) -> T:
-        return _arithmetic.binary("RightShift", other, self)
+        return _arithmetic.shift("RightShift", other, self)
 
     def __floordiv__(self: Operand[T], other: Operand[T] | Value) -> T:
         return _arithmetic.floor_divide(self, other)
@@ -152,4 +152,4 @@ class Operators:
     def __getitem__(self: Operand[T], key: Any) -> T:
         from tensorbind.core._indexing import index
 
-        return index(self._as_tensor(), key)
+        return index(self, key)

@@ -1,7 +1,7 @@
 """The outputs of one run."""
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import tensorbind.proto as proto
@@ -35,8 +35,8 @@ class Result(Mapping[str, Any]):
         try:
             return values[self._positions[key]]  # type: ignore[index]
         except (KeyError, TypeError):
-            if getattr(key, "graph", None) is not None:  # a fetched tensor or variable
-                return self[getattr(getattr(key, "handle", key), "name", "")]
+            if getattr(key, "graph", None) is not None:
+                return self[name_among(key, self._positions)]
         try:
             position = operator.index(key)  # type: ignore[arg-type]
         except TypeError:
@@ -52,7 +52,8 @@ class Result(Mapping[str, Any]):
         return len(self._positions)
 
     def __contains__(self, key: object) -> bool:
-        return isinstance(key, str) and key in self._positions
+        name = key if getattr(key, "graph", None) is None else name_among(key, self._positions)
+        return isinstance(name, str) and name in self._positions
 
     def __eq__(self, other: object) -> bool:
         return self is other  # Mapping's own would ask arrays for their truth
@@ -78,6 +79,13 @@ class Result(Mapping[str, Any]):
         if self._values is None:
             return "<Result, closed>"
         return f"<Result {', '.join(f'{name!r}: {_summary(self[name])}' for name in self)}>"
+
+
+def name_among(key: Any, names: Container[str]) -> str:
+    """The name of a graph's tensor or variable, without its ":0" if `names` has it so."""
+    name = str(getattr(getattr(key, "handle", key), "name", ""))
+    short = name.removesuffix(":0")
+    return short if name not in names and short in names else name
 
 
 def _summary(value: Any) -> str:

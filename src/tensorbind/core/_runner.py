@@ -13,7 +13,7 @@ from tensorbind._native.session import BoundRun, NativeSession
 from tensorbind._native.steady import SteadyRun, steady_run
 from tensorbind.core._convert import as_array, as_data
 from tensorbind.core._graph import Graph
-from tensorbind.core._result import Result
+from tensorbind.core._result import Result, name_among
 from tensorbind.core._shapes import check_shape, fits
 from tensorbind.core._wording import listing, quoted, unknown_name
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
@@ -83,7 +83,12 @@ class Runner:
 
     def __call__(self, *values: Any) -> Result:
         if len(values) == 1 and isinstance(values[0], Mapping):
-            named = {getattr(key, "name", key): value for key, value in values[0].items()}
+            named = {
+                name_among(key, self._names) if getattr(key, "graph", None) else key: value
+                for key, value in values[0].items()
+            }
+            if len(named) < len(values[0]):
+                raise InvalidArgumentError(f"one tensor is fed twice among {listing(values[0])}")
             for name in named:
                 if name not in self._names:
                     raise unknown_name("feed", name, self._names)

@@ -24,8 +24,6 @@ from tensorbind.core._tensor import Tensor
 from tensorbind.core._wording import quoted, shape_text, shown
 from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 
-_ASSIGN_OPS = ("AssignVariableOp", "Assign")
-
 
 class OwnSaver(Protocol):
     """How a loaded model saves and restores the nodes that it came with."""
@@ -144,7 +142,7 @@ def _other_initializers(session: Session) -> list[str]:
         if (op := pending.pop()) not in seen:
             seen[op] = None
             pending += op.control_inputs[::-1] if op.type == "NoOp" else ()
-    return [op.name for op in seen if op.type not in ("NoOp", *_ASSIGN_OPS)]
+    return [op.name for op in seen if op.type != "NoOp" and not op.type.startswith("Assign")]
 
 
 def _run(session: Session, targets: Sequence[str], feeds: Mapping[str, Any]) -> None:

@@ -23,7 +23,8 @@ from tensorbind.core._options import (
 from tensorbind.core._result import Result
 from tensorbind.core._runner import Feed, Runner
 from tensorbind.core._settings import flag
-from tensorbind.core._wording import quoted
+from tensorbind.core._state import initializer_stages
+from tensorbind.core._wording import listing, quoted
 from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ class Session(Closing):
         options = None
         if timeout is not None or run_options is not None:
             options = with_timeout(run_options, timeout).SerializeToString()
-        key = (self._names(fetches), self._names(feeds), self._names(targets), options)
+        key = (self._names(fetches), self._names(feeds.keys()), self._names(targets), options)
         runner = self._runners.get(key)
         if self._initialized < len(self.graph._initializers):
             self.initialize()
@@ -132,6 +133,8 @@ class Session(Closing):
         fed, fetched, run = map(self._names, (feeds, fetches, targets))
         if not fetched and not run:
             raise InvalidArgumentError("nothing to run; name at least one fetch or target")
+        if len(set(fed)) < len(fed):
+            raise InvalidArgumentError(f"one tensor is fed twice among {listing(fed)}")
         return self._bind(
             [(name, name, f"feed {quoted(name)}") for name in fed],
             [(name, name) for name in fetched],
@@ -149,12 +152,13 @@ class Session(Closing):
             nodes = self.graph._initializers[0 if again else self._initialized :]
             if not nodes or (self._shares_variables and not again):
                 return
-            names = [self.graph._operation(node).name for node in nodes]
-            try:
-                self._bind([], [], names, proto.RunOptions())()
-            except FailedPreconditionError:  # one reads what an earlier one sets
-                for name in names:
-                    self._bind([], [], [name], proto.RunOptions())()
+            for stage in initializer_stages(self.graph._native, nodes):
+                names = [self.graph._operation(node).name for node in stage]
+                try:
+                    self._bind([], [], names, proto.RunOptions())()
+                except FailedPreconditionError:  # one finds by name what an earlier one sets
+                    for name in names:
+                        self._bind([], [], [name], proto.RunOptions())()
             self._initialized = len(nodes) + (0 if again else self._initialized)
 
     def save(self, prefix: PathLike) -> None:
@@ -198,6 +202,8 @@ class Session(Closing):
         )
 
     def _names(self, given: Names) -> tuple[str, ...]:
+        if isinstance(given, dict):  # whose keys could well be the names of other tensors
+            raise InvalidTypeError("expected a list of tensors or names, but got a dict")
         single = isinstance(given, str) or hasattr(given, "graph")
         try:
             items: Any = (given,) if single else iter(given)  # type: ignore[arg-type]

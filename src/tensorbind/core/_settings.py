@@ -57,7 +57,8 @@ def positive(name: str, value: Any) -> float:
 
 
 def seconds(name: str, value: Any) -> float:
-    if not isinstance(value, numbers.Real) or value <= 0 or not value < _MAX_SECONDS:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not is_number or not 0 < value < _MAX_SECONDS:
         raise InvalidArgumentError(
             f"expected a positive number of seconds for {name}, but got {quoted(value)}"
         )

@@ -1,5 +1,6 @@
 """TensorProto to and from arrays, without the runtime."""
 
+import itertools
 import math
 
 import numpy as np
@@ -25,11 +26,15 @@ def array_from_proto(message: proto.TensorProto) -> Array:
     element = dtypes.to_numpy(message.dtype)
     shape = tuple(dim.size for dim in message.tensor_shape.dim)
     count = math.prod(shape)
+    if min(shape, default=0) < 0:
+        raise DataLossError(f"a constant needs every size, but has the shape {shape}")
     if count * element.itemsize > _MAX_BYTES:
         raise ResourceExhaustedError(f"a constant of shape {shape} is past the limit of 8 GiB")
     try:
-        if message.tensor_content and message.dtype != dtypes.STRING:
-            return np.frombuffer(message.tensor_content, element).reshape(shape)
+        if content := message.tensor_content:
+            if message.dtype == dtypes.STRING:
+                return _packed_strings(content, count).reshape(shape)
+            return np.frombuffer(content, element).reshape(shape)
         flat = _listed_values(message, element)
         if len(flat) < count:  # the last value repeats
             last = flat[-1] if len(flat) else b"" if message.dtype == dtypes.STRING else 0
@@ -56,6 +61,22 @@ def shape_to_proto(shape: tuple[int | None, ...] | None) -> proto.TensorShapePro
     for size in shape or ():
         message.dim.add(size=-1 if size is None else size)
     return message
+
+
+def _packed_strings(content: bytes, count: int) -> Array:
+    """Every size as a varint, and then every text. Constant folding writes strings so."""
+    sizes: list[int] = []
+    size = shift = start = 0
+    while len(sizes) < count and start < len(content) and shift < 64:
+        size, shift = size | (content[start] & 0x7F) << shift, shift + 7
+        if content[start] < 0x80:
+            sizes.append(size)
+            size = shift = 0
+        start += 1
+    if start + sum(sizes) != len(content):
+        raise ValueError
+    ends = itertools.accumulate(sizes, initial=start)
+    return np.array([content[a:b] for a, b in itertools.pairwise(ends)], object)
 
 
 def _listed_values(message: proto.TensorProto, element: np.dtype[np.generic]) -> Array:

@@ -62,7 +62,13 @@ class Sparse:
             raise ResourceExhaustedError(
                 f"no memory for a dense array of shape {shape_text(self.shape)}; keep it sparse"
             ) from None
-        dense[tuple(self.indices.T)] = self.values
+        places = self.indices @ (np.array(dense.strides, np.int64) // dense.itemsize)
+        if len(np.unique(places)) < len(places):
+            raise InvalidArgumentError(
+                "expected one value for each position, but some indices are repeated; "
+                "add up or drop those values first"
+            )
+        dense.reshape(-1)[places] = self.values
         return dense
 
 
