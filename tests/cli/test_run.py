@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import tensorbind as tb
 from tests.cli.support import as_json, error, invoke, models
+from tests.support import REPOSITORY
 
 ONES = {"sum": [[10, 13], [11, 14]], "y": [[2], [4]]}
 COLUMNS = {"x": [[1, 1, 1]] * 2, "y": [[1], [2]]}
@@ -224,3 +226,20 @@ def test_mistakes_get_one_message(arguments, message):
 def test_flags_that_cannot_take_effect_say_so():
     assert "--tf_debug is not supported" in invoke("run", "tf1", "--tf_debug", status=2).stderr
     assert "--function" in invoke("run", "tf2", "-f", "a", "-s", "b", status=2).stderr
+
+
+def test_a_file_that_holds_no_numbers_is_not_read_as_an_expression(tmp_path):
+    Image.new("L", (8, 8)).save(tmp_path / "0.png")
+    for path in (tmp_path / "0.png", tmp_path):
+        assert "tensorbind predict" in error("run", REPOSITORY / "examples/digits/model", path)
+
+
+def test_no_inputs_at_all():
+    message = error("run", REPOSITORY / "examples/digits/model")
+    assert "needs 'image' (float32[?, 8, 8]), but got no input" in message
+
+
+def test_a_model_with_only_functions_names_the_option(tmp_path):
+    double = tb.function(lambda x: x * 2).trace(tb.Spec(tb.Float32, []))
+    tb.save(tmp_path, {}, objects={"double": double})
+    assert "with --function: 'double'" in error("run", tmp_path, "1")

@@ -1,6 +1,8 @@
 from xml.etree import ElementTree
 
 import tensorbind as tb
+from tensorbind import data
+from tensorbind.saved_model._drawing import _HEAVY_FILL
 from tests.cli.support import error, invoke
 from tests.saved_model.sketches import function, node, sketch, text, written
 
@@ -66,3 +68,18 @@ def test_a_loop_is_drawn(tmp_path):
     ]
     assert "NextIteration" in drawn(tmp_path, sketch(nodes, inputs=["x"], outputs=["m"]))
     assert "dasharray" in (tmp_path / "g.svg").read_text()
+
+
+def test_a_loop_of_tensorflow_1_has_the_colour_of_loops(tmp_path):
+    nodes = [node("x", "Placeholder"), node("c", "LoopCond", "x")]
+    drawn(tmp_path, sketch(nodes, inputs=["x"], outputs=["c"]))
+    assert _HEAVY_FILL in (tmp_path / "g.svg").read_text()
+
+
+def test_a_loaded_signature_shows_the_features_that_it_takes(tmp_path):
+    features = {"age": data.Feature(tb.Int64)}
+    parse = tb.function(lambda examples: data.parse_example(examples, features))
+    tb.save(tmp_path, parse.trace(tb.Spec(tb.String, [None])))
+    with tb.load(tmp_path) as model:
+        signature = model.signature()
+    assert {"feature", "required"} <= set(texts(signature._repr_html_()))

@@ -48,7 +48,7 @@ def test_needed_ops_follow_every_kind_of_call():
 @pytest.mark.parametrize("in_functions", [False, True])
 def test_each_cause_has_its_remedy(in_functions):
     words = {
-        "ZeroOut": "op_libraries=",
+        "ZeroOut": "--op-library",
         "IO>DecodeWebP": "`pip install tensorflow-io`",
         "TFText>FromTheFuture": "pip install -U tensorflow-text",
         "GatherTree": "tf.contrib",

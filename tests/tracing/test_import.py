@@ -10,6 +10,7 @@ import tensorbind as tb
 from tensorbind.core._dispatch import apply
 from tensorbind.tracing._import import import_model
 from tensorbind.tracing._tables import LookupTable
+from tests.saved_model.sketches import sketch, text, written
 from tests.saved_model.zoo import X, assert_refused, tf2
 from tests.support import made_by_official
 from tests.tracing.test_tables import MODES, listed
@@ -168,3 +169,9 @@ def test_refusals(model, tmp_path):
         saved.meta_graphs.add().graph_def.node.add(name="node", op=op)
         (tmp_path / "saved_model.pb").write_bytes(saved.SerializeToString())
         assert_refused(lambda: import_model(tmp_path), words, "tensorbind.load")
+
+
+def test_a_flat_graph_may_be_an_optimized_model(tmp_path):
+    flat = written(tmp_path, sketch([text("y", "hello")], outputs=["y"]))
+    with pytest.raises(tb.errors.UnimplementedError, match="the original of an optimized model"):
+        tb.import_model(flat)

@@ -4,6 +4,7 @@ import base64
 import functools
 import json
 import math
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -181,9 +182,14 @@ def _read(text: str, tensor: TensorDescription | None) -> object:
     try:
         return _literal(text)
     except InvalidArgumentError:
-        if tensor:
-            raise
-        return _Item(text)
+        if not tensor:
+            return _Item(text)
+        if os.path.exists(os.path.expanduser(text)):
+            raise InvalidArgumentError(
+                f"expected {tensor.dtype} numbers, or a .npy, .npz or JSON file of them, but got "
+                f"{shown(text)}; score images with `tensorbind predict MODEL FILE -o -`"
+            ) from None
+        raise
 
 
 def _literal(text: str) -> object:

@@ -6,6 +6,8 @@ from tensorbind.cli import _inputs, _options, _outputs
 from tensorbind.cli._stopping import interruptibly
 from tensorbind.cli._terminal import echo, echo_json
 from tensorbind.core._files import as_path
+from tensorbind.core._wording import listing
+from tensorbind.errors import InvalidArgumentError
 from tensorbind.saved_model._load import load
 
 
@@ -64,6 +66,11 @@ def command(
             if function is not None:
                 positional, keywords = specs.for_function()
                 return model.functions[function](*positional, **keywords)
+            if not model.signatures and model.functions:
+                raise InvalidArgumentError(
+                    "the model has no signatures; choose one of its functions with --function: "
+                    + listing(model.functions, 400)
+                )
             chosen = model.signature(signature)
             if select:
                 chosen = chosen.select(*select)

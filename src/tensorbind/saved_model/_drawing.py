@@ -24,7 +24,7 @@ _SHORT_COLUMN = 16  # rows that never need a second column
 _MOST_BENDS = 100_000
 _FILLS = {"input": "#d5efd5", "output": "#fde0c5", "scope": "#f1f1f1"}
 _HEAVY_FILL = "#d6e6f7"
-_HEAVY_OPS = ("Conv", "MatMul", "Einsum", "While")
+_HEAVY_OPS = ("Conv", "MatMul", "Einsum", "While", "LoopCond")
 _ARROW = (
     '<marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="7" markerHeight="7" '
     'orient="auto"><path d="M0 0L8 4L0 8z" fill="#666"/></marker>'

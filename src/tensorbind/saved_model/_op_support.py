@@ -68,7 +68,8 @@ def _unknown(op: str) -> str:
     if installed := _op_packages.installed_package_for(op):
         return (
             f"not defined by the installed {installed.name} {installed.version}; try "
-            f"`pip install -U {installed.name}`, or pass the library in `op_libraries=`"
+            f"`pip install -U {installed.name}`, or pass the library with "
+            "--op-library (op_libraries=)"
         )
     if package := _op_packages.package_for(op):
         other = _op_packages.alternative_for(op)
@@ -79,11 +80,12 @@ def _unknown(op: str) -> str:
     if _op_packages.is_contrib(op):
         return (
             "removed with TensorFlow 1's tf.contrib; save the model again without it, or build "
-            f"the op for TensorFlow {version} and pass the library in `op_libraries=`"
+            f"the op for TensorFlow {version} and pass the library with "
+            "--op-library (op_libraries=)"
         )
     return (
-        f"unknown to TensorFlow {version}; for a custom op, pass its compiled library in "
-        "`op_libraries=`"
+        f"unknown to TensorFlow {version}; for a custom op, pass its compiled library with "
+        "--op-library (op_libraries=)"
     )
 
 

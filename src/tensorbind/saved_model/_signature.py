@@ -76,9 +76,13 @@ class Signature:
         return f"<Signature {self.key}({inputs}) -> {{{outputs}}}>"
 
     def _repr_html_(self) -> str:
+        from tensorbind.saved_model._dataflow import Dataflow
         from tensorbind.saved_model._html import signature_table
+        from tensorbind.saved_model._inspect import describe_inputs
 
-        return signature_table(self.key, self.inputs, self.outputs)
+        flow = Dataflow(self._model.meta_graph.graph_def)
+        inputs = describe_inputs(self.inputs, self.outputs, flow)
+        return signature_table(self.key, inputs, self.outputs)
 
     def _call(self, inputs: tuple[Any, ...], named: Mapping[str, Any]) -> Result:
         values: Collection[Any]
@@ -196,9 +200,9 @@ class Signature:
         if missing := self._unfed(names, fetches):
             only = self.inputs.get(missing[0]) if len(missing) == 1 else None
             kind = f" ({only})" if only else ""
+            given = f"but got only {listing(names, 120)}" if names else "but got no input"
             raise InvalidArgumentError(
-                f"signature {quoted(self.key, 60)} also needs {listing(missing, 260)}{kind:.80}, "
-                f"but got only {listing(names, 120)}"
+                f"signature {quoted(self.key, 60)} needs {listing(missing, 260)}{kind:.80}, {given}"
             )
 
     def _unknown_input(self, name: object) -> TensorbindError:

@@ -36,10 +36,16 @@ def refuse_tf1(meta_graph: proto.MetaGraphDef) -> None:
     ops = OpUsage(meta_graph.graph_def).all_ops()
     kinds = {"ref variables": _REF_VARIABLES, "v1 control flow": _V1_CONTROL_FLOW}
     found = [f"{kind} ({listing(sorted(ops & of))})" for kind, of in kinds.items() if ops & of]
-    if found or not meta_graph.object_graph_def.nodes:
+    if found:
         raise UnimplementedError(
-            f"expected a TF2 model, but this one has {' and '.join(found) or 'no object graph'}, "
+            f"expected a TF2 model, but this one has {' and '.join(found)}, "
             "as TensorFlow 1 wrote them; run it with tensorbind.load"
+        )
+    if not meta_graph.object_graph_def.nodes:
+        raise UnimplementedError(
+            "expected a TF2 model, but this one has no object graph, like those that TensorFlow 1 "
+            "or `tensorbind optimize` wrote; run it with tensorbind.load, or use the original of "
+            "an optimized model"
         )
 
 
