@@ -1,7 +1,12 @@
 site_name: tensorbind
-theme: readthedocs
+theme:
+  name: readthedocs
+  highlightjs: false  # It would come from another site.
+extra_css: [tables.css]
+validation:
+  anchors: warn
 nav:
-  - index.md
+  - Quickstart: index.md
   - Running:
       - running-models.md
       - model-paths.md
@@ -42,6 +47,6 @@ nav:
   - Reference:
       - troubleshooting.md
       - api.md
-      - ops-index.md
+      - Op index: ops-index.md
       - gradient-coverage.md
       - coming-from.md
