@@ -121,3 +121,14 @@ def test_an_eager_variable_is_copied_into_a_graph():
     session.run(feeds={x: 5}, targets=v.assign_add(x))
     assert session.run(x * v, {x: 2})[0] == 14
     assert float(v) == 2
+
+
+def test_equal_graphs_give_their_variables_equal_shared_names():
+    def shared_names():
+        graph = tb.Graph()
+        with graph.as_default(), tb.name_scope("layer"):
+            made = [tb.Variable(1.0, name="w"), tb.Variable(2.0, name="w")]
+        assert list(tb.Session(graph).run(made).values()) == [1, 2]
+        return [each.handle.op.attr("shared_name") for each in made]
+
+    assert shared_names() == shared_names() == ["layer/w", "layer/w_1"]

@@ -293,12 +293,12 @@ class Graph(Closing):
         return self._function_objects.get(name) or self._library.get(name)
 
     def _unique_name(self, wanted: str) -> str:
-        while True:
-            count = self._name_counts.get(wanted, 0)
-            self._name_counts[wanted] = count + 1
-            name = f"{wanted}_{count}" if count else wanted
-            if self._native.find(name) is None:
-                return name
+        """The name that the next node which wants this one gets, while the lock is held."""
+        count = self._name_counts.get(wanted, 0)
+        while self._native.find(name := f"{wanted}_{count}" if count else wanted) is not None:
+            count += 1
+        self._name_counts[wanted] = count  # so that the search is not made again from the start
+        return name
 
     def _operation(self, node: Pointer) -> Operation:
         return Operation(self, node)

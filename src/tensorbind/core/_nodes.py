@@ -14,7 +14,7 @@ CALL_OPS = ("StatefulPartitionedCall", "PartitionedCall")
 BRANCH_OPS = ("If", "StatelessIf", "Case", "StatelessCase")
 LOOP_OPS = ("While", "StatelessWhile")
 VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
-# The shared name that asks the runtime for a new resource each time.
+# A handle of this shared name gets no entry in the runtime's tables, and is freed with its tensor.
 ANONYMOUS_NAME = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
 

@@ -1,6 +1,5 @@
 """Variables: tensors' mutable counterpart."""
 
-import itertools
 import operator
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -14,11 +13,11 @@ from tensorbind._native.graph import Shape
 from tensorbind.core._dispatch import apply, graph_of
 from tensorbind.core._graph import Graph
 from tensorbind.core._making import as_shape, as_tensor, dtype_code
-from tensorbind.core._nodes import check_name
+from tensorbind.core._nodes import ANONYMOUS_NAME, check_name
 from tensorbind.core._operand import Operand, T, Value
 from tensorbind.core._operation import Operation
 from tensorbind.core._operators import Operators
-from tensorbind.core._scope import changed
+from tensorbind.core._scope import CURRENT, changed
 from tensorbind.core._settings import flag
 from tensorbind.core._shapes import may_fit
 from tensorbind.core._tensor_proto import shape_to_proto
@@ -27,9 +26,6 @@ from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindError
 from tensorbind.tracing._trace_graph import TraceGraph, outside_traces
 
-# The runtime gives a handle of this name no entry in its tables, and frees it with its tensor.
-ANONYMOUS_NAME = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
-_COUNTER = itertools.count()
 _AS_INITIAL: Any = object()
 
 
@@ -267,13 +263,20 @@ class Variable(Operators, Generic[T]):
         """A new handle in the current scope, with `value` as its first value."""
         graph = graph_of(value)
         _check_fits(value.shape, self.shape, self._label)
-        shared_name = ANONYMOUS_NAME if graph is None else f"{self.name}_{next(_COUNTER)}"
-        attrs = {"dtype": self.dtype, "shape": self.shape, "shared_name": shared_name}
-        handle: Resource = apply("VarHandleOp", (), attrs, self.name)
+        if graph is None:
+            handle = self._new_handle(ANONYMOUS_NAME)
+        else:
+            # Named as its node is, so that equal graphs name the same variable on a server.
+            with graph._lock:
+                handle = self._new_handle(graph._unique_name(CURRENT.get().prefix + self.name))
         assignment = apply("AssignVariableOp", (handle, value), None, f"{self.name}/Assign")
         if graph is not None:
             graph.add_initializer(assignment)
         return handle
+
+    def _new_handle(self, shared_name: str) -> Resource:
+        attrs = {"dtype": self.dtype, "shape": self.shape, "shared_name": shared_name}
+        return cast(Resource, apply("VarHandleOp", (), attrs, self.name))
 
     def _shift(self, op: str, delta: Any) -> Operation | None:
         if self.dtype in (Bool, String):
