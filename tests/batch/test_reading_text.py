@@ -222,6 +222,11 @@ def test_bad_json_lines_are_set_aside(chunks, target):
     assert refused(found) == [3, 4, 5, 6, 7]
 
 
+def test_objects_that_break_off_in_their_first_line(chunks):
+    text = '{"a": [\n  1, 2], "b": 3}\n{"a": [4],\n "b": 5}\n'
+    assert rows(chunks(text, "in.json")) == [{"a": [1, 2], "b": 3}, {"a": [4], "b": 5}]
+
+
 def test_a_long_json_array_streams(chunks):
     objects = [{"n": at, "t": "é" * 300} for at in range(4000)]
     text = json.dumps(objects, ensure_ascii=False)

@@ -42,7 +42,8 @@ from tensorbind.core._wording import quoted, shown
 from tensorbind.errors import DataLossError, InvalidArgumentError
 
 _MAX_BRACKETS = 1000  # in a line for pyarrow, whose parser recurses without a limit
-_SPREAD = re.compile(rb"(?:\s|(?:#|//).*)*+(\[|\{[ \t]*\n)")
+# An array, or an object whose first line is a lone brace or breaks off before an indented one.
+_SPREAD = re.compile(rb"(?:\s|(?:#|//).*)*+(\[|\{[ \t]*\n|\{.*[\[{,]\n[ \t])")
 _BETWEEN = re.compile(r"(?:[\s,]|(?:#|//).*\n)*+")
 _TYPED = json.JSONDecoder(parse_int=str, parse_float=str)
 
@@ -104,7 +105,7 @@ def _items_as_lines(piece: TextRange) -> Generator[Block, None, None]:
         text = text[at:]
         if len(text) > MAX_ROW_BYTES or (block is None and (text or is_open)):
             raise DataLossError(
-                f"expected JSON items of at most {MAX_ROW_BYTES >> 20} MB, but item "
+                f"expected JSON items of at most {MAX_ROW_BYTES >> 20} MiB, but item "
                 f"{row + len(lines)} of {shown(piece.path)} cannot be read: {problem}"
             )
         if lines or (block is None and size):
