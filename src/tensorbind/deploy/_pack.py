@@ -47,7 +47,7 @@ FROM python:{python}-slim
 WORKDIR /app
 COPY requirements.txt .
 RUN pip install --no-cache-dir -r requirements.txt
-COPY lib lib
+COPY --chown=nobody lib lib
 RUN python -m compileall -q lib
 COPY licenses licenses
 COPY launch.py .
