@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorbind.core._attributes import functions_in
 from tensorbind.core._making import as_tensor
-from tensorbind.core._op_guards import GUARDS
+from tensorbind.core._op_guards import guard_for
 from tensorbind.core._op_spec import OpSpec
 from tensorbind.errors import TensorbindError
 
@@ -41,7 +41,7 @@ class Plan:
             for function in functions_in(spec.kinds[name], attrs[name])
         ]
         self.count = sum(1 if size is None else size for size in spec.lengths(spec.outputs, attrs))
-        self.guard = GUARDS.get(spec.name)
+        self.guard = guard_for(spec)
         # Whether running it eagerly takes nothing more than one handle for each argument.
         self.is_plain = not (
             spec.needs_graph
