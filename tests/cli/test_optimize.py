@@ -34,7 +34,7 @@ def test_json_and_overwriting(model, tmp_path):
     command = ("optimize", model, "-o", tmp_path / "out", "--time-limit", 0.01)
     report = as_json(*command)
     assert not report["rewritten"]
-    assert "number of seconds" in report["reason"]
+    assert "time limit" in report["reason"]
     assert report["before"] == report["after"]
     assert "--overwrite" in error(*command)
     assert "left as it was" in invoke(*command, "--overwrite").stdout

@@ -91,7 +91,9 @@ class Function(Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None) -> "Function[..., R]": ...
     def __get__(self, instance: object, owner: type | None = None) -> "Function[..., R]":
         """As a method, it has traces of its own for each instance, which go with the instance."""
-        if instance is None or not hasattr(self.python_function, "__get__"):
+        # A partial has had `__get__` since Python 3.13, and means the same here in every version.
+        is_partial = isinstance(self.python_function, functools.partial)
+        if instance is None or is_partial or not hasattr(self.python_function, "__get__"):
             return self
         attributes = getattr(instance, "__dict__", None)
         held, name = (

@@ -69,14 +69,20 @@ def loads():
     return load_and_call
 
 
+def measured():
+    """As it is, and without the free pages of the heap, which a leak could fill unseen."""
+    whole = resident_mb()
+    release_memory()
+    return np.array([whole, resident_mb()])
+
+
 def growth(action, count):
     for _ in range(max(count // 20, 10)):
         action()
-    release_memory()  # or a leak could fill what the start left free
-    before = resident_mb()
+    before = measured()
     for _ in range(count):
         action()
-    return round(resident_mb() - before, 2)
+    return round((measured() - before).max(), 2)
 
 
 asked = dict(argument.split("=") for argument in sys.argv[2:])
