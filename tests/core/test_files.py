@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import tensorbind as tb
 from tensorbind._native import exchange
 from tensorbind.core._files import as_path, atomic_folder, atomic_write
 from tests.saved_model.zoo import assert_refused
@@ -31,6 +32,13 @@ def test_a_word_is_not_taken_for_leave_to_overwrite(tmp_path):
     write(tmp_path / "model", "first")
     assert_refused(lambda: write(tmp_path / "model", "second", "no"), "True or False for overwrite")
     assert (tmp_path / "model/saved_model.pb").read_text() == "first"
+
+
+@pytest.mark.parametrize("url", ["gs://bucket/run", Path("s3://bucket/run")])
+def test_a_url_is_not_written_as_a_local_folder(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert_refused(lambda: tb.save_checkpoint(url, [tb.Variable(1)]), "is a URL")
+    assert os.listdir() == []
 
 
 def test_no_room_for_a_checkpoint_names_its_prefix(tmp_path):

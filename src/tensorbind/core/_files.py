@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ PathLike = str | os.PathLike[str]
 
 # What makes a folder a model, in order of preference.
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt", "tfhub_module.pb", "saved_model.cpb")
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # pathlib folds "gs://bucket" into "gs:/bucket"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _ERRORS = {
     errno.ENOENT: errors.PathNotFoundError,
@@ -39,11 +41,19 @@ def as_path(path: PathLike) -> Path:
         is_valid = False
     if not is_valid:
         raise errors.InvalidArgumentError(f"expected a path, but got {name[:80]!r}")
-    parts = Path(os.path.expanduser(name)).parts
-    if ".." in parts:  # after a symbolic link, that is the parent of what the link points to
-        after = len(parts) - parts[::-1].index("..")
-        parts = (os.path.realpath(Path(*parts[:after])), *parts[after:])
-    return Path(os.path.abspath(Path(*parts)))
+    if not os.path.lexists(name):
+        if _URL.match(name):
+            raise errors.InvalidArgumentError(
+                f"{shown(name)} is a URL, and tensorbind uses only local files; pass a local path, "
+                "and download or upload it yourself"
+            )
+        name = os.path.expanduser(name)
+    parts = Path(name).parts
+    with file_errors("find", name):  # the working folder may have been deleted
+        if ".." in parts:  # after a symbolic link, that is the parent of what the link points to
+            after = len(parts) - parts[::-1].index("..")
+            parts = (os.path.realpath(Path(*parts[:after])), *parts[after:])
+        return Path(os.path.abspath(Path(*parts)))
 
 
 @contextlib.contextmanager

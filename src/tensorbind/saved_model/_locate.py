@@ -7,9 +7,9 @@ import weakref
 from pathlib import Path
 from typing import Self
 
-from tensorbind.core._files import GRAPH_FILES, PathLike, file_errors
-from tensorbind.core._wording import quoted, shown
-from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+from tensorbind.core._files import GRAPH_FILES, PathLike, as_path, file_errors
+from tensorbind.core._wording import shown
+from tensorbind.errors import InvalidArgumentError
 from tensorbind.saved_model import _wrong_kind
 from tensorbind.saved_model._files import graph_file, head
 
@@ -47,7 +47,7 @@ def _remove(scratch: Path, owner: int) -> None:
 
 def locate(path: PathLike) -> ModelFolder:
     """Find the model at a folder, a graph file, a parent of numbered versions or an archive."""
-    given = _as_path(path)
+    given = as_path(path)
     with file_errors("read", given):
         if given.is_dir():
             if folder := _model_in(given):
@@ -65,26 +65,6 @@ def locate(path: PathLike) -> ModelFolder:
         if start.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or start[257:262] == b"ustar":
             return _unpacked(given, zipped=False)
         raise _wrong_kind.of_file(given, shown(given))
-
-
-def _as_path(path: object) -> Path:
-    text = os.fspath(path) if isinstance(path, str | os.PathLike) else path
-    if not isinstance(text, str):
-        raise InvalidTypeError(
-            f"expected the model's path as a str or a pathlib.Path, but got {type(path).__name__}"
-        )
-    if not text or "\0" in text:
-        raise InvalidArgumentError(f"expected the path of a SavedModel, but got {quoted(text)}")
-    # pathlib folds "gs://bucket" into "gs:/bucket".
-    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", text) and not os.path.exists(text):
-        raise InvalidArgumentError(
-            f"{shown(text)} is a URL, and tensorbind reads only local files; "
-            "download the model, then pass its folder or archive"
-        )
-    if not os.path.lexists(text):
-        text = os.path.expanduser(text)
-    with file_errors("read", text):
-        return Path(text).absolute()
 
 
 def _model_in(folder: Path) -> Path | None:
