@@ -1,6 +1,5 @@
 """tensorbind as applications really get it: installed, locked down, or frozen."""
 
-import importlib.util
 import os
 import shutil
 import subprocess
@@ -83,7 +82,6 @@ def test_a_read_only_installation_with_no_home(source, sources, tmp_path):
 
 @pytest.mark.long
 @pytest.mark.timeout(900)
-@pytest.mark.skipif(not importlib.util.find_spec("PyInstaller"), reason="needs PyInstaller")
 def test_a_frozen_application(tmp_path):
     (tmp_path / "app.py").write_text(APPLICATION)
     options = [f"--{name}path={tmp_path / name}" for name in ("dist", "work", "spec")]
