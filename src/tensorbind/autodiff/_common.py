@@ -3,7 +3,6 @@
 Rules serve every dtype, so their tensors are typed Any.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import tensorbind.proto as proto
@@ -12,6 +11,7 @@ from tensorbind.core._dispatch import apply
 from tensorbind.core._graph import Graph
 from tensorbind.core._making import tensor_class
 from tensorbind.core._plans import constant
+from tensorbind.core._shapes import is_known
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import (
     Complex,
@@ -40,10 +40,6 @@ def run(op: str, /, *inputs: Any, **attrs: Any) -> Any:
 def within(graph: Graph, tensor: Tensor) -> Tensor:
     """The tensor of that graph which stands for this one."""
     return graph._tensor(graph._adopt(tensor))
-
-
-def is_known(shape: Sequence[int | None] | None) -> bool:
-    return shape is not None and None not in shape
 
 
 def shape_of(x: Any) -> Any:

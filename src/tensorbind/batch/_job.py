@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import shutil
 import sys
 import tempfile
@@ -37,6 +36,7 @@ from tensorbind.errors import (
     InvalidTypeError,
     TensorbindWarning,
 )
+from tensorbind.saved_model._tuned import cores
 
 _MAX_PARTITIONS_AT_ONCE = 4
 # A run that fails sooner leaves nothing, so that the corrected command needs no further option.
@@ -176,9 +176,7 @@ class _Job:
             return self._tasks[index](on_chunk)
 
         if scheduler is None:
-            threads = min(
-                self._predictor._load_options.threads or _cores(), _MAX_PARTITIONS_AT_ONCE
-            )
+            threads = min(self._predictor._load_options.threads or cores(), _MAX_PARTITIONS_AT_ONCE)
             run_in_order([functools.partial(run_here, i) for i in pending], on_done, threads, stop)
         elif pending:
             from tensorbind.batch._cluster import run_tasks
@@ -252,15 +250,11 @@ def _copy(path: Path, sink: BinaryIO) -> None:
         shutil.copyfileobj(source, sink)
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 def _writer(predictor: Predictor, kind: str, gzipped: bool, escapes: bool) -> Writer:
     signature = predictor._signature
     dense = {name: info.kind == "dense" for name, info in signature.outputs.items()}
     declared = all(size_of(cell_shape(signature, n)) is not None for n in dense if dense[n])
-    return Writer(kind, gzipped, bool(escapes), tuple(dense.values()), declared)
+    return Writer(kind, gzipped, escapes, tuple(dense.values()), declared)
 
 
 def _empty_layout(predictor: Predictor) -> Layout:

@@ -61,8 +61,9 @@ def read_data_file(reference: str) -> object:
 
 
 def read_bytes(name: str) -> bytes:
-    with file_errors("read", as_path(name)):
-        return as_path(name).read_bytes()
+    path = as_path(name)
+    with file_errors("read", path):
+        return path.read_bytes()
 
 
 def read_standard_input() -> object:

@@ -18,13 +18,12 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
-
 import tensorbind.proto as proto
 from tensorbind._native.strings import encode as encode_text
 from tensorbind.core._convert import as_array
 from tensorbind.core._graph_function import GraphFunction
 from tensorbind.core._making import as_shape, dtype_code, first_dtype, natural_dtype, tensor_class
+from tensorbind.core._settings import is_flag
 from tensorbind.core._tensor_proto import array_from_proto, array_to_proto, shape_to_proto
 from tensorbind.core._wording import quoted
 from tensorbind.errors import (
@@ -124,7 +123,7 @@ def _float(value: Any) -> float:
 
 
 def _bool(value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_) and not (type(value) is int and value in (0, 1)):
+    if not is_flag(value):
         raise TypeError
     return bool(value)
 

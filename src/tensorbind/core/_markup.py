@@ -9,11 +9,13 @@ _MOST_ROWS = 200
 _CELL = "text-align:left;padding:0.2em 0.6em"
 
 
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
 def escaped(value: object, limit: int = 300) -> str:
     """Text for an element or a quoted attribute. XML has no form for most control characters."""
-    text = str(value)
-    text = text if len(text) <= limit else f"{text[: limit - 1]}…"
-    return html.escape(printable(text))
+    return html.escape(printable(shortened(str(value), limit)))
 
 
 def table(caption: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

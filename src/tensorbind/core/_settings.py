@@ -20,10 +20,14 @@ MAX_LISTED = 1_000_000
 LEAST_AXIS = -255  # the runtime's tensors have no more axes
 
 
-def flag(name: str, value: Any) -> bool:
+def is_flag(value: Any) -> bool:
     """A bool, or 0 or 1. The truth of anything else is a trap: "false" is true."""
     is_bool = type(value).__name__ == "bool"  # NumPy's too, which `inspect` must not wait for
-    if not (is_bool or (type(value) is int and value in (0, 1))):
+    return is_bool or (type(value) is int and value in (0, 1))
+
+
+def flag(name: str, value: Any) -> bool:
+    if not is_flag(value):
         raise InvalidTypeError(f"expected True or False for {name}, but got {quoted(value)}")
     return bool(value)
 

@@ -9,6 +9,10 @@ from tensorbind.errors import InvalidArgumentError
 Sizes = Sequence[int | None] | None
 
 
+def is_known(shape: Sizes) -> bool:
+    return shape is not None and None not in shape
+
+
 def fits(shape: Sizes, wanted: Sizes) -> bool:
     """Whether every tensor of this shape has the wanted one."""
     return wanted is None or (

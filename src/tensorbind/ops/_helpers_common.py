@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
+from tensorbind.core._convert import MAX_RANK
 from tensorbind.core._dispatch import execute, graph_of
 from tensorbind.core._making import as_tensor, first_dtype, natural_dtype
 from tensorbind.core._operand import Readable
@@ -29,7 +30,6 @@ R = TypeVar("R")
 Integer: TypeAlias = int | np.integer[Any] | Readable[Integral]
 Integers: TypeAlias = Integer | Sequence[Integer] | np.ndarray[Any, Any]
 
-_MOST_SIZES = 64  # NumPy's limit on a rank
 _HIGHEST_RANK = 254  # the runtime's
 
 
@@ -126,9 +126,9 @@ def sizes(shape: Any, what: str) -> Any:
     vector = integers(shape, f"the shape of {what}")
     if vector.ndim == 0:
         return integers([shape], what)
-    if vector.ndim not in (1, None) or (vector.ndim and (vector.shape[0] or 0) > _MOST_SIZES):
+    if vector.ndim not in (1, None) or (vector.ndim and (vector.shape[0] or 0) > MAX_RANK):
         raise InvalidArgumentError(
-            f"{what} expects a shape of up to {_MOST_SIZES} sizes, such as [2, 3], "
+            f"{what} expects a shape of up to {MAX_RANK} sizes, such as [2, 3], "
             f"but got {quoted(shape)}"
         )
     return vector

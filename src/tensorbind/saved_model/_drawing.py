@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Iterable, Iterator
 
 from tensorbind.core._files import PathLike, as_path, atomic_write
-from tensorbind.core._markup import escaped, label, svg
+from tensorbind.core._markup import escaped, label, shortened, svg
 from tensorbind.core._wording import listing, unknown_name
 from tensorbind.errors import InvalidArgumentError, ResourceExhaustedError
 from tensorbind.saved_model._locate import locate
@@ -113,7 +113,7 @@ def _picture(key: str, boxes: list[Box]) -> str:
     levels = zip(*(path[:-1] for path in scopes), strict=False)
     common = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
     title = f"{key}: {sum(len(box.ops) for box in boxes):,} ops"
-    title = _short(f"{title} in {'/'.join(scopes[0][:common])}" if common else title, 100)
+    title = shortened(f"{title} in {'/'.join(scopes[0][:common])}" if common else title, 100)
     parts = [_ARROW, label(30, 28, title, 14, "start"), *_edges(rows, x, y)]
     for source, box in back:
         side = _WIDTH / 2
@@ -163,11 +163,7 @@ def _box(box: Box, x: float, y: int, common: int) -> str:
         f'<rect x="{x - _WIDTH / 2:.0f}" y="{y}" width="{_WIDTH}" height="{_HEIGHT}" rx="6" '
         f'fill="{_HEAVY_FILL if heavy else _FILLS[box.kind]}" stroke="#888"/>'
         + label(x, y + 16, name, 12)
-        + label(x, y + 29, _short(ops, 36), 10, fill="#555")
-        + label(x, y + 42, _short(box.shape, 36), 10, fill="#555")
+        + label(x, y + 29, shortened(ops, 36), 10, fill="#555")
+        + label(x, y + 42, shortened(box.shape, 36), 10, fill="#555")
         + "</g>"
     )
-
-
-def _short(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit - 1]}…"

@@ -141,10 +141,11 @@ class Objects:
         groups: dict[object, list[int]] = {}
         for number in numbers:
             groups.setdefault(node_name(tensors.get(number, "")) or number, []).append(number)
-        found = _object_graph.variables_at_keys(self.saved, read_index(self._prefix))
+        index = read_index(self._prefix)
+        found = _object_graph.variables_at_keys(self.saved, index)
         key_of = {number: key for key, number in found.items()}
         keys = {group[0]: key_of[n] for group in groups.values() for n in group if n in key_of}
-        read = read_tensors(self._prefix, keys.values())
+        read = read_tensors(self._prefix, keys.values(), index)
         values = {number: read[key] for number, key in keys.items()}
         if rest := [group[0] for group in groups.values() if group[0] not in values]:
             values.update(self._restored_by_saver(rest))

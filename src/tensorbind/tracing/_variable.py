@@ -19,7 +19,7 @@ from tensorbind.core._operation import Operation
 from tensorbind.core._operators import Operators
 from tensorbind.core._scope import CURRENT, changed
 from tensorbind.core._settings import flag
-from tensorbind.core._shapes import may_fit
+from tensorbind.core._shapes import is_known, may_fit
 from tensorbind.core._tensor_proto import shape_to_proto
 from tensorbind.core._tensor_types import Bool, Int64, Resource, String
 from tensorbind.core._wording import quoted, shape_text
@@ -143,7 +143,7 @@ class Variable(Operators, Generic[T]):
         with changed(graph=graph_of([self, value])):
             tensor = as_tensor(value, self.dtype._code, self._label)
             _check_fits(tensor.shape, self.shape, self._label)
-            if self.shape is not None and not _is_known(tensor.shape):
+            if self.shape is not None and not is_known(tensor.shape):
                 tensor = apply("EnsureShape", (tensor,), {"shape": self.shape})
             return cast("Operation | None", apply("AssignVariableOp", (self.handle, tensor)))
 
@@ -307,14 +307,14 @@ class Variable(Operators, Generic[T]):
                         f"expected a scalar or rows of shape {shape_text(wanted)} for "
                         f"{self._label}, but got shape {shape_text(tensor.shape)}"
                     )
-                if not (_is_known(wanted) and _is_known(tensor.shape)):
+                if not (is_known(wanted) and is_known(tensor.shape)):
                     outer = apply("Shape", (places,), {"out_type": Int64})
                     sizes = apply("ConcatV2", ([outer, self._present_shape()[1:]], 0))
                     tensor = apply("Reshape", (tensor, sizes))  # fails unless the counts agree
             return cast("Operation | None", apply(op, (self.handle, places, tensor)))
 
     def _present_shape(self) -> Any:
-        if _is_known(self.shape):
+        if is_known(self.shape):
             return Int64(self.shape)
         return apply("VariableShape", (self.handle,), {"out_type": Int64})
 
@@ -324,10 +324,6 @@ class Variable(Operators, Generic[T]):
             raise InvalidTypeError(
                 f"{what} in a Graph would give no operation to run; use the result of `assign`"
             )
-
-
-def _is_known(shape: Shape) -> bool:
-    return shape is not None and None not in shape
 
 
 def _check_fits(shape: Shape, wanted: Shape, label: str) -> None:

@@ -5,7 +5,7 @@ What is not known of a shape while tracing is checked when the graph runs.
 
 from typing import Any
 
-from tensorbind.autodiff._common import cast, is_known, run, shape_of
+from tensorbind.autodiff._common import cast, run, shape_of
 from tensorbind.core._dispatch import apply
 from tensorbind.core._making import as_tensor, first_dtype
 from tensorbind.core._plans import constant
@@ -13,6 +13,7 @@ from tensorbind.core._scope import control_dependencies
 from tensorbind.core._settings import (
     integer,
 )
+from tensorbind.core._shapes import is_known
 from tensorbind.core._tensor_types import Bool, Float32, Float64, Floating, Int32, Int64, Integral
 from tensorbind.core._wording import quoted, shape_text
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError

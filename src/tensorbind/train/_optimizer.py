@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable
 from typing import Any, ClassVar, TypedDict, Unpack
 
-from tensorbind.autodiff._common import cast, is_known, run
+from tensorbind.autodiff._common import cast, run
 from tensorbind.autodiff._sparse import SparseGradient
 from tensorbind.autodiff._tape import GradientTape
 from tensorbind.core._dispatch import graph_of
@@ -16,6 +16,7 @@ from tensorbind.core._settings import (
     number,
     positive,
 )
+from tensorbind.core._shapes import is_known
 from tensorbind.core._tensor_types import Float32, Float64, Int64
 from tensorbind.core._wording import listing, quoted, shape_text
 from tensorbind.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any, Literal, Protocol
 
-from tensorbind.autodiff._common import cast, is_known, run, shape_of
+from tensorbind.autodiff._common import cast, run, shape_of
 from tensorbind.core._making import first_dtype, tensor_class
 from tensorbind.core._operand import Operand, Readable, T, Value
 from tensorbind.core._settings import (
@@ -18,6 +18,7 @@ from tensorbind.core._settings import (
     looked_up,
     positive,
 )
+from tensorbind.core._shapes import is_known
 from tensorbind.core._tensor import Tensor
 from tensorbind.core._tensor_types import Floating, Int32
 from tensorbind.train._matching import (

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorbind.autodiff._common import cast, is_known, run, shape_of, value_form
+from tensorbind.autodiff._common import cast, run, shape_of, value_form
 from tensorbind.autodiff._record import OpRecord
+from tensorbind.core._shapes import is_known
 from tensorbind.core._tensor_types import Int32
 
 _LONGEST_LISTED = 16  # a longer range is an op, rather than a constant

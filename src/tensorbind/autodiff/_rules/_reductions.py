@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
-from tensorbind.autodiff._common import cast, conj, is_known, run, shape_of, where
+from tensorbind.autodiff._common import cast, conj, run, shape_of, where
 from tensorbind.autodiff._record import OpRecord
 from tensorbind.autodiff._rules._extents import rank_of, static_value
 from tensorbind.autodiff._table import rule
+from tensorbind.core._shapes import is_known
 from tensorbind.core._tensor_types import Complex, Int32
 
 
