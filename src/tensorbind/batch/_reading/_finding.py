@@ -8,10 +8,10 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from tensorbind.batch._reading._pieces import Partition, ReadOptions, opened
 from tensorbind.core._files import PathLike, as_path, file_errors
+from tensorbind.core._settings import one_or_many
 from tensorbind.core._wording import listing, quoted, shown, unknown_name
 from tensorbind.errors import InvalidArgumentError, PathNotFoundError, TensorbindWarning
 
@@ -53,9 +53,7 @@ _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "_success", "_metadata", "_c
 
 def input_files(inputs: PathLike | Iterable[PathLike]) -> list[str]:
     """The files in some files, folders and patterns, in order."""
-    is_one = isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable)
-    names: Any = [inputs] if is_one else inputs
-    if not (files := [file for name in names for file in _expand(name)]):
+    if not (files := [file for name in one_or_many(inputs) for file in _expand(name)]):
         raise InvalidArgumentError("expected at least one input file, but got none")
     return files
 
