@@ -217,14 +217,17 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def machine() -> str:
-    """One line on where the figures were taken, with the load that other programs put on it."""
-    processor = platform.machine()
+def processor() -> str:
     with suppress(OSError, IndexError):
         cpuinfo = Path("/proc/cpuinfo").read_text()
-        processor = cpuinfo.split("model name")[1].splitlines()[0].strip("\t :")
+        return cpuinfo.split("model name")[1].splitlines()[0].strip("\t :")
+    return platform.machine()
+
+
+def machine() -> str:
+    """One line on where the figures were taken, with the load that other programs put on it."""
     return (
-        f"{processor}, {os.cpu_count()} logical cores, load average {os.getloadavg()[0]:.1f}; "
+        f"{processor()}, {os.cpu_count()} logical cores, load average {os.getloadavg()[0]:.1f}; "
         f"{platform.system()}, Python {platform.python_version()}, "
         f"TensorFlow {importlib.metadata.version('tensorflow')}"
     )

@@ -98,7 +98,22 @@ def single_parts(options) -> Results:
         inference.speed_table(title, results, "call", {}, options.engines, OPTIMIZED)
         peer_table("Against the faster peer, at batch 1", results)
         memory_table(results, options.engines)
+    if options.figures:
+        write_figures(results, options.figures)
     return results
+
+
+def write_figures(results: Results, file: Path) -> None:
+    """What `benchmarks.chart` draws. An engine that failed or gave other answers is left out."""
+    seconds = {
+        model: {
+            engine: {"start": each.start, "call": each.call}
+            for engine, each in by_engine.items()
+            if each.failure is None and not inference.differs(by_engine, engine)
+        }
+        for model, by_engine in results.items()
+    }
+    file.write_text(json.dumps({"processor": harness.processor(), "seconds": seconds}))
 
 
 def batch_part(options) -> Results:
@@ -161,6 +176,7 @@ def parse_options():
     add("--repeats", type=positive, default=3, help="fresh processes for each start figure (3)")
     add("--rounds", type=positive, default=7, help="turns that each engine takes at batch 1 (7)")
     add("--batch-rounds", type=positive, default=2, help="the same for the batch part (2)")
+    add("--figures", type=Path, help="also write the times at batch 1 to this JSON file")
     options = parser.parse_args()
     options.engines = [engine for engine in LABELS if engine in (*options.engines, OPTIMIZED)]
     return options
