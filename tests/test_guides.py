@@ -17,11 +17,15 @@ from tests.loading.keras.replay import saved
 from tests.models.op_fixtures import model_of, triple_library, write
 from tests.support import REPOSITORY, made_by_official, run_python
 
-PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted((REPOSITORY / "docs").rglob("*.md"))]
 GUIDES = [page for page in PAGES if not page.is_symlink()]
 OURS = re.compile(r"tensorbind |python -m tensorbind|[A-Z]+=\$\(python ")
 # These need the reader's own files, a cluster or gigabytes, or they never end.
 NOT_RUN = re.compile(r"\bMODEL\b|--scheduler|^tensorbind (pack|serve) ")
+
+
+def name_of(page):
+    return str(page.relative_to(REPOSITORY).with_suffix("")).removeprefix("docs/")
 
 
 def blocks(page, language):
@@ -63,25 +67,26 @@ def provide_keras_files(folder):
 
 # These pages speak of the reader's own files.
 PROVIDERS = {
-    "command-line.md": provide_models,
-    "fine-tuning.md": provide_keras_files,
-    "inspecting.md": provide_models,
-    "keras-files.md": provide_keras_files,
-    "keras.md": provide_keras_files,
-    "op-libraries.md": provide_op_libraries,
-    "running-models.md": provide_models,
+    "advanced/calling": provide_models,
+    "advanced/inspecting": provide_models,
+    "advanced/op-libraries": provide_op_libraries,
+    "guides/fine-tune": provide_keras_files,
+    "guides/keras": provide_keras_files,
+    "guides/open": provide_models,
+    "reference/command-line": provide_models,
+    "reference/keras-files": provide_keras_files,
 }
 
 
 @pytest.mark.parametrize(
     "page",
     [page for page in GUIDES if blocks(page, "python") or commands_to_run(page)],
-    ids=lambda page: page.name,
+    ids=name_of,
 )
 def test_the_examples_run_as_written(page, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(REPOSITORY / "examples")
-    if page.name in PROVIDERS:
-        PROVIDERS[page.name](tmp_path)
+    if provide := PROVIDERS.get(name_of(page)):
+        provide(tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     script = "\n".join(commands_to_run(page))

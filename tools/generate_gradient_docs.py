@@ -1,4 +1,4 @@
-"""Write docs/gradient-coverage.md from the table of gradient rules."""
+"""Write docs/reference/gradient-coverage.md from the table of gradient rules."""
 
 import textwrap
 from collections.abc import Iterable
@@ -58,7 +58,7 @@ def main() -> None:
         rules=listed(rules),
         constants=listed(constants),
     )
-    write_or_check({REPOSITORY / "docs" / "gradient-coverage.md": page.encode()})
+    write_or_check({REPOSITORY / "docs/reference/gradient-coverage.md": page.encode()})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Write docs/keras-layers.md from the table of rules for Keras's layers."""
+"""Write docs/reference/keras-layers.md from the table of rules for Keras's layers."""
 
 import collections
 from collections.abc import Iterable
@@ -14,9 +14,9 @@ PAGE = """\
 
 <!-- Written by tools/generate_keras_docs.py. -->
 
-tensorbind computes these {count} kinds of layer in [Keras files](keras.md). They have the names
+tensorbind computes these {count} kinds of layer in [Keras files](../guides/keras.md). They have the names
 that Keras 3 gives them, or the last Keras that had them. Older names, such as `Convolution2D` and
-`CuDNNLSTM`, are read as today's. Any other layer needs [`custom_objects`](keras.md#custom-layers).
+`CuDNNLSTM`, are read as today's. Any other layer needs [`custom_objects`](../guides/keras.md#custom-layers).
 Among Keras's own, those are `Lambda`, the wrappers of other models (`TFSMLayer`, `JaxLayer`,
 `FlaxLayer` and `TorchModuleWrapper`), `FeatureSpace`, `SequenceFeatures`, and the experimental
 `DynamicEmbedding` and `DynamicLookup`.
@@ -97,7 +97,7 @@ def main() -> None:
         symbols=listed(tf_ops.symbols()),
         op_types=listed(tf_ops.op_types()),
     )
-    write_or_check({REPOSITORY / "docs" / "keras-layers.md": page.encode()})
+    write_or_check({REPOSITORY / "docs/reference/keras-layers.md": page.encode()})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Write docs/lowered-ops.md from the table of rules that lower ops to ONNX."""
+"""Write docs/reference/lowered-ops.md from the table of rules that lower ops to ONNX."""
 
 import collections
 
@@ -13,7 +13,7 @@ PAGE = """\
 
 {count} op types have a rule that lowers them to standard ONNX, opset 20. Any other op stays on
 TensorFlow. So does an op in a form that its rule cannot handle, such as one whose axis is not a
-constant. The report of [`optimize`](optimize.md) names each op that kept a part back, and why.
+constant. The report of [`optimize`](../advanced/optimize.md) names each op that kept a part back, and why.
 
 `tests/lowering/onnx/test_rules.py` runs every rule on ONNX Runtime's CPU provider and compares it
 with TensorFlow's kernel. `pytest -m long tests/lowering/onnx/test_openvino.py` runs the same cases
@@ -80,7 +80,7 @@ def main() -> None:
         groups[described(op)].append(f"`{op}`")
     rows = (f"| {dtypes} | {', '.join(ops)} |" for dtypes, ops in sorted(groups.items()))
     page = PAGE.format(count=len(lowered_ops()), rows="\n".join(rows))
-    write_or_check({REPOSITORY / "docs" / "lowered-ops.md": page.encode()})
+    write_or_check({REPOSITORY / "docs/reference/lowered-ops.md": page.encode()})
 
 
 if __name__ == "__main__":

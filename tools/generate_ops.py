@@ -1,4 +1,4 @@
-"""Write `tensorbind.ops` and docs/ops-index.md from the runtime's op list and ops.csv.
+"""Write `tensorbind.ops` and docs/reference/ops-index.md from the runtime's op list and ops.csv.
 
 python tools/generate_ops.py [--check]
 """
@@ -150,7 +150,7 @@ def generate() -> dict[Path, str]:
     exports = {group: [e for e in everything if e.group == group] for group in GROUPS}
     files = {
         OPS / "_generated" / "__init__.py": f'"""A function for each op. {NOTICE}"""\n',
-        REPOSITORY / "docs" / "ops-index.md": index_page(rows, exports),
+        REPOSITORY / "docs/reference/ops-index.md": index_page(rows, exports),
     }
     for group in GROUPS:
         wrappers = {

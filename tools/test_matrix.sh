@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the tests on one Python and one runtime, in a throwaway environment:
 #   tools/test_matrix.sh [--python PYTHON] [--runtime VERSION_OR_FOLDER] [PYTEST_ARGUMENT]...
-# The defaults are the oldest wheel that docs/deployment.md claims, on the newest Python it has.
+# The defaults are the oldest wheel that docs/reference/compatibility.md claims, on the newest Python it has.
 # A version is also that of the tests' oracle. With a folder, the oracle stays the newest.
 set -euo pipefail
 
