@@ -15,21 +15,26 @@ import numpy as np
 import tensorflow as tf
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 HERE = Path(__file__).resolve().parent
 SAMPLES = 6
 
 
-def train(images, labels):
-    model = keras.Sequential(
+def build():
+    return keras.Sequential(
         [
-            keras.Input((8, 8)),
+            keras.Input((8, 8), name="image"),
             keras.layers.Rescaling(1 / 16),
             keras.layers.Flatten(),
             keras.layers.Dense(64, activation="relu"),
             keras.layers.Dense(10, activation="softmax"),
         ]
     )
+
+
+def train(images, labels):
+    model = build()
     model.compile(keras.optimizers.Adam(3e-3), "sparse_categorical_crossentropy")
     model.fit(images, labels, epochs=60, batch_size=64, verbose=0)
     return model
@@ -49,6 +54,16 @@ def export(model, folder):
         Path(scratch, "model").rename(folder)
 
 
+def save_other_formats(model):
+    """The same weights as a Keras file, without the optimizer's state, and as a frozen graph."""
+    model.save(HERE / "model.h5", include_optimizer=False)
+    call = tf.function(lambda image: model(image))
+    traced = call.get_concrete_function(tf.TensorSpec([None, 8, 8], name="image"))
+    graph = convert_variables_to_constants_v2(traced).graph.as_graph_def()
+    graph.ClearField("debug_info")
+    (HERE / "frozen.pb").write_bytes(graph.SerializeToString())
+
+
 def main():
     keras.utils.set_random_seed(0)
     digits = load_digits()
@@ -60,6 +75,7 @@ def main():
     print(f"Held-out accuracy: {correct.mean():.1%} ({correct.sum()} of {len(correct)})")
 
     export(model, HERE / "model")
+    save_other_formats(model)
     np.save(HERE / "images.npy", held_out[:SAMPLES])
     rows = ",\n".join(f"  {image}" for image in held_out[:SAMPLES].astype(int).tolist())
     (HERE / "images.json").write_text(f'{{"image": [\n{rows}\n]}}\n')
