@@ -40,22 +40,18 @@ def difference(files, **options):
     return np.abs(old - new)
 
 
-@pytest.mark.parametrize("size", [(45, 70), (32, 48), (7, 200), (1, 1), (224, 224)])
-def test_resizing_is_tensorflows(size):
-    files = [encoded(picture("RGB", *shape), "PNG") for shape in [(45, 70), (1, 1), (301, 2)]]
-    assert difference(files, size=size).max() < 0.01
-
-
 @pytest.mark.parametrize("channels", [1, 3, 4])
 @pytest.mark.parametrize(
     ("kind", "mode", "options"),
     [
         *(("PNG", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")),
         ("PNG", "P", {"transparency": bytes(range(0, 250, 2))}),
+        ("PNG", "P", {"bits": 4}),
+        ("PNG", "P", {"bits": 4, "transparency": 3}),
         ("GIF", "P", {}),
         ("GIF", "L", {"transparency": 128}),
         ("GIF", "P", {"save_all": True, "append_images": [picture("L")]}),
-        *(("BMP", mode, {}) for mode in ("L", "RGB", "RGBA")),
+        *(("BMP", mode, {}) for mode in ("L", "P", "RGB", "RGBA")),
         *(("WEBP", mode, {}) for mode in ("RGB", "RGBA")),
         ("WEBP", "RGB", {"save_all": True, "append_images": [picture("RGB").rotate(180)]}),
         ("WEBP", "RGB", {"lossless": True}),
@@ -63,8 +59,6 @@ def test_resizing_is_tensorflows(size):
 )
 def test_formats_that_decode_alike(kind, mode, options, channels):
     found = difference([encoded(picture(mode), kind, **options)], channels=channels)
-    if mode == "1":  # TensorFlow gives an opaque pixel of this file an alpha of 1, not 255
-        found = found[..., :3]
     assert found.max() < (1.01 if (kind, channels) == ("PNG", 1) else 0.01)
 
 

@@ -11,6 +11,8 @@ from tensorbind._base import dtypes
 from tensorbind._base.dtypes import Array
 from tensorbind._base.messages import short_repr, short_reprs
 from tensorbind.batch._columns._orientation import turn_of
+from tensorbind.batch._columns._resize_option import Resize
+from tensorbind.batch._columns._resizing import resized
 from tensorbind.batch._row_errors import BadCells
 from tensorbind.errors import InvalidArgumentError, TensorbindError, UnavailableError
 from tensorbind.formats.saved_model import TensorInfo, cores
@@ -25,11 +27,12 @@ SCALES: dict[str, tuple[Any, Any]] = {
 }
 _CHANNELS = (1, 3, 4)
 _MAX_SIDE = 16384
+_MAX_STORED_SIDE = 1_000_000  # that of TensorFlow's decoder of PNG
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 
 
 class Pixels:
-    """Decodes, resizes (bilinear, as `tf.image.resize` does), turns upright and scales.
+    """Decodes, turns upright, resizes and scales.
 
     TensorFlow decodes if it is among the model's `engines`, and Pillow otherwise.
     """
@@ -42,9 +45,11 @@ class Pixels:
         scale: str | None,
         engines: Sequence[str],
         threads: int | None,
+        resize: Resize | None = None,
     ) -> None:
-        self._decode = _with_tensorflow if "tensorflow" in engines else _pillow_decoder()
-        self._threads = 1 if "tensorflow" in engines else threads or cores()
+        self._decode = _decoder(engines)
+        self._threads = threads or cores()
+        self._resize = resize or Resize()
         shape = list(info.shape or (None,) * 4)[1:]
         self._has_channels = len(shape) == 3
         self._channels_first = (
@@ -69,6 +74,12 @@ class Pixels:
                 f"{self._size[0]}x{self._size[1]}; change or leave out --image-size"
             )
         self._dtype = dtypes.to_numpy(dtypes.CODES[info.dtype])
+        if info.dtype == "int8":
+            raise InvalidArgumentError(
+                f"input {short_repr(name)} is {info}, which cannot hold pixels up to 255; for a "
+                "quantized TFLite model, choose the signature that ends in _float with "
+                "--signature (signature=)"
+            )
         if scale is None and "float" in info.dtype:
             raise InvalidArgumentError(
                 f"input {short_repr(name)} is {info}, and the model does not say how pixels were "
@@ -83,64 +94,73 @@ class Pixels:
             raise InvalidArgumentError(
                 f"the scale {scale!r} does not suit input {short_repr(name)}, {info}"
             )
+        # For a whole row of pixels, since NumPy is slow over a last axis of three.
+        self._shift, self._divisor = (
+            np.full((self._size[1], self._channels), each, np.float32)
+            for each in SCALES[self._scale]
+        )
 
     def __call__(self, files: Sequence[bytes | None]) -> Array:
-        pixels = np.empty((len(files), *self._size, self._channels), np.float32)
+        shape = (
+            [self._channels, *self._size] if self._channels_first else [*self._size, self._channels]
+        )
+        batch = np.empty((len(files), *shape), self._dtype)
+        images = batch.transpose(0, 2, 3, 1) if self._channels_first else batch
         reasons = {}
-        shift, divisor = (np.float32(each) for each in SCALES[self._scale])
 
         def fill(row: int) -> None:
             try:
-                pixels[row] = self._decoded(files[row] or b"")
+                images[row] = self._scaled(self._fitted(files[row] or b""))
             except TensorbindError as error:
                 reasons[row] = f"not a whole JPEG, PNG, GIF, BMP or WebP image ({error!s:.160})"
-            else:
-                pixels[row] -= shift
-                pixels[row] /= divisor
 
         with ThreadPoolExecutor(self._threads) as pool:
             each_of = pool.map if min(self._threads, len(files)) > 1 else map
             list(each_of(fill, range(len(files))))
         if reasons:
             raise BadCells(dict(sorted(reasons.items())))
-        result = pixels[..., ::-1] if self._scale == "caffe" else pixels
-        result = result.transpose(0, 3, 1, 2) if self._channels_first else result
-        result = result if self._has_channels else result[..., 0]
-        return np.ascontiguousarray(
-            result if "float" in self._dtype.name else result.round(), self._dtype
-        )
+        return batch if self._has_channels else batch[..., 0]
 
-    def _decoded(self, data: bytes) -> Array:
+    def _fitted(self, data: bytes) -> Array:
+        """Float32 levels of 255, of the model's size and count of channels."""
         # Only PNG's decoder makes every count of channels, so the others give RGB.
         channels = self._channels if data.startswith(b"\x89PNG") else 3
-        # Resizing is symmetric, so it can come first and leave fewer pixels to turn.
-        turn = turn_of(data)
-        size = self._size[::-1] if turn.swaps_axes else self._size
-        resized = turn(self._decode(data, channels, size))
-        if channels == self._channels:
-            return resized
-        if self._channels == 1:
-            return resized @ _LUMA
-        return np.pad(resized, [(0, 0), (0, 0), (0, 1)], constant_values=255)
+        stored = self._decode(data, channels)
+        height, width, _ = stored.shape
+        if not all(0 < side <= _MAX_STORED_SIDE for side in (height, width)):
+            raise InvalidArgumentError(
+                f"expected sides of 1 to {_MAX_STORED_SIDE:,} pixels, but it is {height}x{width}"
+            )
+        pixels, place = resized(stored, turn_of(data), self._size, self._resize)
+        if self._channels < channels:
+            pixels = pixels @ _LUMA
+        elif self._channels > channels:
+            pixels = np.pad(pixels, [(0, 0), (0, 0), (0, 1)], constant_values=255)
+        if list(pixels.shape[:2]) == self._size:
+            return np.ascontiguousarray(pixels)
+        padded = np.zeros((*self._size, self._channels), np.float32)
+        padded[place] = pixels
+        return padded
+
+    def _scaled(self, pixels: Array) -> Array:
+        """It overwrites `pixels`."""
+        if "float" not in self._dtype.name:  # bicubic and Lanczos overshoot at sharp edges
+            return pixels.round().clip(0, 255)
+        pixels -= self._shift
+        pixels /= self._divisor
+        return pixels[..., ::-1] if self._scale == "caffe" else pixels
 
 
-def _with_tensorflow(data: bytes, channels: int, size: Sequence[int]) -> Array:
-    from tensorbind.core.dispatch import execute
+def _decoder(engines: Sequence[str]) -> Callable[[bytes, int], Array]:
+    if "tensorflow" in engines:
+        from tensorbind.batch._columns._tensorflow_images import decoded as with_tensorflow
 
-    # WebP's decoder gives only the channels that the file has.
-    options = {"channels": 0 if data.startswith(b"RIFF") else channels, "expand_animations": False}
-    (image,) = execute("DecodeImage", [data], options)
-    (batch,) = execute("ResizeBilinear", [image[None], size], {"half_pixel_centers": True})
-    resized: Array = batch.numpy()[0, ..., :channels]
-    return resized
-
-
-def _pillow_decoder() -> Callable[[bytes, int, Sequence[int]], Array]:
+        return with_tensorflow
     if importlib.util.find_spec("PIL") is None:
         raise UnavailableError(
             "scoring images with a model that runs without TensorFlow needs Pillow; "
             "run `pip install pillow`"
         )
-    from tensorbind.batch._columns._pillow_images import decoded
+    from tensorbind.batch._columns._pillow_images import decoded as with_pillow
 
-    return decoded
+    return with_pillow
