@@ -329,3 +329,5 @@ def test_wrong_arguments_are_named(summed, options, message):
 def test_image_options_that_cannot_take_effect_say_so(summed):
     with pytest.warns(tb.TensorbindWarning, match="--image-scale have no effect"):
         scored(Predictor(summed, image_scale="0..1"), x=[[1, 2, 3]])
+    with pytest.warns(tb.TensorbindWarning, match="--resize has no effect"):
+        scored(Predictor(summed, resize="pad"), x=[[1, 2, 3]])

@@ -1,13 +1,16 @@
 import os
 import pty
+import re
 import signal
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tensorbind as tb
-from tests.batch.support import echo, example_echo
+from tensorbind import ops
+from tests.batch.support import echo, example_echo, saved, write
 from tests.cli.support import as_json, error, invoke, start
 from tests.support import REPOSITORY, made_by_official, run_python
 
@@ -28,6 +31,31 @@ def test_rows_go_to_standard_output_and_the_summary_does_not(model):
     assert result.stdout == "id,name,y\n007,'=a,3\n008,b,-4\n"
     assert result.stderr.startswith("Scored 2 rows in ")
     assert result.stderr.count("\n") == 1
+
+
+def test_the_summary_counts_cells_that_gained_a_quote(model):
+    Path("in.csv").write_text("id,x\n-a7Qx,1\n-5,2\n+b,3\n")
+    arguments = ("predict", model, "in.csv", "--keep", "id", "--overwrite", "-o")
+    for output in ("-", "out.csv"):
+        assert re.search("2 cells gained .*--no-escape-formulas", invoke(*arguments, output).stderr)
+    summary = as_json(*arguments, "out.csv")
+    assert (summary["escaped"], "--no-escape-formulas" in summary["notes"][0]) == (2, True)
+    assert "gained" not in invoke(*arguments, "out.jsonl").stderr
+    assert "gained" not in invoke(*arguments, "-", "--no-escape-formulas").stderr
+
+
+def test_from_a_table_of_paths_to_class_names():
+    model = saved(lambda image: image[:, 0, 0], image=tb.Spec(tb.UInt8, [None, 2, 2, 3]))
+    write("set/wide.png", ops.image.encode_png(np.full((1, 8, 3), [5, 9, 7], np.uint8)).item())
+    write("set/t.csv", "Item ID,File Name\n007,wide.png\n008,NA\n")
+    write("names.txt", "0 red\n1 green\n2 blue\n")
+    options = (
+        "-o - --files file_name --keep item_id --labels names.txt --top 2 --resize nearest,crop "
+        "--na-values NA,? --on-error skip --rejects bad.csv"
+    )
+    result = invoke("predict", model, "set/t.csv", *options.split())
+    assert result.stdout == "Item ID,label_1,score_1,label_2,score_2\n007,green,9,blue,7\n"
+    assert "'NA' is missing" in Path("bad.csv").read_text()
 
 
 def test_options_reach_the_reader_the_model_and_the_writer(model):
@@ -54,7 +82,7 @@ def test_the_summary_as_json(model):
     summary = as_json("predict", "--dir", model, "in.csv", *options)
     assert summary.pop("seconds") > 0
     assert "'bonus'" in summary.pop("notes")[0]
-    assert summary == {"rows": 2, "rejected": 0, "rejects": None}
+    assert summary == {"rows": 2, "rejected": 0, "rejects": None, "escaped": 0}
     assert "--json" in invoke("predict", model, "in.csv", "-o", "-", "--json", status=2).stderr
     assert "INPUT" in invoke("predict", model, "-o", "-", status=2).stderr
 

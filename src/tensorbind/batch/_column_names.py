@@ -6,12 +6,21 @@ from collections.abc import Collection, Iterable
 from tensorbind._base.messages import short_repr, short_reprs, unknown_name
 from tensorbind.errors import InvalidArgumentError
 
+# Between two digits a separator counts, or x_1_0 would be x_10.
+_SEPARATORS = re.compile(r"(?<=\d)(?P<between>[\s_./()\[\]-]+)(?=\d)|[\s_./()\[\]-]+")
 
-def find(name: str, choices: Collection[str], what: str = "column") -> str | None:
-    """The choice of that name, or else the one that differs only in case and outer spaces."""
+
+def find(
+    name: str, choices: Collection[str], what: str = "column", loosely: bool = True
+) -> str | None:
+    """The choice of that name, or else the one that differs only in case and outer spaces, or
+    else, if it looks `loosely`, the one that has the same `letters`."""
     found = [each for each in choices if each == name] or [
         each for each in choices if plain_name(each) == plain_name(name)
     ]
+    if loosely and not found:
+        wanted = letters(name)
+        found = [each for each in choices if letters(each) == wanted]
     if len(found) > 1:
         raise InvalidArgumentError(
             f"{short_repr(name)} could be any {what} of {short_reprs(found)}; rename all but one"
@@ -35,3 +44,9 @@ def numbered(name: str, columns: Iterable[str]) -> list[str]:
 
 def plain_name(name: str) -> str:
     return name.strip().casefold()
+
+
+def letters(name: str) -> str:
+    """What Payment Type, payment_type and paymentType have in common."""
+    plain = plain_name(name)
+    return _SEPARATORS.sub(lambda match: "_" if match["between"] else "", plain) or plain

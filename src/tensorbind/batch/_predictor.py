@@ -1,33 +1,35 @@
 """A model as a function from one table to another."""
 
+import contextlib
 import functools
 import math
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from tensorbind._base import dtypes
-from tensorbind._base.arguments import integer, one_or_many
+from tensorbind._base.arguments import integer, one_or_many, optional_integer
 from tensorbind._base.files import GRAPH_FILES, PathLike, as_path, file_errors
 from tensorbind._base.messages import short_repr, warn
-from tensorbind.batch._column_names import require
+from tensorbind.batch._answers import Answers
+from tensorbind.batch._column_names import find, require
 from tensorbind.batch._columns import (
     ColumnOptions,
     Plan,
-    as_column,
     as_names,
-    cell_shape,
     no_row_error,
     takes_bare_rows,
 )
 from tensorbind.batch._decimal_marks import with_mark_from
+from tensorbind.batch._fed_rows import FedRows, fed_rows
 from tensorbind.batch._jobs import Part, Scorer
-from tensorbind.batch._row_errors import Reject
-from tensorbind.errors import InvalidTypeError
+from tensorbind.batch._label_files import read_labels
+from tensorbind.batch._preparing import Preparer
+from tensorbind.batch._row_errors import BLANK, Reject, RowError, own_errors
+from tensorbind.batch._tables import as_batch
 from tensorbind.formats import Endpoints, ModelSource, model_source, source_files
 from tensorbind.formats.saved_model import StringInput, string_inputs
 from tensorbind.loading import load
@@ -36,7 +38,8 @@ from tensorbind.model import SavedModelBundle, Signature, engine_of
 TableT = TypeVar("TableT")
 
 _MAX_ROWS = 8192
-_MAX_IMAGES = 32
+_MAX_FILES = 32
+_PIXELS_IN_A_CALL = 1 << 22
 _NUMBERS_IN_A_CALL = 1 << 18
 _ASSUMED_FREE_SIZE = 128
 _LOADING = threading.Lock()
@@ -59,15 +62,24 @@ class Predictor:
     """Scores an Arrow RecordBatch or Table, or a pandas DataFrame, and returns one of that kind:
     the kept columns, then the outputs. It can be pickled, and loads its model once in a process.
 
-    Columns meet inputs and tf.Example features by name, ignoring letter case and outer spaces.
+    Columns meet inputs and tf.Example features by name, so that "Payment Type" feeds payment_type.
 
     path: the model, as for `load`.
     keep: columns to copy to the result.
     map: for an input or feature, its column, or several to stack.
     set: for an input or feature, one value for all rows.
+    files: columns of paths, whose files feed the model. A path is relative to its table's folder,
+        or for a table in memory to the working folder.
+    na_values: texts or numbers that count as missing, as a blank cell always does.
+    prepare: a function that gets some rows as an Arrow Table, and returns columns for the model's
+        inputs, as a dict of arrays, an Arrow table or a DataFrame.
     select: the outputs to compute. By default, all.
+    labels, top: give the name and score of the best class, or of the `top` best, in place of all
+        the scores. The labels are a file, a list, or a dict of class numbers and names.
     image_size, image_scale: for a model that takes pixels. The size is a height and width, or one
         number for both. The scale is one of "0..255", "0..1", "-1..1", "imagenet" and "caffe".
+    resize: how images get that size, as in "crop" or "bicubic,antialias,pad". The default is
+        "bilinear,stretch".
     batch_size: the most rows for one call of the model. By default it follows their size.
     signature, tags, threads, op_libraries: as for `load`.
     weights, input_tensors, output_tensors: `load`'s `weights`, `inputs` and `outputs`.
@@ -80,9 +92,15 @@ class Predictor:
         keep: str | Sequence[str] = (),
         map: Mapping[str, str | Sequence[str]] | None = None,
         set: Mapping[str, Any] | None = None,
+        files: str | Sequence[str] = (),
+        na_values: str | float | Sequence[str | float] = (),
+        prepare: Callable[[Any], Any] | None = None,
         select: str | Sequence[str] = (),
+        labels: PathLike | Sequence[str] | Mapping[Any, Any] | None = None,
+        top: int | None = None,
         image_size: int | Sequence[int] | None = None,
         image_scale: str | None = None,
+        resize: str | Sequence[str] | None = None,
         batch_size: int | None = None,
         signature: str | None = None,
         tags: str | Iterable[str] | None = None,
@@ -99,13 +117,19 @@ class Predictor:
             () if op_libraries is None else tuple(as_path(x) for x in one_or_many(op_libraries)),
         )
         self._key, self._select = signature, as_names(select, "select")
-        self._column_options = ColumnOptions.checked(keep, map, set, image_size, image_scale)
+        self._column_options = ColumnOptions.checked(
+            keep, map, set, image_size, image_scale, resize, files, na_values
+        )
+        self._prepare = None if prepare is None else Preparer(prepare)
+        self._labels = None if labels is None else read_labels(labels)
+        self._top = optional_integer("top", top)
         self._batch_size = None if batch_size is None else integer("batch_size", batch_size)
         self._scorers: dict[Any, tuple[Plan, Scorer]] = {}
 
     def __call__(self, table: TableT) -> TableT:
         """Score every row. The first that fails raises a RowError."""
-        batch = self._score(_as_batch(table), skips=False).batch
+        with own_errors():
+            batch = self._score(as_batch(table), skips=False).batch
         result: Any = batch
         if isinstance(table, pa.Table):
             result = pa.Table.from_batches([batch])
@@ -116,14 +140,15 @@ class Predictor:
 
     def score(self, table: Any) -> Scored:
         """Score the rows that can be, and list the others."""
-        return self._score(_as_batch(table), skips=True)
+        with own_errors():
+            return self._score(as_batch(table), skips=True)
 
     def map_batches(self, batches: Iterable[TableT]) -> Iterator[TableT]:
         """For Spark's `mapInArrow`, and whatever else passes an iterator."""
         return (self(batch) for batch in batches)
 
     def __getstate__(self) -> dict[str, Any]:
-        cached = ("_local_source", "_model", "_signature", "_decodings")
+        cached = ("_local_source", "_model", "_signature", "_answers", "_decodings")
         state = {name: value for name, value in vars(self).items() if name not in cached}
         return state | {"_scorers": {}}
 
@@ -151,6 +176,10 @@ class Predictor:
         return signature
 
     @functools.cached_property
+    def _answers(self) -> Answers:
+        return Answers(self._signature, self._labels, self._top)
+
+    @functools.cached_property
     def _decodings(self) -> dict[str, StringInput | None]:
         signature = self._signature
         return string_inputs(engine_of(signature).stored.flow, signature.inputs, signature.outputs)
@@ -159,28 +188,71 @@ class Predictor:
     def _takes_examples(self) -> bool:
         return any(each and each.kind == "example" for each in self._decodings.values())
 
-    def _score(self, batch: Any, skips: bool) -> Scored:
-        plan, scorer = self._scorer_for(batch)
-        batch = with_mark_from(batch, plan.number_columns)
+    def _score(self, batch: Any, skips: bool, table: str | None = None) -> Scored:
+        """`table` is the file that the rows are from."""
+        options = self._column_options
+        kept = list(dict.fromkeys(require(name, batch.schema.names) for name in options.keep))
+        parts: list[Part] = []
+        rejects: list[Reject] = []
+        pieces = fed_rows(batch, options, self._prepare, table, self._batch_size)
+        with contextlib.closing(pieces):
+            for rows in pieces:
+                rejects += rows.rejects
+                # Unless it skips, only an earlier failure is still of interest.
+                first = len(batch) if skips else min((x.row for x in rejects), default=len(batch))
+                count = int(np.searchsorted(rows.positions, first))
+                if count or not len(batch):
+                    found, failed = self._score_fed(rows, count, skips)
+                    parts += found
+                    rejects += [self._explained(each, batch) for each in failed]
+                if count < len(rows.batch):
+                    break
+        rejects.sort(key=lambda each: each.row)
+        if rejects and not skips:
+            raise RowError(rejects[0])
+        return Scored(self._assembled(batch, kept, parts), rejects)
+
+    def _score_fed(self, rows: FedRows, count: int, skips: bool) -> tuple[list[Part], list[Reject]]:
+        """The first `count` of the rows."""
+        plan, scorer = self._scorer_for(rows.batch, rows.unprepared)
+        batch = with_mark_from(rows.batch.slice(0, count), plan.number_columns)
         step = scorer.fixed_rows or self._batch_size or self._rows_for(plan)
         parts: list[Part] = []
         rejects: list[Reject] = []
-        for start in range(0, len(batch), step):
-            found, failed = scorer.score(batch.slice(start, step), skips, start)
-            parts += found
-            rejects += failed
-        return Scored(self._assembled(batch, plan.kept, parts), rejects)
+        try:
+            for start in range(0, len(batch), step):
+                found, failed = scorer.score(batch.slice(start, step), skips, start)
+                parts += [(rows.positions[at], outputs) for at, outputs in found]
+                rejects += failed
+        except RowError as error:
+            rejects.append(error.reject)
+        return parts, [each._replace(row=int(rows.positions[each.row])) for each in rejects]
 
-    def _scorer_for(self, batch: Any) -> tuple[Plan, Scorer]:
+    def _explained(self, reject: Reject, batch: Any) -> Reject:
+        """With what the cell held, where the model was given something else in its place."""
+        options, column = self._column_options, reject.column
+        if column is None or batch.schema.names.count(column) != 1:
+            return reject
+        is_file = any(find(name, [column]) for name in options.files)
+        if not is_file and not (options.na_values and reject.reason == BLANK):
+            return reject
+        cell = batch[column][reject.row].as_py()
+        if cell is None or not str(cell).strip():
+            return reject
+        if reject.reason == BLANK:
+            return reject._replace(reason=BLANK.replace("it is blank", f"{cell!r:.80} is missing"))
+        return reject._replace(reason=f"{short_repr(cell, 200)}: {reject.reason}")
+
+    def _scorer_for(self, batch: Any, unprepared: tuple[str, ...] = ()) -> tuple[Plan, Scorer]:
         """There is one for each set of columns, and none repeats the warnings of another."""
-        key = tuple((field.name, field.type) for field in batch.schema)
+        key = tuple((field.name, field.type) for field in batch.schema), unprepared
         if key not in self._scorers:
             earlier = list(self._scorers.values())
-            threads = self._load_options.threads
-            plan = Plan(self._signature, self._decodings, self._column_options, batch, threads)
+            options, threads = self._column_options, self._load_options.threads
+            plan = Plan(self._signature, self._decodings, options, batch, threads, unprepared)
             if all(plan.notes != other.notes for other, _ in earlier):
                 for note in plan.notes:
-                    warn(note, stacklevel=4)
+                    warn(note, stacklevel=5)
             scorer = Scorer(self._signature, plan)
             scorer.has_warned = any(other.has_warned for _, other in earlier)
             self._scorers[key] = plan, scorer
@@ -188,11 +260,15 @@ class Predictor:
 
     def _rows_for(self, plan: Plan) -> int:
         """Images and other large rows make large activations too, so few go at once."""
-        decodes_images = any(each and "image" in each.kind for each in self._decodings.values())
-        if decodes_images or plan.makes_pixels:
-            return _MAX_IMAGES
         shapes = [self._signature.inputs[name].shape or () for name in plan.feeds]
         numbers = sum(math.prod(size or _ASSUMED_FREE_SIZE for size in s[1:]) for s in shapes)
+        if plan.makes_pixels:
+            size = self._column_options.image_size
+            pixels = math.prod(size) if size else numbers // 3
+            return max(1, min(_MAX_FILES, _PIXELS_IN_A_CALL // (pixels or 1)))
+        decodes_images = any(each and "image" in each.kind for each in self._decodings.values())
+        if decodes_images or self._column_options.files:
+            return _MAX_FILES
         return max(1, min(_MAX_ROWS, _NUMBERS_IN_A_CALL // numbers))
 
     def _assembled(self, batch: Any, kept: Sequence[str], parts: Sequence[Part]) -> Any:
@@ -200,12 +276,10 @@ class Predictor:
         columns = {name: batch.column(name) for name in kept}
         if len(rows) < len(batch):
             columns = {name: column.take(rows) for name, column in columns.items()}
-        for name in self._signature.outputs:
-            cells = [outputs[name] for _, outputs in parts]
-            label = name
-            while label in columns:
-                label += "_predicted"
-            columns[label] = _joined(name, cells) if cells else _empty(self._signature, name)
+        for name, column in self._answers.columns([outputs for _, outputs in parts]):
+            while name in columns:
+                name += "_predicted"
+            columns[name] = column
         return pa.RecordBatch.from_pydict(columns)
 
 
@@ -222,39 +296,3 @@ def _stamp(source: ModelSource) -> object:
         files = [path, *folder.glob("saved_model.*"), *folder.glob("variables/*.index")]
         statuses = [each.stat() for each in [*files, *source_files(source)] if each.exists()]
     return tuple((status.st_ino, status.st_mtime_ns) for status in statuses)
-
-
-def _as_batch(table: Any) -> Any:
-    if type(table).__module__.startswith("pandas") and hasattr(table, "columns"):
-        try:
-            table = pa.Table.from_pandas(table.rename(columns=str), preserve_index=False)
-        except (pa.ArrowException, ValueError) as error:
-            raise InvalidTypeError(f"cannot read the data frame: {error!s:.300}") from None
-    if isinstance(table, pa.Table):
-        return pa.RecordBatch.from_arrays(
-            [c.combine_chunks() for c in table.columns], schema=table.schema
-        )
-    if not isinstance(table, pa.RecordBatch):
-        raise InvalidTypeError(
-            f"expected an Arrow RecordBatch or Table, or a DataFrame, but got {short_repr(table)}"
-        )
-    return table
-
-
-def _joined(name: str, columns: Sequence[Any]) -> Any:
-    """Text that is not UTF-8 in any part makes the whole column bytes."""
-    if len(columns) == 1:
-        return columns[0]
-    kind = next((each.type for each in columns if "binary" in str(each.type)), columns[0].type)
-    try:
-        return pa.concat_arrays([each.cast(kind) for each in columns])
-    except pa.ArrowException:
-        raise no_row_error(name, "changes its rank from call to call") from None
-
-
-def _empty(signature: Signature, name: str) -> Any:
-    info = signature.outputs[name]
-    rank = 1 if info.kind == "sparse" else len(cell_shape(signature, name) or ())
-    return as_column(
-        name, np.zeros((0,) * (rank + 1), dtypes.to_numpy(dtypes.CODES[info.dtype])), 0
-    )

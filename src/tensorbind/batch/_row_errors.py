@@ -6,6 +6,8 @@ from typing import NamedTuple
 from tensorbind._base.messages import short_repr, short_str
 from tensorbind.errors import InvalidArgumentError
 
+BLANK = "it is blank, but the model needs a value"
+
 
 class Reject(NamedTuple):
     """A row that was not scored. `row` counts from 0 within the table, and `column` is None if the
@@ -41,3 +43,22 @@ class BadCells(Exception):
     def __init__(self, reasons: Mapping[int, str], column: str | None = None) -> None:
         self.reasons = reasons
         self.column = column
+
+
+class PrepareFailed(Exception):
+    """Carries an exception of the user's `prepare` past the handlers that would reword it."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(error)
+        self.error = error
+
+
+class own_errors:
+    """A block that raises what a PrepareFailed carries. A generator could not raise them all."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, failure: object, traceback: object) -> None:
+        if isinstance(failure, PrepareFailed):
+            raise failure.error from failure.error.__cause__

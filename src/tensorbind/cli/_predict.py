@@ -17,7 +17,8 @@ from tensorbind.formats import ModelSource
 
 # These go to the Predictor, and the others to `predict`.
 _MODEL_OPTIONS = (
-    *("keep", "map", "set", "select", "image_size", "image_scale", "batch_size"),
+    *("keep", "map", "set", "files", "na_values", "select", "labels", "top"),
+    *("image_size", "image_scale", "resize", "batch_size"),
     *("signature", "tags", "threads", "op_libraries"),
 )
 
@@ -55,6 +56,14 @@ def image_options(command: _options.Command) -> _options.Command:
     return size(scale(command))
 
 
+resize_option = click.option(
+    "--resize",
+    metavar="HOW",
+    help="How images get the model's size: a method (bilinear, nearest, bicubic, area, lanczos), "
+    "antialias, and stretch, crop or pad, as in bicubic,pad. The default is bilinear,stretch.",
+)
+
+
 @click.command("predict")
 @_options.model_and_arguments("INPUT...")
 @click.option(
@@ -62,7 +71,7 @@ def image_options(command: _options.Command) -> _options.Command:
     "--output",
     required=True,
     metavar="FILE",
-    help="A .csv, .tsv, .jsonl (each may add .gz) or .parquet file; - prints CSV.",
+    help="A .csv, .tsv, .jsonl (each may add .gz) or .parquet file or URL; - prints CSV.",
 )
 @click.option(
     "--keep",
@@ -85,10 +94,29 @@ def image_options(command: _options.Command) -> _options.Command:
     callback=_pairs,
     help="Give an input or feature one value for all rows; repeats.",
 )
+@click.option(
+    "--files",
+    multiple=True,
+    metavar="COLUMN,...",
+    callback=_options.comma_separated,
+    help="Feed the model the files that these columns name, relative to their table; repeats.",
+)
+@click.option(
+    "--na-values",
+    multiple=True,
+    metavar="TEXT,...",
+    callback=_options.comma_separated,
+    help="What counts as missing, such as NA,?; repeats. By default only a blank cell does.",
+)
 @_options.select
+@click.option("--labels", metavar="FILE", help="Write the best class's name, from this file.")
+@click.option(
+    "--top", type=click.IntRange(1), metavar="K", help="Write the K best classes and their scores."
+)
 @_options.signature
 @_options.tags
 @image_options
+@resize_option
 @click.option("--batch-size", type=click.IntRange(1), metavar="N", help="The most rows in a call.")
 @_options.threads
 @_options.op_libraries
@@ -131,7 +159,8 @@ def command(
 
     It reads CSV, TSV, JSON Lines, Parquet, TFRecord, .npy, .npz, and images or other files. Columns
     meet the model's inputs and tf.Example features by name. The output has the kept columns and
-    then the model's outputs, in the order of the input.
+    then the model's outputs, in the order of the input. The inputs and the output may be at
+    s3:// or gs:// URLs.
     """
     if not arguments:
         raise click.UsageError("Missing argument 'INPUT...'.")
@@ -150,15 +179,25 @@ def command(
                 stop.add_note("Add --resume to continue.")
             raise
     seconds = time.monotonic() - began
+    escapes = [_escapes_note(summary.escaped)] if summary.escaped else []
     if as_json:
-        rejects = summary.rejects and str(summary.rejects)
-        echo_json(summary._asdict() | {"seconds": seconds, "rejects": rejects})
+        rejects, notes = summary.rejects and str(summary.rejects), [*summary.notes, *escapes]
+        changed = {"seconds": seconds, "notes": notes, "rejects": rejects}
+        echo_json(summary._asdict() | changed | {"escaped": summary.escaped})
         return
     line = f"Scored {_rows(summary.rows)} in {seconds:.1f} s"
     line += "" if output == "-" else f" to {output}"
     if summary.rejected:
         line += f"; rejected {_rows(summary.rejected)}, listed in {summary.rejects}"
-    echo(line, err=True)
+    echo("; ".join([line, *escapes]), err=True)
+
+
+def _escapes_note(count: int) -> str:
+    cells, them = ("1 cell", "it") if count == 1 else (f"{count:,} cells", "them")
+    return (
+        f"{cells} gained a leading ' so that a spreadsheet keeps {them} as text, which "
+        "--no-escape-formulas turns off"
+    )
 
 
 def _rows(count: int) -> str:

@@ -44,6 +44,12 @@ def csv_header(names: Sequence[str], delimiter: str, escapes: bool) -> bytes:
     return f"{delimiter.join(cells)}\n".encode()
 
 
+def formula_count(columns: Sequence[Any]) -> int:
+    """How many of these cells `csv_lines` escapes."""
+    others = [column for column in map(_plain, columns) if not is_number(column.type)]
+    return sum(_is_formula(_cell_texts(column)).true_count for column in others)
+
+
 def json_key(name: str) -> str:
     return f"{json.dumps(name, ensure_ascii=False)}:"
 
@@ -60,18 +66,27 @@ def _csv_cells(column: Any, escapes: bool) -> Any:
     column = _plain(column)
     if is_number(column.type):
         return column.cast(_TEXT)
-    if pa.types.is_nested(column.type):
-        texts = pc.if_else(column.is_valid(), _json_values(column), _scalar(None))
-    else:
-        texts, others = _texts(column)
-        texts = texts if others is None else pc.coalesce(texts, others)
+    texts = _cell_texts(column)
     if not pc.any(pc.match_substring_regex(texts, f"{_NEEDS_QUOTES}|{_FORMULA}")).as_py():
         return texts
     if escapes:
-        runs = pc.and_not(*(pc.match_substring_regex(texts, each) for each in (_FORMULA, _NUMBER)))
-        texts = pc.if_else(runs, joined("'", texts), texts)
+        texts = pc.if_else(_is_formula(texts), joined("'", texts), texts)
     enclosed = joined('"', pc.replace_substring(texts, '"', '""'), '"')
     return pc.if_else(pc.match_substring_regex(texts, _NEEDS_QUOTES), enclosed, texts)
+
+
+def _cell_texts(column: Any) -> Any:
+    if pa.types.is_nested(column.type):
+        return pc.if_else(column.is_valid(), _json_values(column), _scalar(None))
+    texts, others = _texts(column)
+    return texts if others is None else pc.coalesce(texts, others)
+
+
+def _is_formula(texts: Any) -> Any:
+    starts = pc.match_substring_regex(texts, _FORMULA)
+    if not starts.true_count:
+        return starts
+    return pc.and_not(starts, pc.match_substring_regex(texts, _NUMBER))
 
 
 def _json_values(column: Any) -> Any:

@@ -40,7 +40,7 @@ def read_cells(column: Any, dtype: str, decimal: str = ".", lists_in_text: bool 
 
     `lists_in_text` reads text such as "[1, 2]" as a list, which is how a CSV file holds one.
     """
-    values = _plain(column)
+    values = plain_column(column)
     if decimal == UNKNOWN and dtype != "string":
         values, decimal = with_points(values), "."
     if lists_in_text and is_text(values.type) and pc.any(pc.starts_with(values, "[")).as_py():
@@ -54,7 +54,7 @@ def read_cells(column: Any, dtype: str, decimal: str = ".", lists_in_text: bool 
     is_nested = is_list(values.type)
     while is_list(values.type):
         lengths = pc.list_value_length(values).fill_null(0).to_numpy()
-        offsets, values = np.append(0, np.cumsum(lengths))[offsets], _plain(values.flatten())
+        offsets, values = np.append(0, np.cumsum(lengths))[offsets], plain_column(values.flatten())
     if dtype != "string" and is_text(values.type):
         values = pc.utf8_trim_whitespace(values)
         values = pc.if_else(pc.equal(values, ""), None, values)
@@ -97,7 +97,7 @@ def nested_shape(column: Any) -> tuple[int, ...] | None:
 
     `read_cells` must have accepted the column.
     """
-    values = _plain(column)
+    values = plain_column(column)
     if is_list(values.type) and is_list(values.type.value_type):
         has_items = pc.greater(pc.list_value_length(values).fill_null(0), 0)
         filled = values if pc.all(has_items).as_py() else values.filter(has_items)
@@ -134,7 +134,7 @@ def is_number(kind: Any) -> bool:
     return any(test(kind) for test in tests)
 
 
-def _plain(values: Any) -> Any:
+def plain_column(values: Any) -> Any:
     values = values.storage if isinstance(values, pa.ExtensionArray) else values
     values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
     return values.cast(pa.large_string()) if values.type == pa.string_view() else values

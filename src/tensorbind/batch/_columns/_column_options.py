@@ -7,6 +7,8 @@ from typing import Any
 from tensorbind._base.arguments import integer, one_or_many
 from tensorbind._base.messages import short_repr, short_reprs, unknown_name
 from tensorbind.batch._columns._images import SCALES
+from tensorbind.batch._columns._missing_values import as_markers
+from tensorbind.batch._columns._resize_option import Resize, parsed_resize
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 
 
@@ -17,10 +19,21 @@ class ColumnOptions:
     set: Mapping[str, Any]
     image_size: tuple[int, ...] | None
     image_scale: str | None
+    resize: Resize | None = None
+    files: tuple[str, ...] = ()
+    na_values: tuple[str, ...] = ()
 
     @classmethod
     def checked(
-        cls, keep: Any, map: Any, set: Any, image_size: Any, image_scale: Any
+        cls,
+        keep: Any,
+        map: Any,
+        set: Any,
+        image_size: Any,
+        image_scale: Any,
+        resize: Any,
+        files: Any,
+        na_values: Any,
     ) -> "ColumnOptions":
         """From the arguments of `Predictor`."""
         columns = {name: as_names(each, "map") for name, each in _by_name(map, "map").items()}
@@ -31,8 +44,20 @@ class ColumnOptions:
         if image_size is not None:
             sides = tuple(image_size) if isinstance(image_size, Iterable) else (image_size,) * 2
             image_size = tuple(integer("a side of image_size", side) for side in sides)
-        kept = tuple(dict.fromkeys(as_names(keep, "keep")))
-        return cls(kept, columns, _by_name(set, "set"), image_size, image_scale)
+        return cls(
+            tuple(dict.fromkeys(as_names(keep, "keep"))),
+            columns,
+            _by_name(set, "set"),
+            image_size,
+            image_scale,
+            parsed_resize(resize),
+            tuple(dict.fromkeys(as_names(files, "files"))),
+            as_markers(na_values),
+        )
+
+    @property
+    def named_columns(self) -> tuple[str, ...]:
+        return (*self.keep, *(name for each in self.map.values() for name in each), *self.files)
 
 
 def as_names(given: object, argument: str) -> tuple[str, ...]:

@@ -24,7 +24,7 @@ from tensorbind.batch._columns._example_columns import encode_columns
 from tensorbind.batch._columns._folder_columns import is_from_folder
 from tensorbind.batch._columns._images import Pixels
 from tensorbind.batch._decimal_marks import mark_of
-from tensorbind.batch._row_errors import BadCells
+from tensorbind.batch._row_errors import BLANK, BadCells
 from tensorbind.errors import InvalidTypeError
 from tensorbind.formats.saved_model import Feature, TensorInfo
 
@@ -91,6 +91,7 @@ class TensorFeed:
     info: TensorInfo
     source: Source
     wants_base64: bool = False
+    takes_blanks: bool = True
 
     def __call__(self, batch: Any) -> Any:
         info, rows = self.info, len(batch)
@@ -138,7 +139,7 @@ class TensorFeed:
 
     def _texts(self, column: Any) -> Array:
         cells = read_cells(column, "string")
-        self.source.checked(cells, 1, True)
+        self.source.checked(cells, 1, self.takes_blanks)
         texts = np.full(len(column), b"", object)  # a blank cell is an empty text
         texts[cells.counts > 0] = cells.values.to_numpy(zero_copy_only=False)
         if self.wants_base64 and is_bytes(column.type):
@@ -152,8 +153,11 @@ class ImageFeed:
     pixels: Pixels
 
     def __call__(self, batch: Any) -> Any:
+        files = batch.column(self.column).to_pylist()
+        if blank := [row for row, file in enumerate(files) if file is None]:
+            raise BadCells(dict.fromkeys(blank, BLANK), self.column)
         try:
-            return self.pixels(batch.column(self.column).to_pylist())
+            return self.pixels(files)
         except BadCells as bad:
             raise BadCells(bad.reasons, self.column) from None
 
@@ -213,9 +217,7 @@ def _need_counts(cells: Cells, count: int | None, optional: bool) -> None:
     if is_wrong.any():
         raise BadCells(
             {
-                row: f"expected {count} value(s), but got {counts[row]}"
-                if counts[row]
-                else "it is blank, but the model needs a value"
+                row: f"expected {count} value(s), but got {counts[row]}" if counts[row] else BLANK
                 for row in np.flatnonzero(is_wrong).tolist()
             }
         )

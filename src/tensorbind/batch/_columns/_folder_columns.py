@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from tensorbind.batch._column_names import plain_name
-from tensorbind.batch._reading import Chunk, Partition
+from tensorbind.batch._reading import Chunk, Partition, located
 
 _PAIR = re.compile(r"([^=]+)=(.*)", re.DOTALL)
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -27,7 +27,7 @@ def with_folder_columns(
     pieces: list[Partition], files: Sequence[str], roots: Collection[str]
 ) -> list[Partition]:
     """`roots` are the absolute folders that the inputs named, or named files in."""
-    folders = dict.fromkeys(os.path.dirname(os.path.abspath(file)) for file in files)
+    folders = dict.fromkeys(os.path.dirname(os.path.normpath(located(None, x))) for x in files)
     if not (names := list({name: 0 for folder in folders for name in _values(folder, roots)})):
         return pieces
     here = os.getcwd()  # a worker's may be another
@@ -67,7 +67,7 @@ def _read(
                 k: pa.repeat(pa.scalar(v, pa.string()), len(batch)) for k, v in values.items()
             }
         else:
-            rows = [values_in(os.path.join(here, os.path.dirname(file))) for file in chunk.file]
+            rows = [values_in(os.path.dirname(located(here, file))) for file in chunk.file]
             columns = {k: pa.array([row.get(k) for row in rows], pa.string()) for k in names}
         taken = set(map(plain_name, batch.schema.names))
         for name, column in columns.items():

@@ -2,14 +2,15 @@
 
 import dataclasses
 import json
+import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal
 from typing import Any
 
 from tensorbind._base.messages import short_repr, short_reprs
-from tensorbind.batch._column_names import find, numbered, require
-from tensorbind.batch._columns._cells import is_bytes, read_cells, size_of
+from tensorbind.batch._column_names import letters, require
+from tensorbind.batch._columns._cells import is_bytes, size_of
 from tensorbind.batch._columns._column_options import ColumnOptions
 from tensorbind.batch._columns._feeding import (
     ExampleFeed,
@@ -19,21 +20,22 @@ from tensorbind.batch._columns._feeding import (
     TensorFeed,
 )
 from tensorbind.batch._columns._folder_columns import is_from_folder
+from tensorbind.batch._columns._guessing import fitting_columns, is_scalar
 from tensorbind.batch._columns._images import Pixels
-from tensorbind.batch._decimal_marks import with_mark_from
-from tensorbind.batch._row_errors import BadCells
-from tensorbind.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from tensorbind.batch._columns._sources import Sources
+from tensorbind.errors import InvalidArgumentError, UnimplementedError
 from tensorbind.formats.saved_model import Feature, StringInput, TensorInfo
 from tensorbind.model import Signature, missing_inputs
 
-_SAMPLE_ROWS = 100
+_ENCODED = re.compile(r"encoded|bytes|raw", re.IGNORECASE)
 _LONG_LISTING = 2000
 
 
 class Plan:
     """`feeds` make inputs from a batch, and `fixed` are inputs that have no row. `notes` say what
     was decided that a user should know. `number_columns` has the dtype of each that is fed as
-    numbers."""
+    numbers. It `has_new_matches` if a column met a name by its `letters`, as it did not in the
+    first releases. Columns that are `unprepared` are used only by name."""
 
     def __init__(
         self,
@@ -42,8 +44,9 @@ class Plan:
         options: ColumnOptions,
         batch: Any,
         threads: int | None = None,
+        unprepared: Collection[str] = (),
     ) -> None:
-        self._engines, self._threads = signature.engines, threads
+        self._signature, self._threads, self._unprepared = signature, threads, set(unprepared)
         self._columns: list[str] = batch.schema.names
         self._batch, self._options, self._decodings = batch, options, decodings
         self.kept = list(dict.fromkeys(require(name, self._columns) for name in options.keep))
@@ -51,68 +54,83 @@ class Plan:
         self.fixed: dict[str, Any] = {}
         self.notes: list[str] = []
         self.number_columns: dict[str, str] = {}
+        self.has_new_matches = False
+        files = [require(name, self._columns) for name in options.files]
+        self._files = [name for name in files if self._holds_bytes(Source([name]))]
         self._in_folders = {field.name for field in batch.schema if is_from_folder(field)}
         self._used: set[str] = set()
         self._missing: list[str] = []
         features = [name for each in decodings.values() if each for name in each.features]
         targets = list(dict.fromkeys([*signature.inputs, *features]))
-        self._map = {require(k, targets, "input"): v for k, v in options.map.items()}
-        self._set = {require(k, targets, "input"): v for k, v in options.set.items()}
-        if both := sorted(self._map.keys() & self._set.keys()):
-            raise InvalidArgumentError(
-                f"both --map and --set give {short_reprs(both)}; leave one out"
-            )
         self._features = set(features)
+        self._sources = Sources(targets, self._columns, options)
         for name, info in signature.inputs.items():
-            self._match(name, info)
-        # Inputs that are inner tensors of the graph, or that the outputs do not use, may be left.
-        unfed = missing_inputs(signature, [*self.feeds, *self.fixed])
-        needed = [name for name in unfed if name in signature.inputs]
-        if len(needed) == 1 and self._guess(needed[0], signature.inputs[needed[0]]):
-            needed = []
-        for name in needed:
-            if (decoding := decodings.get(name)) and decoding.kind == "example":
-                self._examples(name, signature.inputs[name], decoding.features)
+            self._match(name, info, self._sources.exact(name))
+        # The columns Input 1 and Input 2 are two values for input_1, not its own and a stranger.
+        if not self._files:
+            self._guess(is_sure=lambda x: len(x.columns) > 1 or self._holds_bytes(x))
+        for name, info in signature.inputs.items():
+            if name not in self.feeds and self._sources.alike(name):
+                self._match(name, info, self._source(name))
+        self._give_files()
+        self._guess(is_sure=lambda source: True)
+        for name in self._needed():
+            if self._kind(name) == "example":
+                self._examples(name, signature.inputs[name])
             else:
                 self._missing.append(name)
         if self._missing or not self.feeds:
-            raise self._missing_error(signature)
+            raise self._missing_error()
+        if idle := [name for name in self._idle_files() if name not in self._unprepared]:
+            raise InvalidArgumentError(
+                f"the files in column {short_repr(idle[0])} feed none of {short_reprs(targets)}; "
+                "choose one with --map NAME=COLUMN (map=)"
+            )
         self.columns_used = [column for column in self._columns if column in self._used]
         self.makes_pixels = any(isinstance(feed, ImageFeed) for feed in self.feeds.values())
-        if (options.image_size or options.image_scale) and not self.makes_pixels:
-            self.notes.append(
-                "--image-size and --image-scale have no effect, since no input takes the pixels "
-                "of image files"
-            )
+        self._note_idle_image_options()
         del self._batch
 
-    def _match(self, name: str, info: TensorInfo) -> None:
+    def _needed(self) -> list[str]:
+        """Inputs that are inner tensors, or that the outputs do not use, may be left."""
+        unfed = missing_inputs(self._signature, [*self.feeds, *self.fixed])
+        return [name for name in unfed if name in self._signature.inputs]
+
+    def _kind(self, name: str) -> str:
+        decoding = self._decodings.get(name)
+        return decoding.kind if decoding else ""
+
+    def _match(self, name: str, info: TensorInfo, source: Source | None) -> None:
         if info.kind == "composite" or (info.kind == "ragged" and len(info.tensors) > 2):
             return
-        if name in self._set and (not info.shape or info.shape[0] is not None):
-            self.fixed[name] = _literal(self._set[name], info.dtype)
+        if name in self._sources.set and (not info.shape or info.shape[0] is not None):
+            self.fixed[name] = _literal(self._sources.set[name], info.dtype)
             return
-        decoding = self._decodings.get(name)
-        source = self._source(name)
         # A column that is named like a tf.Example input is a feature, unless it holds records.
-        if source and decoding and decoding.kind == "example" and name not in self._map:
+        if source and self._kind(name) == "example" and name not in self._sources.map:
             source = source if self._holds_bytes(source) else None
         if source:
             self._feed(name, info, source)
 
     def _feed(self, name: str, info: TensorInfo, source: Source) -> None:
         self._use(source, info.dtype)
-        is_grid = not info.shape or len(info.shape) > 2
-        if self._holds_bytes(source) and info.dtype != "string" and is_grid:
-            size, scale = self._options.image_size, self._options.image_scale
-            pixels = Pixels(name, info, size, scale, self._engines, self._threads)
+        if self._holds_bytes(source) and _takes_pixels(info):
+            options, engines = self._options, self._signature.engines
+            size, scale = options.image_size, options.image_scale
+            pixels = Pixels(name, info, size, scale, engines, self._threads, options.resize)
             self.feeds[name] = ImageFeed(source.columns[0], pixels)
-        else:
-            decoding = self._decodings.get(name)
-            feed = TensorFeed(info, source, bool(decoding and "base64" in decoding.kind))
-            self.feeds[name] = feed
-            if decoding and decoding.kind == "example" and self._in_folders:
-                self._add_folder_features(name, feed, decoding.features)
+            return
+        has_files = any(column in self._files for column in source.columns)
+        if has_files and (info.dtype != "string" or self._kind(name) == "path"):
+            takes = "paths, and reads the files itself" if info.dtype == "string" else info
+            raise InvalidArgumentError(
+                f"--files (files=) gives bytes or pixels, but input {short_repr(name)} takes "
+                f"{takes}; leave --files out"
+            )
+        feed = TensorFeed(info, source, "base64" in self._kind(name), takes_blanks=not has_files)
+        self.feeds[name] = feed
+        if (decoding := self._decodings.get(name)) and decoding.features and self._in_folders:
+            self._add_folder_features(name, feed, decoding.features)
 
     def _add_folder_features(
         self, name: str, records: TensorFeed, features: Mapping[str, Feature]
@@ -124,7 +142,7 @@ class Plan:
             source = self._source(key)
             if source and source.columns and self._in_folders.issuperset(source.columns):
                 self._use(source, feature.dtype)
-                if key in self._map:
+                if key in self._sources.map:
                     overrides[key] = feature, source
                 else:  # a record may have its own
                     defaults[key] = dataclasses.replace(feature, required=False), source
@@ -138,111 +156,136 @@ class Plan:
             self.number_columns.update(dict.fromkeys(source.columns, dtype))
 
     def _source(self, name: str) -> Source | None:
-        if name in self._set:
-            return Source(value=self._set[name])
-        if name in self._map:
-            return Source([require(each, self._columns) for each in self._map[name]])
-        found = find(name, self._columns)
-        columns = numbered(name, self._columns) if found is None else [found]
-        return Source(columns) if columns else None
+        alike = self._sources.alike(name)
+        self.has_new_matches |= alike is not None
+        return alike or self._sources.exact(name)
 
-    def _examples(self, name: str, info: TensorInfo, features: Mapping[str, Feature]) -> None:
-        if not features:
+    def _examples(self, name: str, info: TensorInfo) -> None:
+        decoding = self._decodings[name]
+        if not decoding or not (features := decoding.features):
             raise UnimplementedError(
                 f"the features of input {short_repr(name)} are not stated in the graph; score a "
                 "TFRecord file of tf.Examples"
             )
         sources = {key: self._source(key) for key in features}
+        for key, source in sources.items():
+            if source:
+                self._use(source, features[key].dtype)
+        texts = [key for key in features if not sources[key] and features[key].dtype == "string"]
+        required = [key for key in texts if features[key].required]
+        takers = _fewest(texts, required, list(filter(_ENCODED.search, required or texts)))
+        if len(files := self._idle_files()) == len(takers) == 1:
+            sources[takers[0]] = Source(files)
+            self._used.update(files)
         absent = [key for key in features if sources[key] is None]
         self._missing += [
             key for key in absent if features[key].required or len(absent) == len(features)
         ]
         if optional := [key for key in absent if not features[key].required]:
-            self.notes.append(
-                f"no column for the optional features {short_reprs(optional, _LONG_LISTING)}"
-            )
+            listed, doubt = short_reprs(optional, _LONG_LISTING), self._sources.doubt(optional)
+            self.notes.append(f"no column for the optional features {listed}{doubt}")
         matched = {key: (features[key], source) for key, source in sources.items() if source}
-        for feature, source in matched.values():
-            self._use(source, feature.dtype)
         self.feeds[name] = ExampleFeed(info, matched)
 
-    def _guess(self, name: str, info: TensorInfo) -> bool:
+    def _idle_files(self) -> list[str]:
+        return [column for column in self._files if column not in self._used]
+
+    def _give_files(self) -> None:
+        """One column of files that is left goes to the one input that is left for it."""
+        if len(files := self._idle_files()) != 1:
+            return
+        inputs, needed = self._signature.inputs, self._needed()
+        texts = [x for x in needed if inputs[x].dtype == "string" and self._kind(x) != "example"]
+        grids = [name for name in needed if _takes_pixels(inputs[name])]
+        if files[0] in self._unprepared and self._free() and not self._options.image_scale:
+            grids = []  # `prepare` has decoded the files
+        images = [name for name in grids if len(inputs[name].shape or ()) == 4]
+        takers = _fewest(texts + grids, [name for name in texts if self._kind(name)] + images)
+        if not takers and len(needed) == 1 and not (self._unprepared or self._kind(needed[0])):
+            takers = needed  # which refuses them, and says why
+        if len(takers) == 1:
+            self._feed(takers[0], inputs[takers[0]], Source(files))
+
+    def _free(self) -> list[str]:
+        counts = Counter(self._columns)
+        taken = {*self._used, *self._in_folders, *self._unprepared, *self._files}
+        return [column for column in counts if counts[column] == 1 and column not in taken]
+
+    def _guess(self, is_sure: Callable[[Source], bool]) -> None:
         """The one input that is left takes the columns that are left, if they fit it exactly."""
-        counts = Counter(column for column in self._columns if column not in self._in_folders)
-        free = [column for column in counts if counts[column] == 1 and column not in self._used]
+        if len(needed := self._needed()) != 1:
+            return
+        name, info, free = needed[0], self._signature.inputs[needed[0]], self._free()
         files = [column for column in free if self._holds_bytes(Source([column]))]
-        decoding = self._decodings.get(name)
-        is_example = decoding is not None and decoding.kind == "example"
-        if is_example:
-            files = [column for column in files if find(column, self._features) is None]
+        if self._kind(name) == "example":
+            features = set(map(letters, self._features))
+            files = [column for column in files if letters(column) not in features]
         if len(files) == 1:
             self._feed(name, info, Source(files))
-            return True
+        if len(files) == 1 or self._kind(name) == "example":
+            return
         size = size_of((info.shape or (None, None))[1:]) or 1
-        if is_example or not (columns := self._fitting(free, size, info.dtype)):
-            return False
+        columns = fitting_columns(self._batch, free, self.kept, size, info.dtype)
+        if not columns or not is_sure(Source(columns)):
+            return
         # Where other inputs have columns of their names, a single one with another name is more
         # likely a stranger to the model than this input's own.
-        if self._used - self._in_folders and len(columns) == 1 and self._is_scalar(columns[0]):
-            return False
+        has_others = self._used - self._in_folders
+        if has_others and len(columns) == 1 and is_scalar(self._batch[columns[0]]):
+            return
         self._feed(name, info, Source(columns))
-        if counts.total() > 1:
+        if len(self._columns) - len(self._in_folders | self._unprepared) > 1:
             self.notes.append(
                 f"input {short_repr(name)} is fed from {short_reprs(columns, _LONG_LISTING)}"
             )
-        return True
-
-    def _fitting(self, free: list[str], size: int, dtype: str) -> list[str] | None:
-        """`size` columns, or one of lists. Those that are not kept are preferred."""
-        choices = [[column for column in free if column not in self.kept], free]
-        if dtype != "string":
-            sample = self._batch.slice(0, _SAMPLE_ROWS)
-            numeric = {column for column in free if _is_numeric(sample, column)}
-            if self.kept:  # their decimal mark must not hide the other columns
-                sample = with_mark_from(sample, choices[0])
-                numeric.update(column for column in choices[0] if _is_numeric(sample, column))
-            whole = [each for each in choices if numeric.issuperset(each)]
-            choices = whole + [[column for column in each if column in numeric] for each in choices]
-        for columns in choices:
-            if len(columns) == size or (len(columns) == 1 and not self._is_scalar(columns[0])):
-                return columns
-        return None
 
     def _holds_bytes(self, source: Source) -> bool:
         return len(source.columns) == 1 and is_bytes(self._batch[source.columns[0]].type)
 
-    def _is_scalar(self, column: str) -> bool:
-        try:
-            cells = read_cells(self._batch[column][:_SAMPLE_ROWS], "string", lists_in_text=True)
-        except (BadCells, InvalidTypeError):
-            return True
-        return bool(cells.counts.max(initial=0) <= 1)
+    def _note_idle_image_options(self) -> None:
+        if self.makes_pixels:
+            return
+        no_pixels = "since no input takes the pixels of image files"
+        if self._options.image_size or self._options.image_scale:
+            self.notes.append(f"--image-size and --image-scale have no effect, {no_pixels}")
+        if self._options.resize and any("image" in self._kind(name) for name in self.feeds):
+            self.notes.append(
+                "--resize has no effect, since the model takes the bytes of image files and "
+                "resizes them itself"
+            )
+        elif self._options.resize:
+            self.notes.append(f"--resize has no effect, {no_pixels}")
 
-    def _missing_error(self, signature: Signature) -> InvalidArgumentError:
-        names = self._missing or list(signature.inputs)
+    def _missing_error(self) -> InvalidArgumentError:
+        inputs = self._signature.inputs
+        names = self._missing or list(inputs)
         if not names:
             return InvalidArgumentError(
-                f"signature {short_repr(signature.key)} has no input to score"
+                f"signature {short_repr(self._signature.key)} has no input to score"
             )
         wanted = ", ".join(
-            f"{short_repr(name)} ({signature.inputs[name]})"
-            if name in signature.inputs
-            else short_repr(name)
+            f"{short_repr(name)} ({inputs[name]})" if name in inputs else short_repr(name)
             for name in names
         )
+        takes_files = any(
+            "image" in self._kind(name) or len(inputs[name].shape or ()) == 4
+            for name in names
+            if name in inputs and not self._files
+        )
+        paths = "; for a column of paths, use --files COLUMN (files=)" if takes_files else ""
         return InvalidArgumentError(
-            f"no column for {wanted}; the columns are {short_reprs(self._columns)}; name one or "
-            "more with --map NAME=COLUMN,... (map=), or give a value with --set NAME=VALUE (set=)"
+            f"no column for {wanted}; the columns are {short_reprs(self._columns)}"
+            f"{self._sources.doubt(names)}; name one or more with --map NAME=COLUMN,... (map=), "
+            f"or give a value with --set NAME=VALUE (set=){paths}"
         )
 
 
-def _is_numeric(sample: Any, column: str) -> bool:
-    """Mostly, so that one bad cell does not hide a column."""
-    try:
-        Source([column]).cells(sample, "float64", takes_lists=True)
-    except BadCells as bad:
-        return 0 < 2 * len(bad.reasons) <= len(sample)
-    return True
+def _takes_pixels(info: TensorInfo) -> bool:
+    return info.dtype != "string" and (not info.shape or len(info.shape) > 2)
+
+
+def _fewest(*choices: list[str]) -> list[str]:
+    return min(filter(None, choices), key=len, default=[])
 
 
 def _literal(value: Any, dtype: str) -> Any:

@@ -12,7 +12,7 @@ from tensorbind.batch._jobs._writing import Writer
 from tensorbind.batch._predictor import Predictor
 from tensorbind.batch._reading import Partition, ReadOptions, fingerprint
 from tensorbind.formats import source_files
-from tensorbind.formats.saved_model import FOLDER, locate
+from tensorbind.formats.saved_model import ENGINE_FOLDER, locate
 from tensorbind.model import engine_of
 
 # The first release digested these by position. Any other option is digested by name, and only if
@@ -32,7 +32,11 @@ def identity(
     # Threads have no say, so that a run can be resumed on another machine.
     loading = _settings(predictor._load_options._replace(threads=None))
     columns = _settings(predictor._column_options)
-    choices = [predictor._key, predictor._select, columns, predictor._batch_size]
+    choices: list[object] = [predictor._key, predictor._select, columns, predictor._batch_size]
+    prepare = predictor._prepare and predictor._prepare.description()
+    later = {"labels": predictor._labels, "top": predictor._top, "prepare": prepare}
+    if given := {name: value for name, value in later.items() if value is not None}:
+        choices.append(given)
     # Engines round differently, and decode images differently. TensorFlow alone adds nothing to
     # the digest, so that the work of the first release stays usable.
     engines = predictor._signature.engines
@@ -54,7 +58,7 @@ def _model_files(predictor: Predictor, is_lowered: bool) -> list[Path]:
     folder = locate(source.path).path if source.is_cut else loaded.path
     patterns = [*GRAPH_FILES, "variables/*", "assets/**/*"]
     if is_lowered:
-        patterns.append(f"{FOLDER}/**/*")
+        patterns.append(f"{ENGINE_FOLDER}/**/*")
     return sorted(file for pattern in patterns for file in folder.glob(pattern) if file.is_file())
 
 
