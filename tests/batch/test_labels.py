@@ -1,5 +1,6 @@
 """`labels` and `top`: the files that name classes, and the columns that scores become."""
 
+import itertools
 import json
 import os
 import pickle
@@ -39,7 +40,7 @@ def lines(form, first=0):
 
 FORMS = ["{} {}\n", "{}: {}\n", "{}:{}\r\n", "{},{}\n", '{},"{}"\n', "{}\t{}\n", "{};{}\r"]
 FORMS += [" {}  {} \n\n", "{}. {}\n", "{}) {}\n", "[{}] {}\n", "{} - {}\n", "{}={}\n", "{:03} {}\n"]
-FORMS += ["{1},{0}\n", "{1}\t{0}\n", "{1}: {0}\n"]
+FORMS += ["{1},{0}\n", "{1}\t{0}\n", "{1}: {0}\n", '"{}","{}"\n', "{},{},\n", "{}.0,{}\n"]
 
 
 @pytest.mark.parametrize("first", [0, 1])
@@ -62,6 +63,8 @@ def test_numbered_lines(form, first):
         "Name;ID\n" + lines("{1};{0}\n"),
         "index,mid,display_name\n" + lines('{0},/m/{0},"{1}"\n'),
         ",label\n" + lines('{},"{}"\n'),
+        "sep=,\nid,name\n" + lines('{},"{}"\n'),
+        "Our pets\nnumber pet\n" + lines("{} {}\n"),
         json.dumps(PETS, indent=1),
         repr(PETS),
         repr(dict(enumerate(PETS))).replace(", 1", ",\n 1"),
@@ -89,6 +92,7 @@ def test_other_forms_of_the_same_labels(text):
         ["0-10", "11-20"],
         ["0.5 l", "1.5 l"],
         ["0 or none", "some"],
+        ["studio", "1 bedroom", "2 bedrooms"],
         ["class 0", "class 1"],
         ["[PAD]", "[UNK]"],
         ["#", "crane", "crane", "'tis", "ñandú"],
@@ -101,7 +105,7 @@ def test_names_that_only_look_like_something_else(names):
 def test_labels_from_python():
     assert read_labels({"0": 0, "10": 1, "2": 2}) == {0: "0", 1: "10", 2: "2"}
     assert read_labels(np.array(["a", "b"])) == read_labels({1: "b", 0: "a"}) == {0: "a", 1: "b"}
-    for wrong in (3, {"a", "b"}, [], [None], {-1: "a"}, {"a": "b"}, np.array(1)):
+    for wrong in (3, {"a", "b"}, [], [None], {-1: "a"}, {"a": "b"}, np.array(1), itertools.count()):
         with pytest.raises(tb.TensorbindError, match="labels"):
             read_labels(wrong)
 

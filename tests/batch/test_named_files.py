@@ -13,6 +13,7 @@ import tensorbind as tb
 from tensorbind import data, ops
 from tensorbind.batch import Predictor, RowError, _fed_rows, _named_files, predict
 from tests.batch.support import echo, saved, scored, write
+from tests.formats.remote.conftest import cache, start  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -81,9 +82,16 @@ def test_a_table_cannot_choose_what_is_contacted(folder, url):
     assert "secret" not in refusal.reason
 
 
-def test_a_table_in_a_bucket_names_objects_of_that_bucket():
-    for cell in ("s3://ours/pics/a", "../pics/a", "..\\pics\\a"):
-        assert _named_files._place(cell, "s3://ours/tables") == "s3://ours/pics/a"
+def test_a_table_in_a_bucket_names_objects_of_that_bucket(start):  # noqa: F811
+    server = start("s3")
+    paths = ["a b", "../pics/b", "..\\pics\\b", server.url("pics/b"), "gone", "s3://other/pics/b"]
+    rows = Path(table("t.csv", p=paths)).read_bytes()
+    server.files.update({"tables/t.csv": rows, "tables/a b": b"1", "pics/b": b"2"})
+    predictor = Predictor(echo(tb.String), files="p")
+    assert scored(predictor, server.url("tables/t.csv"), on_error="skip") == {"y": [*"1222"]}
+    _, absent, foreign = Path("out.rejects.csv").read_text().splitlines()
+    assert "No such object" in absent
+    assert "own bucket" in foreign
 
 
 def test_what_is_no_file_is_a_bad_row():

@@ -20,6 +20,7 @@ from tensorbind.batch._jobs._job import _writer
 from tensorbind.batch._jobs._job_identity import identity
 from tensorbind.batch._reading import ReadOptions
 from tests.batch.support import echo, saved, scored, write
+from tests.batch.test_cluster import running
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -151,6 +152,29 @@ def test_its_exceptions_pass_through(model, error):
 def test_wrong_results_are_named(model, prepare, message):
     with pytest.raises(tb.TensorbindError, match=message):
         Predictor(model, prepare=prepare)(ROWS)
+
+
+@pytest.mark.long
+def test_on_a_cluster(model, tmp_path):
+    rows = write("t/in.csv", "id,p\n007,a\n008,b\n")
+    write("t/a", "12"), write("t/b", "3")
+    lock = threading.Lock()
+
+    def spread(prepare):
+        predictor = Predictor(model, keep="id", files="p", prepare=prepare)
+        return scored(predictor, rows, scheduler=cluster.address)
+
+    def digits(table):
+        return {"input_ids": [list(x.decode()) for x in table["p"].to_pylist()]}
+
+    (tmp_path / "dask").mkdir()
+    with running(tmp_path / "dask") as cluster:
+        cluster.add_workers(1)
+        assert spread(digits) == {"id": ["007", "008"], "y": [21, 3]}
+        with pytest.raises(ZeroDivisionError):
+            spread(lambda table: 1 // 0)
+        with pytest.raises(tb.TensorbindError, match="prepare"):
+            spread(lambda table: lock)
 
 
 def test_map_batches_scores_each_batch_as_it_is_asked_for(model):

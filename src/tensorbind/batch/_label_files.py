@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import csv
+import itertools
 import json
 import numbers
 import os
@@ -12,6 +13,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from tensorbind._base.arguments import MAX_LISTED
 from tensorbind._base.files import as_path, file_errors
 from tensorbind._base.messages import short_repr, short_str
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, ResourceExhaustedError
@@ -19,9 +21,12 @@ from tensorbind.errors import InvalidArgumentError, InvalidTypeError, ResourceEx
 # Each class's name, by its number. Names that came without numbers count from 0.
 Labels = dict[int, str]
 
-MAX_FILE_BYTES = 64 << 20
+MAX_FILE_BYTES = 16 << 20
+_MAX_PRINTED = 2 << 20  # Python's parser needs hundreds of bytes for each that it reads
 _NUMBER = re.compile(r"[0-9]{1,9}")
-_NUMBERED = re.compile(r"\[?([0-9]{1,9})(\s*[:,;=|\t]\s*|[.)\]]:?\s+|\s+-\s+|\s+)(\S.*)")
+_NUMBERED = re.compile(
+    r'["\[]?([0-9]{1,9})(?:\.0(?=[,;\t]))?"?(\s*[:,;=|\t]\s*|[.)\]]:?\s+|\s+-\s+|\s+)(\S.*)'
+)
 _SYNSET = re.compile(r"^n[0-9]{8}[\s,:]+(?=\S)")
 _DELIMITERS = "\t;,"
 # The keys and headings under which names and numbers are found, the likeliest first.
@@ -30,6 +35,7 @@ _NAMES = ("display_name", "class_name", "label_name", "name", "signname", "label
 _NUMBERS = ("index", "id", "class_id", "classid", "label_id", "label", "class", "")
 # Lines such as "1 star" and "2 stars" only look numbered: they repeat a name, or skip numbers.
 _LEAST_SHARE = 0.75
+_MOST_TITLES = 2
 
 
 class _Unusable(Exception):
@@ -61,7 +67,7 @@ def _from_file(given: Any) -> Labels:
             raise _Unusable("it is a folder, a pipe or a device; name a file")
         if size > MAX_FILE_BYTES:
             raise ResourceExhaustedError(
-                f"expected a labels file of at most 64 MiB, but {short_str(path)} has {size:,} "
+                f"expected a labels file of at most 16 MiB, but {short_str(path)} has {size:,} "
                 "bytes"
             )
         try:
@@ -72,7 +78,7 @@ def _from_file(given: Any) -> Labels:
         return _from_value(value)
     if path.suffix.lower() == ".json" and text:
         raise _Unusable('the file is not a valid JSON list or map, such as ["cat", "dog"]')
-    return _from_lines([line.strip(" ") for line in text.split("\n") if line.strip(" \t,;")])
+    return _from_lines([x.strip(" ") for x in _listed(text.split("\n")) if x.strip(" \t,;")])
 
 
 def _parsed(text: str) -> Any:
@@ -83,7 +89,7 @@ def _parsed(text: str) -> Any:
         contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
         warnings.catch_warnings(action="ignore"),
     ):
-        return ast.literal_eval(text)
+        return ast.literal_eval(text) if len(text) <= _MAX_PRINTED else None
     return None
 
 
@@ -96,13 +102,20 @@ def _from_value(value: Any) -> Labels:
         if all(isinstance(each, numbers.Integral) for each in value.values()):
             return _by_number((number, name) for name, number in value.items())
         return _by_number(value.items())
-    items = value.tolist() if hasattr(value, "tolist") else list(value)
-    if not isinstance(items, list):
-        raise _Unusable(f"expected a list of names, but got {short_repr(value)}")
+    items = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(items, Iterable) or isinstance(items, str) or hasattr(items, "columns"):
+        raise _Unusable(f"expected a list of names, but got {type(value).__name__}")
+    items = _listed(items)
     if items and all(isinstance(item, Mapping) for item in items):
         key, name = _first_of(_NUMBERS, items[0]), _first_of(_NAMES, items[0])
         return _by_number((item.get(key, at), item.get(name)) for at, item in enumerate(items))
     return _by_number(enumerate(items))
+
+
+def _listed(items: Iterable[Any]) -> list[Any]:
+    if len(found := list(itertools.islice(items, MAX_LISTED + 1))) > MAX_LISTED:
+        raise _Unusable(f"there are more than {MAX_LISTED:,}")
+    return found
 
 
 def _by_number(pairs: Iterable[tuple[Any, Any]]) -> Labels:
@@ -124,8 +137,15 @@ def _from_lines(lines: list[str]) -> Labels:
     top = next((at for at, line in enumerate(lines) if not line.startswith("# ")), 0)
     lines = lines[top:]
     if len(lines) == 1 and not _NUMBERED.fullmatch(lines[0]):
-        lines = _cells(lines, ",")[0]
-    pairs = _table(lines) or _numbered_before(lines) or _numbered_after(lines) or enumerate(lines)
+        lines = _listed(_cells(lines, ",")[0])
+    if all(line.endswith((",", ";", "\t")) for line in lines[:-1] or lines):
+        lines = [line.rstrip(",;\t") for line in lines]
+    pairs = _table(lines) or _numbered_before(lines) or _numbered_after(lines)
+    for titles in range(1, min(_MOST_TITLES + 1, len(lines) - 1)):
+        pairs = (
+            pairs or _table(lines[titles:]) or _numbered_before(lines[titles:], lines[titles - 1])
+        )
+    pairs = pairs or list(enumerate(lines))
     return _by_number((number, _SYNSET.sub("", _unquoted(name))) for number, name in pairs)
 
 
@@ -148,11 +168,13 @@ def _table(lines: Sequence[str]) -> list[tuple[Any, str]] | None:
     return None
 
 
-def _numbered_before(lines: Sequence[str]) -> list[tuple[Any, str]] | None:
+def _numbered_before(lines: Sequence[str], title: str = "") -> list[tuple[Any, str]] | None:
     """Lines such as "0 cat" and "0: cat", unless the digits seem to be part of the names."""
     matches = [match for line in lines if (match := _NUMBERED.fullmatch(line.strip()))]
     found = [int(match[1]) for match in matches]
     if not found or len(found) < len(lines) or min(found) > 1:
+        return None
+    if title and (0 not in found or _NUMBERED.fullmatch(title)):  # it may be a class
         return None
     if 0 not in found and all(not match[2].strip(" ") for match in matches):
         different = len({match[3] for match in matches})
