@@ -5,8 +5,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Protocol
 
 from tensorbind._base.files import file_errors
 from tensorbind._base.messages import short_str
@@ -16,17 +15,25 @@ GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK = 1 << 16
 
 
+class Openable(Protocol):
+    """A Path, or a file elsewhere that opens like one."""
+
+    def open(self, mode: Literal["rb"], /) -> io.BufferedReader: ...
+
+
 @contextlib.contextmanager
-def decompressed(path: Path, compression: str) -> Iterator[io.BufferedIOBase]:
-    with file_errors("read", path):
+def decompressed(path: Openable, compression: str) -> Iterator[io.BufferedIOBase]:
+    with file_errors("read", str(path)), path.open("rb") as file:
         try:
-            with gzip.open(path) if compression == "GZIP" else path.open("rb") as file:
-                yield io.BufferedReader(_ZlibFile(file), _CHUNK) if compression == "ZLIB" else file
+            if compression == "ZLIB":
+                yield io.BufferedReader(_ZlibFile(file), _CHUNK)
+            else:
+                yield gzip.GzipFile(fileobj=file) if compression == "GZIP" else file
         except (EOFError, OverflowError, gzip.BadGzipFile, zlib.error) as error:
             raise damaged(path, error) from None
 
 
-def damaged(path: Path, cause: Exception | str) -> DataLossError:
+def damaged(path: Openable, cause: Exception | str) -> DataLossError:
     return DataLossError(f"{short_str(path)} is damaged or cut short: {cause}")
 
 

@@ -5,12 +5,17 @@ import itertools
 import os
 import struct
 from collections.abc import Iterator
-from pathlib import Path
 
 from tensorbind._base.messages import short_str
 from tensorbind.errors import DataLossError
 from tensorbind.formats._checksum import masked_crc32c
-from tensorbind.formats._compressed_files import GZIP_MAGIC, damaged, decompressed, is_zlib
+from tensorbind.formats._compressed_files import (
+    GZIP_MAGIC,
+    Openable,
+    damaged,
+    decompressed,
+    is_zlib,
+)
 
 MAX_RECORD_BYTES = 1 << 30
 _HEADER = struct.Struct("<QI")  # a record's length, and the checksum of that length
@@ -36,7 +41,7 @@ def _length(header: bytes) -> int:
     return int.from_bytes(header[:8], "little")
 
 
-def record_compression(path: Path) -> str:
+def record_compression(path: Openable) -> str:
     with decompressed(path, "") as file:
         head = file.read(_HEADER.size)
     # The checksum comes first, since a record's length may begin like a gzip file.
@@ -53,7 +58,7 @@ def record_compression(path: Path) -> str:
 
 
 def read_records(
-    path: Path, compression: str, offset: int = 0, first_row: int = 1, *, checks: bool = False
+    path: Openable, compression: str, offset: int = 0, first_row: int = 1, *, checks: bool = False
 ) -> Iterator[bytes]:
     """Each record from byte `offset` of the contents on. `checks` compares their checksums."""
     with decompressed(path, compression) as file:
@@ -72,7 +77,7 @@ def read_records(
             yield record
 
 
-def check_last_record(path: Path, compression: str) -> None:
+def check_last_record(path: Openable, compression: str) -> None:
     """Raise if the file ends within a header or its compressed data. No record is kept."""
     with decompressed(path, compression) as file:
         while len(header := file.read(_HEADER.size)) == _HEADER.size:
