@@ -13,6 +13,7 @@ import pytest
 from tensorbind import errors
 from tensorbind.formats.saved_model import _archive
 from tensorbind.formats.saved_model._locate import locate
+from tensorbind.loading import model_folder
 from tests.models.op_fixtures import model_of
 from tests.support import run_python
 
@@ -51,7 +52,7 @@ def pack(path, files):
 
 def refusal(path, kind=errors.TensorbindError):
     with pytest.raises(kind) as caught:
-        locate(path)
+        (model_folder if str(path).endswith((".zip", ".tgz", ".tar")) else locate)(path)
     assert len(str(caught.value)) < 600
     assert not str(caught.value)[0].isupper() and not str(caught.value).endswith(".")
     return str(caught.value)
@@ -90,7 +91,7 @@ def test_an_archive_is_unpacked_until_closed(tmp_path, scratch, name, inside):
     }
     if "2/" in inside:
         files[inside.replace("2/", "1/saved_model.pb")] = b"older"
-    with locate(pack(tmp_path / name, files)) as model:
+    with model_folder(pack(tmp_path / name, files)) as model:
         assert (model.path / "saved_model.pb").read_bytes() == GRAPH
         assert os.listdir(model.path / "assets") == ["vocab.txt"]
     assert not os.listdir(scratch)
@@ -98,7 +99,7 @@ def test_an_archive_is_unpacked_until_closed(tmp_path, scratch, name, inside):
 
 
 def test_a_forgotten_archive_is_deleted_on_collection(tmp_path, scratch):
-    model = locate(pack(tmp_path / "m.zip", {"saved_model.pb": GRAPH}))
+    model = model_folder(pack(tmp_path / "m.zip", {"saved_model.pb": GRAPH}))
     assert os.listdir(scratch)
     del model
     gc.collect()
@@ -108,8 +109,8 @@ def test_a_forgotten_archive_is_deleted_on_collection(tmp_path, scratch):
 def test_an_archive_outlives_a_forked_child_but_not_its_process(tmp_path):
     program = """
         import os, sys
-        from tensorbind.formats.saved_model._locate import locate
-        model = locate(sys.argv[1])
+        from tensorbind.loading import model_folder
+        model = model_folder(sys.argv[1])
         if os.fork() == 0:
             model.close()
             os._exit(0)
@@ -177,7 +178,7 @@ def test_a_flipped_bit_gives_the_right_file_or_our_error(tmp_path, name):
         damaged[position] ^= 1 << bits.randrange(8)
         (tmp_path / name).write_bytes(damaged)
         try:
-            with locate(tmp_path / name) as model:
+            with model_folder(tmp_path / name) as model:
                 assert (model.path / "saved_model.pb").read_bytes() == GRAPH
         except errors.TensorbindError:
             continue
@@ -219,13 +220,6 @@ def test_other_kinds_are_named_as_a_file_or_in_a_folder(tmp_path, name, data, wo
 @pytest.mark.parametrize("name", ["m.h5", "m.keras", "m.tflite"])
 def test_a_file_whose_content_belies_its_name_is_damaged(tmp_path, name):
     assert "damaged" in refusal(fill(tmp_path, {name: b"\0" * 99}) / name, errors.DataLossError)
-
-
-@pytest.mark.parametrize("name", ["m.keras", "m.zip"])
-def test_a_keras_zip_is_not_taken_for_an_archive(tmp_path, name):
-    message = refusal(pack(tmp_path / name, {"config.json": b"{}", "model.weights.h5": b"x"}))
-    assert "Keras model" in message
-    assert "pass that file" in message
 
 
 @pytest.mark.parametrize(

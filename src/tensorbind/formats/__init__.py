@@ -6,7 +6,7 @@ _OFFERED = {
     "_compressed_files": "GZIP_MAGIC damaged decompressed",
     "_json_values": "json_scalar text_or_bytes",
     "_onnx_outline": "all_nodes external_files read_outline self_contained without_inputs",
-    "_opening": "Format format_of source_files stored_folder",
+    "_opening": "Format format_of opened source_files stored_folder",
     "_serving_json": (
         "Features Request as_request component_arrays composite inputs_by_name parse_json "
         "ragged_rows to_json widened with_named_numbers"

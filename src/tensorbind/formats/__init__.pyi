@@ -3,7 +3,7 @@
 from ._compressed_files import GZIP_MAGIC as GZIP_MAGIC, damaged as damaged, decompressed as decompressed
 from ._json_values import json_scalar as json_scalar, text_or_bytes as text_or_bytes
 from ._onnx_outline import all_nodes as all_nodes, external_files as external_files, read_outline as read_outline, self_contained as self_contained, without_inputs as without_inputs
-from ._opening import Format as Format, format_of as format_of, source_files as source_files, stored_folder as stored_folder
+from ._opening import Format as Format, format_of as format_of, opened as opened, source_files as source_files, stored_folder as stored_folder
 from ._serving_json import Features as Features, Request as Request, as_request as as_request, component_arrays as component_arrays, composite as composite, inputs_by_name as inputs_by_name, parse_json as parse_json, ragged_rows as ragged_rows, to_json as to_json, widened as widened, with_named_numbers as with_named_numbers
 from ._source import CustomObjects as CustomObjects, Endpoints as Endpoints, ModelSource as ModelSource, model_source as model_source
 from ._tensor_proto import array_from_proto as array_from_proto, array_to_proto as array_to_proto, shape_from as shape_from, shape_to_proto as shape_to_proto

@@ -1,17 +1,16 @@
 """Where a model's files are, and what its user says about reading them."""
 
-import contextlib
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tensorbind._base.arguments import one_or_many
 from tensorbind._base.files import PathLike, as_path
 from tensorbind._base.messages import short_repr
-from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindError
+from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 
 if TYPE_CHECKING:
     from tensorbind.formats.remote import Copy, Url
@@ -30,6 +29,7 @@ class ModelSource:
 
     `inputs` and `outputs` are pairs of a key and a name. They are empty if none were chosen.
     For a URL, `location` and `weights` leave out its password and query, so they can be printed.
+    `unpacked` holds the files of an archive, among which `location` then is.
     """
 
     location: str
@@ -40,6 +40,7 @@ class ModelSource:
     url: "Url | None" = None
     weights_url: "Url | None" = None
     copies: tuple["Copy", ...] = dataclasses.field(default=(), compare=False, repr=False)
+    unpacked: "ModelFolder | None" = dataclasses.field(default=None, compare=False, repr=False)
 
     def __fspath__(self) -> str:
         return self.location
@@ -50,8 +51,8 @@ class ModelSource:
 
     @property
     def label(self) -> str:
-        """What messages call the model: its URL, even once it has been fetched."""
-        return self._with_urls(self.location)
+        """What messages call the model: its URL or its archive, and never a copy of that."""
+        return self.as_given(str(self.unpacked.path) if self.unpacked else self.location)
 
     @property
     def is_cut(self) -> bool:
@@ -76,22 +77,18 @@ class ModelSource:
         )
 
     def adopted(self, folder: "ModelFolder") -> "ModelFolder":
-        """The folder, named for its URL, and keeping the fetched files until it is closed."""
+        """The folder, named for its URL or archive, and keeping their files until it is closed."""
+        folder.held, folder.unpacked = self.copies, self.unpacked
+        if self.unpacked:
+            folder.source = self.unpacked.source
         if self.copies:
-            folder.source, folder.held = self._with_urls(str(folder.source)), self.copies
+            folder.source = self.as_given(str(folder.source))
         return folder
 
-    @contextlib.contextmanager
-    def naming_urls(self) -> Iterator[None]:
-        """Errors in the block name the URLs of fetched files, and not their places in the cache."""
-        try:
-            yield
-        except TensorbindError as error:
-            if self.copies:
-                error.args = (self._with_urls(str(error)),)
-            raise
-
-    def _with_urls(self, text: str) -> str:
+    def as_given(self, text: str) -> str:
+        """The text with archives and URLs in place of the folders that hold their files."""
+        if self.unpacked:
+            text = text.replace(str(self.unpacked.path), str(self.unpacked.source))
         for copy in self.copies:
             text = copy.with_urls(text)
         return text

@@ -18,6 +18,7 @@ from tensorbind.formats import (
     ModelSource,
     format_of,
     model_source,
+    opened,
     shape_from,
     stored_folder,
 )
@@ -74,8 +75,7 @@ def inspect(
     """
     if not isinstance(signature, str | None):
         raise InvalidTypeError(f"expected a signature's key, but got {type(signature).__name__}")
-    source = model_source(path, weights, inputs, outputs).local()
-    with source.naming_urls():
+    with opened(model_source(path, weights, inputs, outputs)) as source:
         found = format_of(source)
         if found == "keras":
             from tensorbind.inspection._keras import describe_keras
@@ -111,22 +111,24 @@ def _describe_folder(
             _with_engines(describe_meta_graph(each, folder.path), folder.path) for each in chosen
         ]
         problems = list(_problems(folder.path, graphs))
-    listed: list[CandidateInfo] = []
-    if found == "graph":
-        from tensorbind.formats.tf1 import candidates
-
-        inputs, outputs, problem = vars(candidates(source)).values()
-        problems = [problem] if problem else problems
-        listed = [
-            CandidateInfo(side, each.name, each.dtype or UNKNOWN, each.shape, each.is_chosen)
-            for side, tensors in (("input", inputs), ("output", outputs))
-            for each in tensors
-        ]
+        listed, problem = _candidates(source) if found == "graph" else ((), None)
+    problems = [problem] if problem else problems
     problems += [sentence for each in chosen for sentence in unfed_placeholders(each)]
     name = FORMAT_NAMES[found]
-    return ModelInfo(
-        str(folder.source), tuple(graphs), tuple(problems), name, candidates=tuple(listed)
+    return ModelInfo(str(folder.source), tuple(graphs), tuple(problems), name, candidates=listed)
+
+
+def _candidates(source: ModelSource) -> tuple[tuple[CandidateInfo, ...], str | None]:
+    """A graph's likely inputs and outputs, and why no outputs were chosen if none were."""
+    from tensorbind.formats.tf1 import candidates
+
+    found = candidates(source)
+    listed = tuple(
+        CandidateInfo(side, each.name, each.dtype or UNKNOWN, each.shape, each.is_chosen)
+        for side, tensors in (("input", found.inputs), ("output", found.outputs))
+        for each in tensors
     )
+    return listed, found.problem
 
 
 def describe_inputs(

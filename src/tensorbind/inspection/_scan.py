@@ -12,10 +12,11 @@ from tensorbind._base.arguments import one_or_many
 from tensorbind._base.files import PathLike
 from tensorbind._base.messages import counted, printable, short_repr, short_reprs, warn
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, PermissionDeniedError
-from tensorbind.formats import Format, ModelSource, format_of, model_source, stored_folder
+from tensorbind.formats import Format, ModelSource, format_of, opened, stored_folder
 from tensorbind.formats.graphdef import GraphIndex, builtin_ops, package_for
 from tensorbind.formats.saved_model import (
     ENGINE_FOLDER,
+    ModelFolder,
     asset_files,
     meta_graphs_for,
     read_saved_model,
@@ -128,12 +129,10 @@ def scan(
         serves the model's own saver or assets.
     """
     denied = Denied.parse("default" if deny_ops is None else deny_ops)
-    source = model_source(path).local()
-    with source.naming_urls():
-        found = format_of(source)
-        return (
-            _scan_keras(source, denied) if found == "keras" else _scan(source, found, tags, denied)
-        )
+    with opened(path) as source:
+        if (found := format_of(source)) == "keras":
+            return _scan_keras(source, denied)
+        return _scan(source, found, tags, denied)
 
 
 def _scan(
@@ -142,7 +141,7 @@ def _scan(
     with stored_folder(source, found, is_to_run=False) as folder:
         chosen = meta_graphs_for(read_saved_model(folder.path), tags)
         graphs = [(each, GraphIndex(each.graph_def)) for each in chosen]
-        findings = [each for graph in graphs for each in _findings(folder.path, *graph, denied)]
+        findings = [each for graph in graphs for each in _findings(folder, *graph, denied)]
         is_lowered = os.path.lexists(folder.path / ENGINE_FOLDER)
     used = {op for _, index in graphs for op in index.all_ops()}
     notes = (*_notes(used), *([_COMPILED_NOTE] if is_lowered else []), *denied.doubts(used))
@@ -166,7 +165,10 @@ def _scan_keras(source: ModelSource, denied: Denied) -> ScanReport:
 
 
 def refuse_denied(
-    folder: Path, meta_graph: proto.MetaGraphDef, index: GraphIndex, deny_ops: str | Iterable[str]
+    folder: ModelFolder,
+    meta_graph: proto.MetaGraphDef,
+    index: GraphIndex,
+    deny_ops: str | Iterable[str],
 ) -> None:
     """The check behind `load(deny_ops=...)`."""
     denied = Denied.parse(deny_ops)
@@ -182,7 +184,7 @@ def refuse_denied(
 
 
 def _findings(
-    folder: Path, meta_graph: proto.MetaGraphDef, index: GraphIndex, denied: Denied
+    folder: ModelFolder, meta_graph: proto.MetaGraphDef, index: GraphIndex, denied: Denied
 ) -> Iterator[ScanFinding]:
     tags = tuple(sorted(meta_graph.meta_info_def.tags))
     ops = denied.ops | {op for op, kind in _effects.KINDS.items() if kind in denied.kinds}
@@ -200,12 +202,12 @@ def _findings(
             yield ScanFinding(kind, use.op, use.node, use.function, tags, reason)
     if "read" in denied.kinds:
         for name in sorted({each.filename for each in asset_files(meta_graph)}):
-            if how := _escape(folder, name):
+            if how := _escape(folder.original, name):
                 yield ScanFinding("asset", None, name, None, tags, how)
-    if os.path.lexists(folder / ENGINE_FOLDER):
+    if os.path.lexists(folder.path / ENGINE_FOLDER):
         from tensorbind.inspection._engine_scan import engine_uses
 
-        for kind, op, name, reason in engine_uses(folder, meta_graph, index, ops):
+        for kind, op, name, reason in engine_uses(folder.path, meta_graph, index, ops):
             yield ScanFinding(kind, op, name, None, tags, reason)
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tensorbind._base.files import PathLike
-from tensorbind.formats import format_of, model_source, stored_folder
+from tensorbind.formats import format_of, opened, stored_folder
 from tensorbind.formats.saved_model import ENGINE_FOLDER, ModelFolder, read_saved_model
 
 _PARTS = (
@@ -18,8 +18,7 @@ _PARTS = (
 
 def model_folder(path: PathLike) -> ModelFolder:
     """Close it after use: for another format it is a temporary one."""
-    source = model_source(path).local()
-    with source.naming_urls():
+    with opened(path) as source:
         if (found := format_of(source)) != "keras":
             return stored_folder(source, found)
         from tensorbind.loading.keras import keras_folder

@@ -11,7 +11,7 @@ from tensorbind._base.files import PathLike, file_errors
 from tensorbind._base.messages import warn
 from tensorbind._base.proto_arguments import ConfigLike, RunOptionsLike, as_message, with_timeout
 from tensorbind.errors import InvalidArgumentError
-from tensorbind.formats import CustomObjects, Endpoints, model_source
+from tensorbind.formats import CustomObjects, Endpoints, model_source, opened
 from tensorbind.formats.saved_model import (
     ENGINE_FOLDER,
     OPT_OUT,
@@ -45,8 +45,9 @@ def load(
 ) -> SavedModelBundle:
     """Load a model of any format, restore its variables and initialise its tables.
 
-    path: a SavedModel (its folder, its saved_model.pb, a parent of numbered versions or an
-        archive), a Keras file, a frozen graph, a TF1 checkpoint or a .tflite file, or its URL.
+    path: a SavedModel (its folder, its saved_model.pb or a parent of numbered versions), a Keras
+        file, a frozen graph, a TF1 checkpoint or a .tflite file. It may also be a folder or an
+        archive that holds one of those, or a URL.
     tags: which MetaGraph. By default the only one, or else the one tagged "serve".
     config: a ConfigProto, as a message or serialized.
     run_options: RunOptions for restoring and initialising. For calls see `Signature.with_options`.
@@ -82,8 +83,7 @@ def load(
             stacklevel=2,
         )
     libraries = one_or_many(op_libraries)
-    source = source.local()
-    with source.naming_urls(), file_errors("read", source.path):
+    with opened(source) as source, file_errors("read", source.path):
         if is_tflite(source.path):
             from tensorbind.loading._tflite import load_tflite
 

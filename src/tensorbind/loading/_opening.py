@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable, Iterator
 
 from tensorbind._base.files import PathLike
-from tensorbind.formats import model_source
+from tensorbind.formats import opened
 from tensorbind.formats.saved_model import StoredModel, tag_set
 from tensorbind.loading._folders import model_folder
 
@@ -14,15 +14,14 @@ def opening(
     path: PathLike, tags: str | Iterable[str] | None, deny_ops: str | Iterable[str] | None
 ) -> Iterator[StoredModel]:
     """The model, checked against `deny_ops`. Its folder is closed only if the block fails."""
-    source = model_source(path).local()
-    with source.naming_urls():
+    with opened(path) as source:
         folder = model_folder(source)
         try:
             stored = StoredModel(folder, None if tags is None else tag_set(tags))
             if deny_ops is not None:
                 from tensorbind.inspection import refuse_denied
 
-                refuse_denied(folder.path, stored.meta_graph, stored.index, deny_ops)
+                refuse_denied(folder, stored.meta_graph, stored.index, deny_ops)
             yield stored
         except BaseException:
             folder.close()

@@ -17,7 +17,7 @@ from tensorbind.core.tensor import (
     as_tensor,
 )
 from tensorbind.errors import InvalidTypeError
-from tensorbind.formats import CustomObjects, Endpoints, format_of, model_source
+from tensorbind.formats import CustomObjects, Endpoints, format_of, model_source, opened
 from tensorbind.nn._layer import Layer
 from tensorbind.nn._layer_helpers import cast
 from tensorbind.nn._pretrained_models import FromKeras, FromSavedModel
@@ -47,8 +47,7 @@ class Pretrained(Layer):
         outputs: Endpoints | None = None,
         custom_objects: CustomObjects | None = None,
     ) -> None:
-        source = model_source(path, weights, inputs, outputs, custom_objects).local()
-        with source.naming_urls():
+        with opened(model_source(path, weights, inputs, outputs, custom_objects)) as source:
             kind = FromKeras if format_of(source) == "keras" else FromSavedModel
             self._model = kind(source, signature, tags, op_libraries)
         self._label = source.label

@@ -136,6 +136,19 @@ def test_an_archive_is_cut_without_its_stale_files(made, tmp_path):
         assert_close(model(values["x"])["dense"], values["dense"])
 
 
+def test_the_links_to_a_cut_models_assets_are_not_denied(tmp_path):
+    (tmp_path / "words.txt").write_text("a\nb\n")
+    table = tb.LookupTable.from_file(tmp_path / "words.txt")
+    serve = tb.function(lambda words: {"id": table.lookup(words), "same": words})
+    tb.save(tmp_path / "model", serve.trace(tb.Spec(tb.String, [None])))
+    with tb.load(tmp_path / "model", outputs=["id"], deny_ops="default") as model:
+        assert model(["b"])["id"].tolist() == [1]
+    (tmp_path / "model/assets/words.txt").unlink()
+    (tmp_path / "model/assets/words.txt").symlink_to(tmp_path / "words.txt")
+    with pytest.raises(tb.errors.PermissionDeniedError, match="through a link"):
+        tb.load(tmp_path / "model", outputs=["id"], deny_ops="default")
+
+
 def test_our_own_exports_are_cut(tmp_path):
     kernel = tb.Variable(np.full((2, 3), 2, "float32"))
 

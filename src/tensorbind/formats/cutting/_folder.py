@@ -28,7 +28,7 @@ _STALE = ("tensorbind", "tf_serving_warmup_requests")
 
 def cut_folder(source: ModelSource) -> ModelFolder:
     """Only the MetaGraphs in which the names resolve are kept."""
-    with locate(source.path) as whole, temporary_folder(Path(whole.source)) as folder:
+    with locate(source.path) as whole, temporary_folder(whole.path) as folder:
         saved_model = proto.SavedModel(saved_model_schema_version=1)
         cuts, problems = [], []
         meta_graphs = read_saved_model(whole.path).meta_graphs
@@ -41,7 +41,8 @@ def cut_folder(source: ModelSource) -> ModelFolder:
         if not cuts:
             raise problems[0]
         with file_errors("read", whole.path):
-            _share_files(whole, folder.path)
+            _link_files(whole.path, folder.path)
+        folder.original = whole.path
         write_model(folder.path, saved_model, cuts[0])
     return folder
 
@@ -110,14 +111,9 @@ def _cut_meta_graph(meta_graph: proto.MetaGraphDef, source: ModelSource) -> Cut:
     return cut
 
 
-def _share_files(whole: ModelFolder, target: Path) -> None:
+def _link_files(whole: Path, target: Path) -> None:
     def is_wanted(path: Path) -> bool:
-        top, *rest = path.relative_to(whole.path).parts
+        top, *rest = path.relative_to(whole).parts
         return top in _PARTS and not (top == "assets.extra" and rest and rest[0].startswith(_STALE))
 
-    link_contents(whole.path, target, is_wanted)
-    if whole.source != whole.path:  # an archive's files are about to be deleted
-        for link in [each for each in target.rglob("*") if each.is_symlink()]:
-            original = link.resolve()
-            link.unlink()
-            link.hardlink_to(original)
+    link_contents(whole, target, is_wanted)

@@ -12,7 +12,7 @@ _OFFERED = {
     "_examples": "encode_examples",
     "_files": "COPY_AGAIN ENGINE_FOLDER graph_file head refuse_placeholder",
     "_initialize": "INIT_COLLECTIONS INIT_SIGNATURE asset_files collection runnable_init_ops",
-    "_locate": "ModelFolder locate temporary_folder",
+    "_locate": "ModelFolder is_archive locate temporary_folder unpack",
     "_machine": "cores has_gpu_device processor_flags processor_kind",
     "_order": "in_stored_order write_order",
     "_read": "choose_meta_graph meta_graphs_for read_saved_model tag_set",

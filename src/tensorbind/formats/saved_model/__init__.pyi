@@ -5,7 +5,7 @@ from ._engine_manifest import FOLDER as FOLDER, Manifest as Manifest, Part as Pa
 from ._examples import encode_examples as encode_examples
 from ._files import COPY_AGAIN as COPY_AGAIN, ENGINE_FOLDER as ENGINE_FOLDER, graph_file as graph_file, head as head, refuse_placeholder as refuse_placeholder
 from ._initialize import INIT_COLLECTIONS as INIT_COLLECTIONS, INIT_SIGNATURE as INIT_SIGNATURE, asset_files as asset_files, collection as collection, runnable_init_ops as runnable_init_ops
-from ._locate import ModelFolder as ModelFolder, locate as locate, temporary_folder as temporary_folder
+from ._locate import ModelFolder as ModelFolder, is_archive as is_archive, locate as locate, temporary_folder as temporary_folder, unpack as unpack
 from ._machine import cores as cores, has_gpu_device as has_gpu_device, processor_flags as processor_flags, processor_kind as processor_kind
 from ._order import in_stored_order as in_stored_order, write_order as write_order
 from ._read import choose_meta_graph as choose_meta_graph, meta_graphs_for as meta_graphs_for, read_saved_model as read_saved_model, tag_set as tag_set

@@ -17,21 +17,25 @@ from tensorbind.formats.saved_model._files import graph_file, head
 
 
 class ModelFolder(Closing):
-    """The folder that holds a model's graph file. Closing deletes it if it is temporary.
+    """The folder that holds a model's graph file. One that was `made_from` a path is temporary.
 
-    `source` is the lasting name for the model: its URL, the file it was made from, or the folder.
+    source: the lasting name for the model: its URL, the file it was made from, or the folder.
+    original: the folder that its assets are in, if it only links to them.
     """
 
-    def __init__(self, path: Path, archive: Path | None = None) -> None:
-        self.path = path
-        self.source: Path | str = archive or path
+    def __init__(self, path: Path, made_from: Path | None = None) -> None:
+        self.path = self.original = path
+        self.source: Path | str = made_from or path
         self.held: object = None  # what keeps fetched files in their cache
-        self._cleanup = weakref.finalize(self, _remove, path, os.getpid()) if archive else None
+        self.unpacked: ModelFolder | None = None  # the archive's files, which are closed with it
+        self._cleanup = weakref.finalize(self, _remove, path, os.getpid()) if made_from else None
 
     def close(self) -> None:
         self.held = None
         if self._cleanup is not None:
             self._cleanup()
+        if self.unpacked is not None:
+            self.unpacked.close()
 
     def __repr__(self) -> str:
         return f"ModelFolder({str(self.path)!r})"
@@ -44,7 +48,7 @@ def _remove(scratch: Path, owner: int) -> None:
 
 
 def locate(path: PathLike) -> ModelFolder:
-    """Find the model at a folder, a graph file, a parent of numbered versions or an archive."""
+    """Find the model at a folder, a graph file or a parent of numbered versions."""
     given = as_path(path)
     with file_errors("read", given):
         if given.is_dir():
@@ -57,11 +61,6 @@ def locate(path: PathLike) -> ModelFolder:
             raise InvalidArgumentError(f"{short_str(given)} is neither a regular file nor a folder")
         if given.name in GRAPH_FILES:
             return ModelFolder(given.parent)
-        start = head(given)
-        if start.startswith(b"PK"):
-            return _unpacked(given, zipped=True)
-        if start.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or start[257:262] == b"ustar":
-            return _unpacked(given, zipped=False)
         raise _wrong_kind.of_file(given, short_str(given))
 
 
@@ -87,18 +86,21 @@ def temporary_folder(source: Path) -> Iterator[ModelFolder]:
         raise
 
 
-def _unpacked(archive: Path, *, zipped: bool) -> ModelFolder:
-    from tensorbind.formats.saved_model import _archive
+def is_archive(path: Path) -> bool:
+    start = head(path) if path.is_file() else b""
+    return start.startswith((b"PK", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or start[257:262] == b"ustar"
 
-    with temporary_folder(archive) as model:
-        (_archive.unpack_zip if zipped else _archive.unpack_tar)(archive, model.path)
-        while (found := _model_in(model.path)) is None:
-            children = _wrapped(model.path)
-            if len(children) != 1:
-                raise _wrong_kind.of_folder(model.path, f"the archive {short_str(archive)}")
-            model.path = children[0]
-        model.path = found
-    return model
+
+def unpack(archive: Path) -> tuple[ModelFolder, Path]:
+    """A temporary folder with an archive's files, and the folder in it where a model would be."""
+    from tensorbind.formats.saved_model._archive import unpack_tar, unpack_zip
+
+    with temporary_folder(archive) as folder:
+        inner = folder.path
+        (unpack_zip if head(archive).startswith(b"PK") else unpack_tar)(archive, inner)
+        while _model_in(inner) is None and len(children := _wrapped(inner)) == 1:
+            inner = children[0]
+    return folder, inner
 
 
 def _wrapped(folder: Path) -> list[Path]:

@@ -17,7 +17,7 @@ from tensorbind.errors import (
 )
 from tensorbind.formats.saved_model._files import COPY_AGAIN, head, refuse_placeholder
 
-# These formats open when they are given by themselves, and not inside a folder or an archive.
+# These formats open by themselves, but not beside other models or under a SavedModel's name.
 _ITSELF = "pass that file itself, unpacked and under a name of its own"
 _REBUILD = (
     "it holds only weights, so restore it with the code that built the model, then "
@@ -81,8 +81,6 @@ def of_zip(names: Collection[str], label: str) -> TensorbindError | None:
     """The error for another format that is a zip file underneath, if this is one."""
     if any(name.endswith(GRAPH_FILES) for name in names):
         return None
-    if _is_keras(names):
-        return _error(label, _KERAS)
     if any(name.endswith("/data.pkl") for name in names):
         return _error(label, _TORCH)
     return None
@@ -129,8 +127,6 @@ def of_folder(folder: Path, label: str) -> TensorbindError:
             f"{label} has no saved_model.pb of its own; pass the folder of one of the models "
             f"inside it: {short_reprs(inside)}"
         )
-    if _is_keras(names):
-        return _error(label, _KERAS, "holds")
     for child in children[:200]:
         if child.name in GRAPH_FILES and child.is_symlink():
             return of_missing(child)
@@ -151,10 +147,6 @@ def _part_of_model(path: Path, label: str) -> TensorbindError | None:
     if not any((owner / name).is_file() for name in GRAPH_FILES):
         return None
     return InvalidArgumentError(f"{label} is only part of a SavedModel; pass {short_str(owner)}")
-
-
-def _is_keras(names: Collection[str]) -> bool:
-    return "config.json" in names and any(name.startswith("model.weights.") for name in names)
 
 
 def _by_magic(start: bytes) -> _Kind | None:
