@@ -53,8 +53,9 @@ def test_ids_stay_beside_the_scores_of_their_images():
     assert "b/gone.png: it cannot be read: No such file" in rejects[2][3]
     with pytest.raises(RowError, match=r"t\.csv, row 2, column 'Photo': 'cut\.png'"):
         scored(predictor, "b/t.csv")
-    with pytest.raises(ValueError, match="--files COLUMN"):
-        scored(model, "a/t.csv")
+    for options in ({}, {"map": {"image": "photo"}}):
+        with pytest.raises(ValueError, match="--files COLUMN"):
+            scored(Predictor(model, **options), "a/t.csv")
 
 
 def test_paths_as_people_write_them(monkeypatch):

@@ -3,13 +3,16 @@
 from collections.abc import Collection
 from typing import Any
 
-from tensorbind.batch._columns._cells import read_cells
+import pyarrow.compute as pc
+
+from tensorbind.batch._columns._cells import is_text, read_cells
 from tensorbind.batch._columns._feeding import Source
 from tensorbind.batch._decimal_marks import with_mark_from
 from tensorbind.batch._row_errors import BadCells
 from tensorbind.errors import InvalidTypeError
 
 _SAMPLE_ROWS = 100
+_FILE_NAME = r"(?i)\.(jpe?g|png|gif|bmp|webp|wav)\s*$"
 
 
 def fitting_columns(
@@ -37,6 +40,14 @@ def is_scalar(column: Any) -> bool:
     except (BadCells, InvalidTypeError):
         return True
     return bool(cells.counts.max(initial=0) <= 1)
+
+
+def holds_paths(column: Any) -> bool:
+    """Whether its first cells all look like the names of images or recordings."""
+    if not is_text(column.type):
+        return False
+    sample = column[:_SAMPLE_ROWS].cast("large_string")
+    return bool(pc.all(pc.match_substring_regex(sample, _FILE_NAME)).as_py())
 
 
 def _is_numeric(sample: Any, column: str) -> bool:

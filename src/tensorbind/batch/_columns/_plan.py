@@ -20,7 +20,7 @@ from tensorbind.batch._columns._feeding import (
     TensorFeed,
 )
 from tensorbind.batch._columns._folder_columns import is_from_folder
-from tensorbind.batch._columns._guessing import fitting_columns, is_scalar
+from tensorbind.batch._columns._guessing import fitting_columns, holds_paths, is_scalar
 from tensorbind.batch._columns._images import Pixels
 from tensorbind.batch._columns._sources import Sources
 from tensorbind.errors import InvalidArgumentError, UnimplementedError
@@ -120,6 +120,12 @@ class Plan:
             pixels = Pixels(name, info, size, scale, engines, self._threads, options.resize)
             self.feeds[name] = ImageFeed(source.columns[0], pixels)
             return
+        decodes = _takes_pixels(info) or self._kind(name) in ("image", "base64_image", "wav")
+        if decodes and source.columns and holds_paths(self._batch[source.columns[0]]):
+            raise InvalidArgumentError(
+                f"column {short_repr(source.columns[0])} holds paths, but input {short_repr(name)} "
+                "takes what is in the files; name the column with --files COLUMN (files=)"
+            )
         has_files = any(column in self._files for column in source.columns)
         if has_files and (info.dtype != "string" or self._kind(name) == "path"):
             takes = "paths, and reads the files itself" if info.dtype == "string" else info
