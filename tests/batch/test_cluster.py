@@ -18,9 +18,11 @@ import pytest
 
 import tensorbind as tb
 from tensorbind import errors
+from tensorbind.batch import Predictor, predict
 from tensorbind.batch._jobs import _cluster
 from tensorbind.batch._jobs._cluster import run_tasks
 from tensorbind.batch._row_errors import Reject, RowError
+from tests.formats.remote.conftest import cache, start  # noqa: F401
 from tests.support import REPOSITORY, run_python
 
 DASK = Path(sys.executable).with_name("dask")
@@ -127,6 +129,32 @@ def test_the_command_gives_the_local_output_though_a_worker_is_killed(cluster, t
     assert [int(line.partition(",")[0]) for line in lines[1:]] == list(range(2000))
     assert lines == (tmp_path / "local.csv").read_text().splitlines()
     assert {each.name for each in tmp_path.iterdir()} == {"rows", "local.csv", "spread.csv"}
+
+
+def test_workers_share_no_folder_with_the_client(cluster, start, tmp_path):  # noqa: F811
+    server = start("s3")
+    server.put_folder("model", DIGITS / "model")
+    for part, images in enumerate(np.random.default_rng(0).integers(0, 17, (3, 5, 8, 8))):
+        table = pa.table({"id": [f"-a{part}{n}" for n in range(5)], "image": images.tolist()})
+        pq.write_table(table, sink := pa.BufferOutputStream())
+        server.files[f"rows/day={part}/0.parquet"] = sink.getvalue().to_pybytes()
+    theirs = cluster.folder / "own cache"
+    cluster.add_workers(1, TENSORBIND_CACHE=str(theirs), AWS_ACCESS_KEY_ID="worker")
+    predictor, rows = Predictor(server.url("model"), keep=["id", "day"]), server.url("rows")
+    predict(predictor, rows, tmp_path / "local.csv")
+    server.requests.clear()
+    summary = predict(predictor, rows, server.url("out.csv"), scheduler=cluster.address)
+    assert (summary.rows, summary.escaped) == (15, 15)
+    assert server.files["out.csv"] == (tmp_path / "local.csv").read_bytes()
+    assert not [name for name in server.files if ".work" in name]
+    asked = [(x.command, x.path) for x in server.requests if "worker" in x.headers["Authorization"]]
+    assert asked.count(("GET", "/bucket/model/saved_model.pb")) == 1
+    assert sum(method == "PUT" and path.endswith("/rows") for method, path in asked) == 3
+    assert list(theirs.rglob("saved_model.pb"))
+
+    server.refusal = lambda request: "dummy" not in str(request.headers["Authorization"]) and 403
+    with pytest.raises(errors.PermissionDeniedError, match=r"on worker tcp.*AWS_ACCESS_KEY_ID"):
+        predict(predictor, rows, server.url("again.csv"), scheduler=cluster.address)
 
 
 def is_writing(process, folder):

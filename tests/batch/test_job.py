@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from tensorbind import errors
-from tensorbind.batch import Predictor, RowError, predict
+from tensorbind.batch import Predictor, RowError, Summary, predict
 from tensorbind.batch._jobs import _job, _task
-from tensorbind.batch._jobs._work_folder import WorkFolder
+from tensorbind.batch._jobs._work_folder import DiskWorkFolder
 from tests.support import made_by_official
 
 
@@ -111,13 +111,53 @@ HARMLESS = ["-5", "-1.5e-3", "-1,5", "000123", "a=b", "-", 'a "b", c', "a\r\nb",
 def test_formulas_stay_text_and_other_cells_stay_as_typed(model, escapes):
     texts = FORMULAS + HARMLESS
     pq.write_table(pa.table({"=name": texts, "x": [-1] * len(texts)}), "in.parquet")
-    predict(Predictor(model, keep="=name"), "in.parquet", "out.csv", escape_formulas=escapes)
+    predictor = Predictor(model, keep="=name")
+    summary = predict(predictor, "in.parquet", "out.csv", escape_formulas=escapes)
+    assert summary.escaped == (1 + len(FORMULAS)) * escapes
     mark = "'" * escapes
     assert cells("out.csv") == [
         [mark + "=name", "y"],
         *([mark + text, "-2"] for text in FORMULAS),
         *([text, "-2"] for text in HARMLESS),
     ]
+
+
+@pytest.mark.parametrize("signature", [None, "undeclared"])
+@pytest.mark.parametrize(("name", "count"), [("o.tsv.gz", 2), ("o.jsonl", 0), ("o.parquet", 0)])
+def test_the_summary_counts_the_cells_that_gained_a_quote(model, signature, name, count):
+    inputs = [write("a.csv", "id,x\n-a7Qx,2\n-5,2\n'=own,2\n"), write("b.csv", "id,x\n@b,2\n")]
+    summary = predict(Predictor(model, signature=signature, keep="id"), inputs, name)
+    assert summary.escaped == pickle.loads(pickle.dumps(summary)).escaped == count
+    assert ("--no-escape-formulas" in repr(summary)) == bool(count)
+
+
+def test_a_summary_is_still_a_tuple_of_five():
+    rows, _, _, _, rejects = summary = Summary(1, 0, 0.5, (), None)
+    assert (rows, rejects, summary.escaped) == (1, None, 0)
+
+
+@pytest.mark.parametrize("was_counted", [True, False])
+def test_cells_that_gained_a_quote_before_a_resume_are_counted(model, monkeypatch, was_counted):
+    inputs = [write("a.csv", "id,x\n-a,1\n\"=b,'=c\",2\n'd,3\n"), write("b.csv", "id,x\n+e,4\n")]
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(_job._Job, "finish", lambda *_: 1 / 0)
+        patch.setattr(_job, "_after_failure", lambda *_: None)
+        predict(Predictor(model, keep="id"), inputs, "out.csv.gz")
+    for file in [] if was_counted else Path().glob(".*.work/*/*/record.json"):
+        fields = json.loads(file.read_text())
+        del fields["escaped"]
+        file.write_text(json.dumps(fields))
+    monkeypatch.delattr(_task.Task, "_fill")
+    assert predict(Predictor(model, keep="id"), inputs, "out.csv.gz", resume=True).escaped == 3
+
+
+def test_a_subclass_scores_in_its_own_way(model):
+    class Counting(Predictor):
+        def __call__(self, table):
+            return super().__call__(table.set_column(0, "x", pa.array(range(len(table)))))
+
+    predict(Counting(model), write("in.csv", "x\na\nb\n"), "out.csv")
+    assert read("out.csv") == "y\n0\n2\n"
 
 
 def test_json_lines_are_valid_whatever_the_cells(model):
@@ -338,7 +378,7 @@ def test_tasks_pickle_and_may_run_twice_at_once(model, monkeypatch):
 
 def test_a_second_run_on_one_output_is_refused(model):
     refused = pytest.raises(errors.FailedPreconditionError, match="another run")
-    with WorkFolder(Path(".out.csv.work")).locked(), refused:
+    with DiskWorkFolder(Path(".out.csv.work")).locked(), refused:
         predict(Predictor(model), several(), "out.csv", overwrite=True)
 
 

@@ -166,3 +166,14 @@ def test_fingerprints_follow_the_file(tmp_path):
             path.write_text(text)
         marks.append(partitions(input_files(path), ReadOptions())[0].fingerprint)
     assert marks[0] == marks[1] != marks[2]
+
+
+def test_a_parquet_table_of_paths_is_cut_within_its_row_groups(tmp_path):
+    pq.write_table(pa.table({"n": range(1, 12_001)}), tmp_path / "a.parquet", row_group_size=9000)
+    pieces = partitions(input_files(tmp_path), ReadOptions(), names_files=True)
+    found = [part for piece in pieces for chunk in piece.read() for part in chunk.slices(512)]
+    assert len({piece.fingerprint for piece in pieces}) == len(pieces) == 7
+    assert max(len(chunk.batch) for chunk in found) == 512
+    assert all(chunk.batch["n"].to_pylist() == list(chunk.rows) for chunk in found)
+    assert [row for chunk in found for row in chunk.rows] == list(range(1, 12_001))
+    assert sum(chunk.bytes_read for chunk in found) == (tmp_path / "a.parquet").stat().st_size

@@ -2,5 +2,5 @@
 
 from tensorbind._base.exports import offer
 
-_OFFERED = {"_job": "Summary predict", "_scoring": "Part Scorer"}
+_OFFERED = {"_job": "predict", "_scoring": "Part Scorer", "_summary": "Summary"}
 __getattr__ = offer(__name__, _OFFERED)

@@ -11,12 +11,17 @@ from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 
 from tensorbind._base.messages import short_repr, warn
+from tensorbind.batch._row_errors import PrepareFailed
 from tensorbind.errors import (
     AbortedError,
+    DeadlineExceededError,
     FailedPreconditionError,
     InvalidArgumentError,
+    InvalidTypeError,
     PathNotFoundError,
+    PermissionDeniedError,
     TensorbindError,
+    UnauthenticatedError,
     UnavailableError,
     UnknownError,
 )
@@ -28,6 +33,12 @@ WORKER_SECONDS = 60.0
 _GLANCE_SECONDS = 0.05
 _CENSUS_SECONDS = 1.0
 _INSTALL = "pip install 'tensorbind[cluster]'"
+_OF_ONE_MACHINE = (
+    DeadlineExceededError,
+    PermissionDeniedError,
+    UnauthenticatedError,
+    UnavailableError,
+)
 
 
 def run_tasks(
@@ -45,7 +56,14 @@ def run_tasks(
             f"running on a scheduler needs Dask; install the cluster extra: {_INSTALL}"
         ) from None
     # As bytes, so that the scheduler needs no tensorbind, and a worker can say that it has none.
-    payloads = [distributed.protocol.pickle.dumps(task) for task in tasks]
+    try:
+        with _quiet():
+            payloads = [distributed.protocol.pickle.dumps(task) for task in tasks]
+    except Exception as error:
+        raise InvalidTypeError(
+            f"cannot send the predictor to the workers ({error!s:.150}); its `prepare` function "
+            "must be one that can be pickled, so let it open files and make locks when it is called"
+        ) from None
     job = uuid.uuid4().hex
     keys = [(f"tensorbind-{job}", index) for index in range(len(tasks))]
     # Closing the client makes the scheduler drop whatever is left.
@@ -176,9 +194,11 @@ def _opened(worker: str, kind: str, value: Any) -> Any:
     if isinstance(value, FileNotFoundError):
         raise PathNotFoundError(
             f"on worker {worker}: {value!s:.300}; every worker must see the model, the input and "
-            "the output's folder at the same paths, on shared storage"
+            "the output's folder, on object storage or at the same paths on shared storage"
         )
-    if isinstance(value, TensorbindError):
+    if isinstance(value, _OF_ONE_MACHINE):
+        raise type(value)(f"on worker {worker}, which has its own settings: {value}")
+    if isinstance(value, TensorbindError | PrepareFailed):
         raise value
     raise UnknownError(f"a task failed on worker {worker}: {value!r:.300}") from value
 

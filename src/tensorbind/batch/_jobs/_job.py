@@ -2,53 +2,47 @@
 
 import contextlib
 import functools
+import hashlib
 import shutil
 import sys
-import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import pyarrow as pa
 
 from tensorbind._base.arguments import flag, one_or_many
-from tensorbind._base.files import PathLike, as_path, atomic_write, file_errors, sync
+from tensorbind._base.files import PathLike
 from tensorbind._base.messages import short_repr, short_str, warn
-from tensorbind.batch._columns import cell_shape, csv_header, size_of, with_folder_columns
-from tensorbind.batch._jobs._destination import check_free, real_path, rejects_path
-from tensorbind.batch._jobs._earlier_parts import reads_differently
+from tensorbind.batch._columns import csv_header, size_of, with_folder_columns
+from tensorbind.batch._jobs import _destination
+from tensorbind.batch._jobs._destination import Place
+from tensorbind.batch._jobs._earlier_parts import drop_outdated_parts
 from tensorbind.batch._jobs._job_identity import identity
+from tensorbind.batch._jobs._part_folder import REJECTS, ROWS, Record
 from tensorbind.batch._jobs._progress import Report, progress_bar
+from tensorbind.batch._jobs._summary import Summary
 from tensorbind.batch._jobs._task import REJECT_COLUMNS, Task
 from tensorbind.batch._jobs._threads import noting, run_in_order
-from tensorbind.batch._jobs._work_folder import REJECTS, ROWS, Record, WorkFolder
+from tensorbind.batch._jobs._work_folder import WorkFolder
 from tensorbind.batch._jobs._writing import Layout, Writer, output_format
 from tensorbind.batch._predictor import Predictor
-from tensorbind.batch._reading import Partition, ReadOptions, input_files, input_roots, partitions
+from tensorbind.batch._reading import ReadOptions, input_files, input_roots, partitions
+from tensorbind.batch._row_errors import own_errors
 from tensorbind.errors import (
     CancelledError,
     FailedPreconditionError,
     InvalidArgumentError,
     InvalidTypeError,
+    TensorbindError,
 )
 from tensorbind.formats.saved_model import cores
 
 _MAX_PARTITIONS_AT_ONCE = 4
 # A run that fails sooner leaves nothing, so that the corrected command needs no further option.
 _SECONDS_WORTH_KEEPING = 10
-
-
-class Summary(NamedTuple):
-    """What `predict` did. `rows` were scored and `rejected` were not, counting those from before a
-    resume. `notes` are the warnings, and `rejects` is the file of rejected rows, if any."""
-
-    rows: int
-    rejected: int
-    seconds: float
-    notes: tuple[str, ...]
-    rejects: Path | None
 
 
 def predict(
@@ -73,14 +67,17 @@ def predict(
 ) -> Summary:
     """Score files, folders or globs into one file, which appears only when it is complete.
 
+    The inputs, the output and the rejects may each be a path, or an s3:// or gs:// URL.
+
     output: ends in .csv, .tsv, .jsonl (each may add .gz) or .parquet; "-" prints CSV.
     on_error: "stop" raises a RowError for the first bad row. "skip" lists bad rows in `rejects`,
         which by default is NAME.rejects.csv beside the output.
     resume: continue a run that did not finish, if there is one.
     overwrite: replace the output and the rejects and, without `resume`, an unfinished run's work.
-    scheduler: the address of a Dask scheduler whose workers see the same files.
+    scheduler: the address of a Dask scheduler whose workers can reach the same files.
     progress: show a bar on standard error.
-    escape_formulas: in CSV, put ' before text that a spreadsheet would run.
+    escape_formulas: in CSV, put ' before text that a spreadsheet would run. The summary counts
+        such cells.
     format, encoding, delimiter, decimal, skip_rows, header: how the inputs are read.
     quoting: "none" takes quotes in CSV and TSV for plain text. With "standard" they may enclose a
         cell, as they may by default, but with no warning for one that seems to hold whole rows.
@@ -92,12 +89,11 @@ def predict(
         raise InvalidArgumentError(f'expected "stop" or "skip", but got {short_repr(on_error)}')
     resume, overwrite = flag("resume", resume), flag("overwrite", overwrite)
     escape_formulas, progress = flag("escape_formulas", escape_formulas), flag("progress", progress)
-    target = None if output == "-" else real_path(output)
+    target = None if output == "-" else _destination.real_place(output)
     if target is None and (resume or scheduler):
         raise InvalidArgumentError("--resume and --scheduler need an output file, not -")
-    kind = output_format(as_path(output).name) if target else ("csv", False)
-    rejects_file = rejects_path(target, rejects, on_error)
-    mapped = [name for each in predictor._column_options.map.values() for name in each]
+    kind = output_format(_destination.named_place(output).name) if target else ("csv", False)
+    rejects_file = _destination.rejects_place(target, rejects, on_error)
     options = ReadOptions(
         format=format,
         encoding=encoding,
@@ -106,66 +102,92 @@ def predict(
         skip_rows=skip_rows,
         header=flag("header", header),
         raw_examples=predictor._takes_examples,
-        wanted=(*predictor._column_options.keep, *mapped),
+        wanted=predictor._column_options.named_columns,
         quoting=quoting,
     )
     inputs = list(one_or_many(inputs))
     files, notes = input_files(inputs), list[str]()
     with noting(notes):
-        pieces = with_folder_columns(partitions(files, options), files, input_roots(inputs))
+        pieces = partitions(files, options, names_files=bool(predictor._column_options.files))
+        pieces = with_folder_columns(pieces, files, input_roots(inputs))
     writer = _writer(predictor, *kind, escape_formulas)
 
-    with _folder_for(target) as work, work.locked():
+    with _destination.work_folder(target) as work, work.locked():
         # A run that is killed between its two renames leaves the rejects, but not the output.
-        check_free(target, files, overwrite)
-        check_free(rejects_file, files, overwrite or (resume and work.has_parts()))
-        upgrade = functools.partial(_drop_outdated_parts, work, predictor, pieces, notes)
-        work.start(identity(predictor, pieces, options, writer), resume, overwrite, upgrade)
+        _destination.check_free(target, files, overwrite)
+        _destination.check_free(rejects_file, files, overwrite or (resume and work.has_parts()))
+        upgrade = functools.partial(drop_outdated_parts, work, predictor, pieces, notes)
+        facts = identity(predictor, pieces, options, writer)
+        work.start(facts, _download(predictor), resume, overwrite, upgrade)
         is_fresh = not work.has_parts()
         tasks = [
             Task(predictor, piece, work.part(at), writer, on_error == "skip")
             for at, piece in enumerate(pieces)
         ]
         try:
-            job = _Job(predictor, tasks, writer)
+            job = _Job(predictor, tasks, writer, work)
             for note in notes:
                 job.note(note)
-            with progress_bar([piece.size for piece in pieces], progress) as report:
+            with progress_bar([piece.size for piece in pieces], progress) as report, own_errors():
                 job.run(scheduler, report)
-            job.finish(work, target, rejects_file)
+            job.finish(target, rejects_file)
         except Exception:
-            if is_fresh and not scheduler and time.monotonic() - began < _SECONDS_WORTH_KEEPING:
-                work.clear()
-            elif target and work.has_parts():
-                note = (
-                    f"the finished parts stay in {short_str(work.path)}, for --resume (resume=True)"
-                )
-                warn(note)
+            is_brief = time.monotonic() - began < _SECONDS_WORTH_KEEPING
+            _after_failure(work, is_fresh and is_brief and not scheduler, target is not None)
             raise
-        work.clear()
+        try:
+            work.clear()
+        except TensorbindError as error:
+            job.note(f"the output is whole, but its work folder is left to delete: {error}")
     seconds = time.monotonic() - began
-    listed = rejects_file if job.rejected else None
-    return Summary(job.rows, job.rejected, seconds, tuple(job.notes), listed)
+    listed = rejects_file if isinstance(rejects_file, Path | None) else str(rejects_file)
+    return Summary(
+        job.rows,
+        job.rejected,
+        seconds,
+        tuple(job.notes),
+        listed if job.rejected else None,
+        job.escaped,
+    )
+
+
+def _after_failure(work: WorkFolder, clears: bool, can_resume: bool) -> None:
+    with contextlib.suppress(TensorbindError):  # the storage may be what failed
+        work.check_lock()
+        if clears:
+            work.clear()
+        elif can_resume and work.has_parts():
+            warn(f"the finished parts stay in {short_str(work.path)}, for --resume (resume=True)")
+
+
+def _download(predictor: Predictor) -> str | None:
+    """A digest of a model whose files are all at URLs."""
+    source = predictor._source
+    if source.url is None or (source.weights and source.weights_url is None):
+        return None
+    files = [sorted(copy.digests.items()) for copy in predictor._local_source.copies]
+    facts = files, source.inputs, source.outputs, predictor._signature.engines
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
 class _Job:
-    def __init__(self, predictor: Predictor, tasks: Sequence[Task], writer: Writer) -> None:
-        self._predictor, self._tasks, self._writer = predictor, tasks, writer
+    def __init__(
+        self, predictor: Predictor, tasks: Sequence[Task], writer: Writer, work: WorkFolder
+    ) -> None:
+        self._predictor, self._tasks, self._writer, self._work = predictor, tasks, writer, work
         self._records: dict[int, Record] = {}
-        self.rows = self.rejected = 0
+        self.rows = self.rejected = self.escaped = 0
         self.notes: list[str] = []
 
     def run(self, scheduler: str | None, report: Report) -> None:
-        pending = []
-        for index, task in enumerate(self._tasks):
-            if record := Record.load(task.part):
-                self._add(index, record, report)
-            else:
-                shutil.rmtree(task.part, ignore_errors=True)
-                pending.append(index)
+        for index, record in self._work.records(len(self._tasks)).items():
+            self._add(index, record, report)
+        self._work.keep_only(self._records)
+        pending = [index for index in range(len(self._tasks)) if index not in self._records]
         stop = threading.Event()
 
         def on_done(at: int, record: Record) -> None:
+            self._work.check_lock()
             self._add(pending[at], record, report)
 
         def run_here(index: int) -> Record:
@@ -188,36 +210,40 @@ class _Job:
 
             run_tasks(scheduler, [self._tasks[index] for index in pending], on_done)
 
-    def finish(self, work: WorkFolder, target: Path | None, rejects_file: Path | None) -> None:
+    def finish(self, target: "Place | None", rejects_file: "Place | None") -> None:
         records = [self._records[index] for index in range(len(self._tasks))]
         if self.rejected and not self.rows:
-            work.clear()
+            self._work.clear()
             first = next(each.first_reject for each in records if each.first_reject)
             raise InvalidArgumentError(f"all {self.rejected:,} row(s) were rejected, first {first}")
         if not self.rows:
             self.note("the inputs have no rows")
-        pairs = list(zip(self._tasks, records, strict=True))
-        for task in self._tasks:
-            if Record.load(task.part) is None:
-                raise FailedPreconditionError(f"{short_str(task.part)} is damaged; use --resume")
-        parts = [(task.part / ROWS, record.layout) for task, record in pairs if record.layout]
+        intact = self._work.records(len(self._tasks))
+        parts = []
+        for index, (task, record) in enumerate(zip(self._tasks, records, strict=True)):
+            if index not in intact:
+                self._work.check_lock()
+                raise FailedPreconditionError(
+                    f"{short_str(task.part.path)} is damaged; use --resume"
+                )
+            if record.layout:
+                opener = functools.partial(task.part.open, ROWS)
+                parts.append((opener, record.layout))
+                if record.escaped is None:
+                    record.escaped = self._writer.count_escaped(opener)
+                self.escaped += record.escaped
         whole = functools.reduce(self._writer.merged, (each.layout for each in records), None)
         whole = whole or _empty_layout(self._predictor)
         if target is None:
             sys.stdout.flush()
             self._write_rejects(rejects_file)
-            self._writer.assemble(parts, whole, sys.stdout.buffer)
+            self.escaped += self._writer.assemble(parts, whole, sys.stdout.buffer)
             sys.stdout.buffer.flush()
             return
-        with file_errors("write", target), work.scratch("output") as file:
-            with file.open("wb") as sink:
-                self._writer.assemble(parts, whole, sink)
-            sync(file)
-            if target.exists():
-                shutil.copymode(target, file)
+        with self._work.output(target.name) as sink:
+            self.escaped += self._writer.assemble(parts, whole, sink)
+            self._work.check_lock()
             self._write_rejects(rejects_file)
-            file.replace(target)
-            sync(target.parent)
 
     def _add(self, index: int, record: Record, report: Report) -> None:
         task = self._tasks[index]
@@ -237,59 +263,33 @@ class _Job:
             self.notes.append(note)
             warn(note)
 
-    def _write_rejects(self, path: Path | None) -> None:
-        if path is None:
+    def _write_rejects(self, place: "Place | None") -> None:
+        if place is None:
             return
         if not self.rejected:
-            path.unlink(missing_ok=True)  # an earlier run's would mislead
+            _destination.delete(place)  # an earlier run's would mislead
             return
         kept = [
             f"kept_{n}" if n in REJECT_COLUMNS else n for n in self._predictor._column_options.keep
         ]
-        with atomic_write(path) as file, file.open("wb") as sink:
+        with _destination.created(place) as sink:
             sink.write(csv_header([*REJECT_COLUMNS, *kept], ",", self._writer.escapes))
-            for task in self._tasks:
-                with (task.part / REJECTS).open("rb") as part:
-                    shutil.copyfileobj(part, sink)
-
-
-def _drop_outdated_parts(
-    work: WorkFolder, predictor: Predictor, pieces: Sequence[Partition], notes: list[str]
-) -> None:
-    finished = [at for at in range(len(pieces)) if Record.load(work.part(at))]
-    with noting(notes):
-        outdated = [at for at in finished if reads_differently(predictor, pieces[at])]
-    for at in outdated:
-        with file_errors("write", work.part(at)):
-            shutil.rmtree(work.part(at))
-    if outdated:
-        notes.append(
-            f"{len(outdated)} of {len(finished)} finished part(s) are scored again, since the "
-            "earlier tensorbind that began the run may have misread their input"
-        )
+            for index, task in enumerate(self._tasks):
+                if self._records[index].rejected:
+                    with task.part.open(REJECTS) as part:
+                        shutil.copyfileobj(part, sink)
 
 
 def _writer(predictor: Predictor, kind: str, gzipped: bool, escapes: bool) -> Writer:
-    signature = predictor._signature
-    dense = {name: info.kind == "dense" for name, info in signature.outputs.items()}
-    declared = all(size_of(cell_shape(signature, n)) is not None for n in dense if dense[n])
-    return Writer(kind, gzipped, escapes, tuple(dense.values()), declared)
+    shapes = predictor._answers.shapes
+    declared = all(size_of(shape) is not None for is_dense, shape in shapes if is_dense)
+    return Writer(kind, gzipped, escapes, tuple(is_dense for is_dense, _ in shapes), declared)
 
 
 def _empty_layout(predictor: Predictor) -> Layout:
     kept = predictor._column_options.keep
     batch = pa.RecordBatch.from_pydict({name: pa.array([], pa.string()) for name in kept})
     shapes: list[Any] = [None] * len(kept)
-    for name, info in predictor._signature.outputs.items():
-        shape = cell_shape(predictor._signature, name)
-        shapes.append(shape if info.kind == "dense" and size_of(shape) else None)
+    for is_dense, shape in predictor._answers.shapes:
+        shapes.append(shape if is_dense and size_of(shape) else None)
     return Layout(predictor._assembled(batch, kept, []).schema, tuple(shapes))
-
-
-@contextlib.contextmanager
-def _folder_for(target: Path | None) -> Iterator[WorkFolder]:
-    if target:  # hidden, so that a glob or folder of inputs does not take it in
-        yield WorkFolder(target.with_name(f".{target.name}.work"))
-    else:
-        with tempfile.TemporaryDirectory(prefix="tensorbind-", ignore_cleanup_errors=True) as name:
-            yield WorkFolder(Path(name, "work"))

@@ -2,27 +2,22 @@
 
 import contextlib
 import dataclasses
-import os
-import shutil
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from tensorbind._base.files import file_errors, sync
-from tensorbind._base.messages import short_str
 from tensorbind.batch._column_names import find
 from tensorbind.batch._columns import csv_lines
+from tensorbind.batch._jobs._part_folder import PartFolder, Record
 from tensorbind.batch._jobs._threads import ahead, noting
-from tensorbind.batch._jobs._work_folder import REJECTS, ROWS, Record
-from tensorbind.batch._jobs._writing import Writer
+from tensorbind.batch._jobs._writing import Sink, Writer
 from tensorbind.batch._predictor import Predictor
 from tensorbind.batch._reading import Chunk, Partition
 from tensorbind.batch._row_errors import Reject, RowError, described
-from tensorbind.errors import FailedPreconditionError
 
 REJECT_COLUMNS = ("file", "row", "column", "reason")
+_FILES_IN_A_CHUNK = 512
 
 
 class _Failure(NamedTuple):
@@ -55,47 +50,26 @@ class FileRowError(RowError):
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """It may run twice, even at the same time: the first whole part to be renamed stays."""
+    """It may run twice, even at the same time."""
 
     predictor: Predictor
     partition: Partition
-    part: Path
+    part: PartFolder
     writer: Writer
     skips: bool
 
     def __call__(self, on_chunk: Callable[[int, int], None] | None = None) -> Record:
         """`on_chunk` is told the rows and the input's bytes of each chunk that is written."""
-        if record := Record.load(self.part):
-            return record
-        if not self.part.parent.is_dir():
-            raise FailedPreconditionError(
-                f"the work folder {short_str(self.part.parent.parent)} is gone, or a worker cannot "
-                "see it; on a cluster, write the output to storage that all share under one path"
-            )
-        attempt = self.part.with_name(f".{self.part.name}-{os.urandom(6).hex()}")
-        try:
-            with file_errors("write", self.part):
-                attempt.mkdir()
-                record = self._fill(attempt, on_chunk)
-                record.save(attempt)
-                for file in attempt.iterdir():
-                    sync(file)
-                try:
-                    attempt.rename(self.part)
-                except OSError:
-                    if not (record := Record.load(self.part)):
-                        raise
-        finally:
-            shutil.rmtree(attempt, ignore_errors=True)
-        return record
+        return self.part.record() or self.part.write(lambda *sinks: self._fill(*sinks, on_chunk))
 
-    def _fill(self, attempt: Path, on_chunk: Callable[[int, int], None] | None) -> Record:
-        record = Record()
+    def _fill(
+        self, rows: Sink, rejects: Sink, on_chunk: Callable[[int, int], None] | None
+    ) -> Record:
+        record, escaped = Record(), 0
         predictor = _unused_copy(self.predictor)
         with contextlib.ExitStack() as stack:
             stack.enter_context(noting(record.notes))
-            rows, rejects = (stack.enter_context((attempt / n).open("wb")) for n in (ROWS, REJECTS))
-            chunks = ahead(self.partition.read(), record.notes)
+            chunks = ahead(self._chunks(), record.notes)
             stack.callback(chunks.close)
             results = ahead(((c, *self._score(predictor, c)) for c in chunks), record.notes)
             stack.callback(results.close)
@@ -105,20 +79,27 @@ class Task:
                     record.layout = self.writer.merged(record.layout, layout)
                     rows.write(self.writer.encode(batch, layout))
                     record.rows += len(batch)
+                    escaped += self.writer.escaped_in_part(batch, layout)
                 if failures:
                     rejects.write(self._reject_lines(chunk, failures))
                     record.rejected += len(failures)
                     record.first_reject = record.first_reject or str(failures[0])
                 if on_chunk:
                     on_chunk(len(batch), chunk.bytes_read)
+        record.escaped = escaped
         return record
+
+    def _chunks(self) -> Iterator[Chunk]:
+        names_files = self.predictor._column_options.files
+        for chunk in self.partition.read():
+            yield from chunk.slices(_FILES_IN_A_CHUNK) if names_files else [chunk]
 
     def _score(self, predictor: Predictor, chunk: Chunk) -> tuple[Any, list[_Failure]]:
         batch = chunk.batch
         rejects: list[Reject] = []
         try:
             if len(batch):
-                batch, rejects = predictor.score(batch) if self.skips else (predictor(batch), [])
+                batch, rejects = self._scored(predictor, chunk)
         except RowError as error:
             rejects = [error.reject]
         failures: list[_Failure] = [
@@ -131,6 +112,14 @@ class Task:
         if failures and not self.skips:
             raise FileRowError(failures[0])
         return batch, failures
+
+    def _scored(self, predictor: Predictor, chunk: Chunk) -> tuple[Any, list[Reject]]:
+        batch = chunk.batch
+        if type(predictor) is not Predictor and not predictor._column_options.files:
+            # A subclass may have its own versions of these.
+            return predictor.score(batch) if self.skips else (predictor(batch), [])
+        table = chunk.file if isinstance(chunk.file, str) else None
+        return predictor._score(batch, self.skips, table)
 
     def _reject_lines(self, chunk: Chunk, failures: Sequence[_Failure]) -> Any:
         files, rows, blamed, reasons, positions = zip(*failures, strict=True)

@@ -1,113 +1,56 @@
 """The folder beside the output where finished parts wait, so that a run can be continued."""
 
-import base64
+import abc
 import contextlib
-import dataclasses
 import fcntl
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-
-from tensorbind._base.files import atomic_write, file_errors
+from tensorbind._base.files import atomic_write, file_errors, sync
 from tensorbind._base.messages import short_str
-from tensorbind.batch._jobs._writing import Layout
+from tensorbind.batch._jobs._part_folder import RECORD, DiskPart, PartFolder, Record
+from tensorbind.batch._jobs._writing import Sink
 from tensorbind.errors import AlreadyExistsError, FailedPreconditionError
+
+if TYPE_CHECKING:
+    from tensorbind.formats.remote import ObjectPath
 
 VERSION = 1
 # Rises when the same inputs and options are read as other values; see `_earlier_parts`.
-_READING = 2
-ROWS, REJECTS, _RECORD = "rows", "rejects", "record.json"
-_MANIFEST, _LOCK = "manifest.json", "lock"
+_READING = 3
+MANIFEST, LOCK = "manifest.json", "lock"
 
 
-@dataclasses.dataclass
-class Record:
-    """What came of one partition. It has no layout if no row was scored."""
-
-    rows: int = 0
-    rejected: int = 0
-    first_reject: str | None = None
-    notes: list[str] = dataclasses.field(default_factory=list)
-    layout: Layout | None = None
-
-    def save(self, part: Path) -> None:
-        fields = dict(vars(self), sizes=_sizes(part))
-        if self.layout:
-            schema = base64.b64encode(self.layout.schema.serialize()).decode()
-            fields["layout"] = [schema, self.layout.shapes]
-        (part / _RECORD).write_text(json.dumps(fields))
-
-    @classmethod
-    def load(cls, part: Path) -> "Record | None":
-        """None if the part is absent or damaged."""
-        try:
-            fields = json.loads((part / _RECORD).read_text())
-            if fields.pop("sizes") != _sizes(part):
-                return None
-            if fields["layout"]:
-                schema, shapes = fields["layout"]
-                fields["layout"] = Layout(
-                    pa.ipc.read_schema(pa.py_buffer(base64.b64decode(schema))),
-                    tuple(None if shape is None else tuple(shape) for shape in shapes),
-                )
-            return cls(**fields)
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
-            return None
-
-
-class WorkFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._parts = path
-
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system drops the lock of a process that is killed. A folder without a finished part
-        is of no use, and is deleted at the end."""
-        with file_errors("write", self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = (self.path / _LOCK).open("a")
-        with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                # Another run may have finished and deleted the file since it was opened.
-                is_ours = os.path.samestat(os.fstat(lock.fileno()), (self.path / _LOCK).stat())
-            except (BlockingIOError, FileNotFoundError):
-                is_ours = False
-            if not is_ours:
-                raise FailedPreconditionError(
-                    f"another run is writing this output (it holds {short_str(self.path)}); wait "
-                    "for it to end, or choose another output"
-                )
-            try:
-                yield
-            finally:
-                if not self.has_parts():
-                    self.clear()
-                    with contextlib.suppress(OSError):
-                        (self.path / _LOCK).unlink()
-                        self.path.rmdir()
+class WorkFolder(abc.ABC):
+    path: "Path | ObjectPath"
+    _parts = ""
 
     def start(
-        self, job: Mapping[str, Any], resume: bool, overwrite: bool, upgrade: Callable[[], None]
+        self,
+        job: Mapping[str, str],
+        download: str | None,
+        resume: bool,
+        overwrite: bool,
+        upgrade: Callable[[int], None],
     ) -> None:
-        """`job` describes whatever decides the output: the model, inputs and options. `upgrade`
-        deletes the parts that an earlier release read differently."""
-        if self.has_parts() and resume:
-            manifest = self._checked(job)
-            self._parts = self.path / manifest["parts"]
-            for attempt in self._parts.glob(".*"):
-                shutil.rmtree(attempt, ignore_errors=True)
-            if "reading" not in manifest:
-                upgrade()
-                self._describe(job)
+        """`job` describes whatever decides the output: the model, inputs and options. `download`
+        describes a model at a URL by its contents, which are the same in every machine's cache.
+        `upgrade` deletes the parts that an earlier reading, of the given number, got wrong."""
+        facts = {**job, "download": download} if download else job
+        has_parts = self.has_parts()
+        if has_parts and resume:
+            manifest = self._checked(job, download)
+            self._parts = manifest["parts"]
+            if (reading := manifest.get("reading", 1)) != _READING:
+                upgrade(reading)
+                self._describe(facts)
             return
-        if self.has_parts() and not overwrite:
+        if has_parts and not overwrite:
             raise AlreadyExistsError(
                 f"an earlier run did not finish, and left its work in {short_str(self.path)}; "
                 "continue it with --resume (resume=True), or start again with --overwrite "
@@ -115,48 +58,68 @@ class WorkFolder:
             )
         self.clear()
         # A name of its own, so that a worker that outlived an earlier run cannot write here.
-        self._parts = self.path / f"parts-{os.urandom(6).hex()}"
-        with file_errors("write", self._parts):
-            self._parts.mkdir()
-        self._describe(job)
+        self._parts = f"parts-{os.urandom(6).hex()}"
+        self._describe(facts)
 
-    def part(self, index: int) -> Path:
-        return self._parts / f"{index:06}"
+    @abc.abstractmethod
+    def locked(self) -> AbstractContextManager[None]:
+        """A folder without a finished part is of no use, and is deleted at the end."""
 
-    def has_parts(self) -> bool:
-        return any(self.path.glob(f"parts-*/[0-9]*/{_RECORD}"))
+    @abc.abstractmethod
+    def check_lock(self) -> None:
+        """Raise if another run is known to have taken it."""
 
-    def clear(self) -> None:
-        for parts in list(self.path.glob("parts-*")):
-            shutil.rmtree(parts, ignore_errors=True)
-        (self.path / _MANIFEST).unlink(missing_ok=True)
+    @abc.abstractmethod
+    def part(self, index: int) -> PartFolder: ...
 
-    @contextlib.contextmanager
-    def scratch(self, name: str) -> Iterator[Path]:
-        """A place for a file that is not whole yet. A killed run's is deleted with its parts."""
-        try:
-            yield self._parts / name
-        finally:
-            (self._parts / name).unlink(missing_ok=True)
+    @abc.abstractmethod
+    def records(self, count: int) -> dict[int, Record]:
+        """Those of the parts that are finished and whole."""
 
-    def _describe(self, job: Mapping[str, Any]) -> None:
-        manifest = {"version": VERSION, "reading": _READING, "parts": self._parts.name, **job}
-        with atomic_write(self.path / _MANIFEST) as file:
-            file.write_text(json.dumps(manifest))
+    @abc.abstractmethod
+    def keep_only(self, indices: Iterable[int]) -> None:
+        """Delete the other parts, and what unfinished attempts left."""
 
-    def _checked(self, job: Mapping[str, Any]) -> dict[str, Any]:
-        try:
-            manifest = dict(json.loads((self.path / _MANIFEST).read_text()))
-        except (OSError, ValueError, TypeError):
-            manifest = {}
-        names = [each.name for each in self.path.glob("parts-*")]
-        version, reading = manifest.get("version"), manifest.get("reading")
-        is_known = version == VERSION and reading in (None, _READING)
-        if not is_known or manifest.get("parts") not in names:
+    @abc.abstractmethod
+    def has_parts(self) -> bool: ...
+
+    @abc.abstractmethod
+    def clear(self) -> None: ...
+
+    @abc.abstractmethod
+    def output(self, name: str) -> AbstractContextManager[Sink]:
+        """A file beside the folder, which appears or is replaced if the block succeeds."""
+
+    @abc.abstractmethod
+    def _has(self, parts: str) -> bool: ...
+
+    @abc.abstractmethod
+    def _read_manifest(self) -> bytes: ...
+
+    @abc.abstractmethod
+    def _write_manifest(self, text: bytes) -> None: ...
+
+    def _in_use(self) -> FailedPreconditionError:
+        return FailedPreconditionError(
+            f"another run is writing this output (it holds {short_str(self.path)}); wait for it "
+            "to end, or choose another output"
+        )
+
+    def _describe(self, facts: Mapping[str, str]) -> None:
+        manifest = {"version": VERSION, "reading": _READING, "parts": self._parts, **facts}
+        self._write_manifest(json.dumps(manifest).encode())
+
+    def _checked(self, job: Mapping[str, str], download: str | None) -> dict[str, Any]:
+        manifest = parse_manifest(self._read_manifest())
+        if download and manifest.get("download") == download:
+            manifest["model"] = job["model"]
+        version, reading = manifest.get("version"), manifest.get("reading", 1)
+        is_known = version == VERSION and reading in range(1, _READING + 1)
+        if not is_known or not self._has(str(manifest.get("parts"))):
             problem = f"{short_str(self.path)} is damaged, or from another version of tensorbind"
         elif changed := [key for key, value in job.items() if manifest.get(key) != value]:
             problem = f"the {' and the '.join(changed)} changed since the run began"
-            if "inputs" in changed and "reading" not in manifest:
+            if "inputs" in changed and reading == 1:
                 problem += (
                     ", or it was begun by an earlier tensorbind, which took Spark's leftovers "
                     "such as _temporary for inputs"
@@ -169,5 +132,97 @@ class WorkFolder:
         )
 
 
-def _sizes(part: Path) -> list[int]:
-    return [(part / name).stat().st_size for name in (ROWS, REJECTS)]
+def parse_manifest(text: bytes) -> dict[str, Any]:
+    try:
+        return dict(json.loads(text))
+    except (ValueError, TypeError, RecursionError):
+        return {}
+
+
+def part_name(index: int) -> str:
+    return f"{index:06}"
+
+
+class DiskWorkFolder(WorkFolder):
+    path: Path
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system drops the lock of a process that is killed."""
+        with file_errors("write", self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = (self.path / LOCK).open("a")
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                # Another run may have finished and deleted the file since it was opened.
+                is_ours = os.path.samestat(os.fstat(lock.fileno()), (self.path / LOCK).stat())
+            except (BlockingIOError, FileNotFoundError):
+                is_ours = False
+            if not is_ours:
+                raise self._in_use()
+            try:
+                yield
+            finally:
+                if not self.has_parts():
+                    self.clear()
+                    with contextlib.suppress(OSError):
+                        (self.path / LOCK).unlink()
+                        self.path.rmdir()
+
+    def check_lock(self) -> None:
+        """No other run can take it."""
+
+    def part(self, index: int) -> DiskPart:
+        return DiskPart(self.path / self._parts / part_name(index))
+
+    def records(self, count: int) -> dict[int, Record]:
+        return {at: record for at in range(count) if (record := self.part(at).record())}
+
+    def keep_only(self, indices: Iterable[int]) -> None:
+        kept = set(map(part_name, indices))
+        for part in list((self.path / self._parts).glob("*")):
+            if part.name not in kept:
+                with file_errors("write", part):
+                    # A worker that outlived its run may still be at an attempt.
+                    shutil.rmtree(part, ignore_errors=not part.name.isdigit())
+
+    def has_parts(self) -> bool:
+        return any(self.path.glob(f"parts-*/[0-9]*/{RECORD}"))
+
+    def clear(self) -> None:
+        for parts in list(self.path.glob("parts-*")):
+            shutil.rmtree(parts, ignore_errors=True)
+        (self.path / MANIFEST).unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def output(self, name: str) -> Iterator[Sink]:
+        """It is written among the parts, so that a killed run's is deleted with them."""
+        file, target = self.path / self._parts / "output", self.path.with_name(name)
+        with file_errors("write", target):
+            try:
+                with file.open("wb") as sink:
+                    yield sink
+                sync(file)
+                if target.exists():
+                    shutil.copymode(target, file)
+                file.replace(target)
+                sync(target.parent)
+            finally:
+                file.unlink(missing_ok=True)
+
+    def _has(self, parts: str) -> bool:
+        return any(each.name == parts for each in self.path.glob("parts-*"))
+
+    def _read_manifest(self) -> bytes:
+        with contextlib.suppress(OSError):
+            return (self.path / MANIFEST).read_bytes()
+        return b""
+
+    def _write_manifest(self, text: bytes) -> None:
+        with atomic_write(self.path / MANIFEST) as file:
+            (self.path / self._parts).mkdir(exist_ok=True)
+            file.write_bytes(text)

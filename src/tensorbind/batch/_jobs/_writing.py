@@ -1,13 +1,15 @@
 """The output's formats: what goes in a part, and how parts become one file."""
 
+import csv
 import dataclasses
 import gzip
+import io
 import itertools
 import math
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +20,7 @@ from tensorbind.batch._columns import (
     common_shape,
     csv_header,
     csv_lines,
+    formula_count,
     is_bytes,
     json_key,
     json_objects,
@@ -26,6 +29,8 @@ from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 
 # The sizes of a cell: () for one value, or None where they vary.
 Shape = tuple[int, ...] | None
+Sink = IO[bytes] | io.RawIOBase
+Opener = Callable[[], io.BufferedReader]
 
 _KINDS = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 _ROW_GROUP_BYTES = 8 << 20
@@ -88,23 +93,52 @@ class Writer:
             stream.write_batch(batch)
         return sink.getvalue()
 
-    def assemble(self, parts: Sequence[tuple[Path, Layout]], whole: Layout, sink: BinaryIO) -> None:
+    def escaped_in_part(self, batch: Any, layout: Layout) -> int:
+        """How many cells gain a quote in `encode`. Those of Arrow streams do in `assemble`."""
+        return self._escaped(batch, layout) if self.holds_text else 0
+
+    def count_escaped(self, opener: Opener) -> int:
+        """For a part that an earlier release wrote. A cell that came with its quote counts too."""
+        if not (self.holds_text and self._escapes_cells):
+            return 0
+        limit = csv.field_size_limit(1 << 30)
+        try:
+            with opener() as part:
+                text = io.TextIOWrapper(self._unpacked(part), "utf-8", newline="")
+                rows = csv.reader(text, delimiter=self._delimiter)
+                cells, count = (cell[1:] for row in rows for cell in row if cell[:1] == "'"), 0
+                while some := list(itertools.islice(cells, 10_000)):
+                    count += formula_count([pa.array(some)])
+                return count
+        finally:
+            csv.field_size_limit(limit)
+
+    def assemble(self, parts: Sequence[tuple[Opener, Layout]], whole: Layout, sink: Sink) -> int:
+        """It tells how many cells gained a quote here, and not in `encode`."""
         if self.kind == "parquet":
-            _write_parquet((b for path, _ in parts for b in _batches(path)), whole.schema, sink)
-            return
+            _write_parquet((b for opener, _ in parts for b in _batches(opener)), whole.schema, sink)
+            return 0
         if self.kind != "jsonl":
             sink.write(self._packed(csv_header(_names(whole), self._delimiter, self.escapes)))
         elif not parts:
             sink.write(self._packed(b""))
-        for path, layout in parts:
+        escaped = formula_count([pa.array(_names(whole))]) if self._escapes_cells else 0
+        for opener, layout in parts:
             if not self.holds_text:
-                for batch in _batches(path):
+                for batch in _batches(opener):
                     sink.write(self._text(batch, whole))
-            elif self.kind == "jsonl" and layout.schema.names != whole.schema.names:
-                self._copy_renamed(path, layout, whole, sink)
-            else:
-                with path.open("rb") as part:
+                    escaped += self._escaped(batch, whole)
+                continue
+            with opener() as part:
+                if self.kind == "jsonl" and layout.schema.names != whole.schema.names:
+                    self._copy_renamed(part, layout, whole, sink)
+                else:
                     shutil.copyfileobj(part, sink, 1 << 20)
+        return escaped
+
+    @property
+    def _escapes_cells(self) -> bool:
+        return self.escapes and self.kind in ("csv", "tsv")
 
     @property
     def _delimiter(self) -> str:
@@ -113,25 +147,31 @@ class Writer:
     def _text(self, batch: Any, layout: Layout) -> Any:
         if self.kind == "jsonl":
             return self._packed(as_bytes(json_objects(layout.schema.names, batch.columns, "\n")))
-        columns = [
-            each
-            for column, shape in zip(batch.columns, layout.shapes, strict=True)
-            for each in _spread(column, shape)
-        ]
-        return self._packed(csv_lines(columns, self._delimiter, self.escapes))
+        return self._packed(csv_lines(_csv_columns(batch, layout), self._delimiter, self.escapes))
+
+    def _escaped(self, batch: Any, layout: Layout) -> int:
+        if not self._escapes_cells:
+            return 0
+        pairs = zip(batch.columns, layout.shapes, strict=True)
+        return formula_count([_flat(column, shape) for column, shape in pairs])
 
     def _packed(self, data: Any) -> Any:
         """Gzip members that follow one another are one file."""
         return gzip.compress(data, 4, mtime=0) if self.gzipped else data
 
-    def _copy_renamed(self, path: Path, layout: Layout, whole: Layout, sink: BinaryIO) -> None:
+    def _unpacked(self, part: io.BufferedReader) -> Any:
+        return gzip.GzipFile(fileobj=part) if self.gzipped else part
+
+    def _copy_renamed(
+        self, part: io.BufferedReader, layout: Layout, whole: Layout, sink: Sink
+    ) -> None:
         pairs = zip(layout.schema.names, whole.schema.names, strict=True)
         keys = [(json_key(old).encode(), json_key(new).encode()) for old, new in pairs]
-        with gzip.open(path) if self.gzipped else path.open("rb") as part:
-            while lines := part.readlines(1 << 20):
-                for old, new in keys:
-                    lines = [line.replace(old, new, 1) for line in lines]
-                sink.write(self._packed(b"".join(lines)))
+        text = self._unpacked(part)
+        while lines := text.readlines(1 << 20):
+            for old, new in keys:
+                lines = [line.replace(old, new, 1) for line in lines]
+            sink.write(self._packed(b"".join(lines)))
 
 
 def output_format(name: str) -> tuple[str, bool]:
@@ -147,13 +187,22 @@ def output_format(name: str) -> tuple[str, bool]:
     return _KINDS[Path(plain).suffix], plain != name.lower()
 
 
+def _csv_columns(batch: Any, layout: Layout) -> list[Any]:
+    pairs = zip(batch.columns, layout.shapes, strict=True)
+    return [each for column, shape in pairs for each in _spread(column, shape)]
+
+
+def _flat(column: Any, shape: Shape) -> Any:
+    for _ in shape or ():
+        column = column.flatten()
+    return column
+
+
 def _spread(column: Any, shape: Shape) -> list[Any]:
     if not shape:
         return [column]
-    for _ in shape:
-        column = column.flatten()
     width = math.prod(shape)
-    rows = pa.FixedSizeListArray.from_arrays(column, width)
+    rows = pa.FixedSizeListArray.from_arrays(_flat(column, shape), width)
     return [pc.list_element(rows, at) for at in range(width)]
 
 
@@ -187,13 +236,13 @@ def _common(first: Any, second: Any) -> Any:
     )
 
 
-def _batches(path: Path) -> Iterator[Any]:
-    with pa.OSFile(bytes(path)) as file:
-        while file.tell() < file.size():
-            yield from pa.ipc.open_stream(file)
+def _batches(opener: Opener) -> Iterator[Any]:
+    with opener() as part:
+        while part.peek(1):
+            yield from pa.ipc.open_stream(part)
 
 
-def _write_parquet(batches: Iterable[Any], schema: Any, sink: BinaryIO) -> None:
+def _write_parquet(batches: Iterable[Any], schema: Any, sink: Sink) -> None:
     import pyarrow.parquet as pq
 
     with pq.ParquetWriter(sink, schema) as writer:

@@ -2,3 +2,4 @@
 
 from ._finding import input_files as input_files, input_roots as input_roots, partitions as partitions
 from ._pieces import Chunk as Chunk, Partition as Partition, ReadOptions as ReadOptions, fingerprint as fingerprint
+from ._storage import as_object as as_object, is_remote as is_remote, located as located, read_files as read_files

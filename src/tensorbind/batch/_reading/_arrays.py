@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import math
-import os
 import tokenize
 import zipfile
 import zlib
@@ -17,6 +16,7 @@ from numpy.lib import format as npy
 from tensorbind._base.messages import short_repr, short_reprs, short_str
 from tensorbind.batch._reading import _pieces
 from tensorbind.batch._reading._pieces import Chunk, Partition, ReadOptions, damaged, share, spans
+from tensorbind.batch._reading._storage import file_size
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindError
 
 _DAMAGE = (ValueError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
@@ -71,7 +71,7 @@ def split(path: str, options: ReadOptions, target_bytes: int) -> list[Partition]
                 + short_reprs(f"{array.name}: {array.shape[0]}" for array in arrays)
             )
     count, row_bytes = arrays[0].shape[0], sum(array.row_bytes for array in arrays)
-    total = os.path.getsize(path)
+    total = file_size(path)
     if can_split and count * row_bytes > total:
         raise damaged(path, f"it is too short for {count:,} rows")
     step = max(1, target_bytes // row_bytes if can_split else count)

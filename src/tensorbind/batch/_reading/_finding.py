@@ -12,11 +12,13 @@ from tensorbind._base.arguments import one_or_many
 from tensorbind._base.files import PathLike, as_path, file_errors
 from tensorbind._base.messages import short_repr, short_reprs, short_str, unknown_name, warn
 from tensorbind.batch._reading._ignored_files import (
+    DELTA_LOG,
+    check_delta_log,
     is_bookkeeping,
     is_clutter,
-    refuse_rewritten_table,
 )
 from tensorbind.batch._reading._pieces import Partition, ReadOptions, opened
+from tensorbind.batch._reading._storage import absolute, as_object, file_size
 from tensorbind.errors import InvalidArgumentError, PathNotFoundError
 
 _READERS = {
@@ -63,9 +65,15 @@ def input_files(inputs: PathLike | Iterable[PathLike]) -> list[str]:
 
 
 def input_roots(inputs: Iterable[PathLike]) -> frozenset[str]:
-    """For each input, the deepest folder that it spells out and that holds all its files."""
+    """For each input, the deepest folder that it spells out and that holds all its files. A URL
+    is normalized as a path would be."""
     roots = set()
     for given in inputs:
+        if path := as_object(given):
+            from tensorbind.batch._reading._bucket_files import bucket_root
+
+            roots.add(os.path.normpath(str(bucket_root(path))))
+            continue
         name = os.path.expanduser(os.fsdecode(given))
         if not os.path.isdir(name):
             name = os.path.dirname(name if os.path.exists(name) else re.split(r"[*?\[]", name)[0])
@@ -74,18 +82,24 @@ def input_roots(inputs: Iterable[PathLike]) -> frozenset[str]:
 
 
 def partitions(
-    paths: Sequence[str], options: ReadOptions, target_bytes: int | None = None
+    paths: Sequence[str],
+    options: ReadOptions,
+    target_bytes: int | None = None,
+    *,
+    names_files: bool = False,
 ) -> list[Partition]:
-    """The pieces of the files, in order."""
+    """The pieces of the files, in order. Where each row `names_files`, a few bytes of a table are
+    much work, so its pieces are far smaller."""
     stated = options.format and _SUFFIXES.get(options.format.lower(), options.format.lower())
     if stated and stated not in _READERS:
         raise unknown_name("input format", options.format, _READERS)
     files = [(path, stated or _format(path)) for path in paths]
     _warn_of_idle_options(options, {kind for _, kind in files})
-    total = sum(map(os.path.getsize, filter(os.path.isfile, paths)))
+    total = sum(map(file_size, paths))
     # A small input is cut finer, to occupy every core and to lose less in a kill. The machine has
     # no say, so that a run can be resumed on another.
     target_bytes = target_bytes or min(max(total // 16, 2 << 20), 16 << 20)
+    table_bytes = min(max(total // 64, 4 << 10), 128 << 10) if names_files else target_bytes
     examples = {kind == "files": path for path, kind in reversed(files)}
     if len(examples) > 1:
         raise InvalidArgumentError(
@@ -100,15 +114,15 @@ def partitions(
         if kind == "files":
             found += split(alike, target_bytes)
             continue
-        for path in map(os.path.abspath, alike):
+        for path in map(absolute, alike):
             if kind in _TABLES | _JSON:
                 _check_is_text(path)
                 # Jobs that write many parts leave some empty.
-                if total and not os.path.getsize(path):
+                if total and not file_size(path):
                     warn(f"{short_str(path)} is empty")
                     continue
-            usual = {"usual": "\t"} if kind == "tsv" else {}
-            found += split(path, options, target_bytes, **usual)
+            more = {"tsv": {"usual": "\t"}, "parquet": {"cuts_groups": names_files}}
+            found += split(path, options, table_bytes, **more.get(kind, {}))
     return found
 
 
@@ -127,9 +141,13 @@ def _warn_of_idle_options(options: ReadOptions, kinds: set[str]) -> None:
 
 
 def _expand(given: PathLike) -> list[str]:
-    absolute = as_path(given)
+    if url := as_object(given):
+        from tensorbind.batch._reading._bucket_files import bucket_files
+
+        return sorted(bucket_files(url), key=_natural)
+    checked = as_path(given)
     name = os.path.expanduser(os.fsdecode(given))
-    with file_errors("read", absolute):
+    with file_errors("read", checked):
         if os.path.isfile(name):
             return [name]
         if os.path.isdir(name):
@@ -167,7 +185,8 @@ def _files(path: str, above: frozenset[str] = frozenset()) -> Iterator[str]:
         if os.path.isfile(path) or not os.path.exists(path):  # a broken link is a bad row
             yield path
     elif (real := os.path.realpath(path)) not in above:
-        refuse_rewritten_table(path)
+        log = Path(path, DELTA_LOG)
+        check_delta_log(log, [each.name for each in log.glob("*") if each.is_file()])
         for name in os.listdir(path):
             if not is_clutter(name):
                 yield from _files(os.path.join(path, name), above | {real})

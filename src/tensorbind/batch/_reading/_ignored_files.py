@@ -1,11 +1,17 @@
 """What lies among input files, but holds no rows."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tensorbind._base.messages import short_str
 from tensorbind.errors import InvalidArgumentError
 
+if TYPE_CHECKING:
+    from tensorbind.formats.remote import ObjectPath
+
+DELTA_LOG = "_delta_log"
 # By name, since a camera's _DSC0001.JPG begins with an underscore too.
 _BOOKKEEPING = re.compile(
     r"""
@@ -28,12 +34,12 @@ def is_clutter(name: str) -> bool:
     return name.startswith((".", "~$")) or is_bookkeeping(name)
 
 
-def refuse_rewritten_table(folder: str) -> None:
-    """A Delta table keeps the files that it has replaced, and only its log tells them apart."""
-    log = Path(folder, "_delta_log")
-    commits = (commit.read_bytes() for commit in log.glob("*.json") if commit.is_file())
-    if (log / "_last_checkpoint").exists() or any(b'{"remove":' in text for text in commits):
+def check_delta_log(log: "Path | ObjectPath", names: Collection[str]) -> None:
+    """A Delta table keeps the files that it has replaced, and only its log tells them apart.
+    `names` are the files in the log."""
+    commits = ((log / name).read_bytes() for name in names if re.fullmatch(r"[^/]*\.json", name))
+    if "_last_checkpoint" in names or any(b'{"remove":' in text for text in commits):
         raise InvalidArgumentError(
-            f"{short_str(folder)} is a Delta table, whose files may hold rows that were since "
+            f"{short_str(log.parent)} is a Delta table, whose files may hold rows that were since "
             "changed or deleted; export it as plain Parquet, or choose its files with a pattern"
         )

@@ -8,13 +8,13 @@ import numbers
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tensorbind._base.files import file_errors
 from tensorbind._base.messages import short_repr, short_str
+from tensorbind.batch._reading._storage import ListedUrl, openable
 from tensorbind.errors import (
     DataLossError,
     InvalidArgumentError,
@@ -94,6 +94,12 @@ class Chunk:
             return self.file, int(self.rows[row])
         return self.file[row], None
 
+    def slices(self, step: int) -> Iterable["Chunk"]:
+        """Of at most `step` rows, if it is of a table."""
+        if not isinstance(self.file, str):
+            return [self]
+        return chunks(self.batch, self.file, self.rows, self.bytes_read, self.unreadable, step)
+
 
 @dataclasses.dataclass(frozen=True)
 class Partition:
@@ -124,6 +130,9 @@ def chunk_rows(rows: int, size: int) -> int:
 def fingerprint(paths: Iterable[str], *piece: object) -> str:
     digest = hashlib.sha256(repr(piece).encode())
     for path in paths:
+        if isinstance(path, ListedUrl):
+            digest.update(repr((path, *path.listed)).encode())
+            continue
         try:
             status = os.stat(path)
             digest.update(repr((path, status.st_size, status.st_mtime_ns)).encode())
@@ -133,12 +142,17 @@ def fingerprint(paths: Iterable[str], *piece: object) -> str:
 
 
 def chunks(
-    batch: Any, path: str, rows: Any, size: int, unreadable: Sequence[Unreadable] = ()
+    batch: Any,
+    path: str,
+    rows: Any,
+    size: int,
+    unreadable: Sequence[Unreadable] = (),
+    step: int = CHUNK_ROWS,
 ) -> Iterator[Chunk]:
-    """A batch in slices of at most CHUNK_ROWS, each with the unreadable rows that lie in it."""
-    parts = spans(batch.num_rows, CHUNK_ROWS)
+    """A batch in slices of at most `step` rows, each with the unreadable rows that lie in it."""
+    parts = spans(batch.num_rows, step)
     bad: list[list[Unreadable]] = [[] for _ in parts]
-    starts = np.asarray(rows[CHUNK_ROWS::CHUNK_ROWS])
+    starts = np.asarray(rows[step::step])
     for each in sorted(unreadable, key=lambda each: each[1] or 0):
         bad[np.searchsorted(starts, each[1] or 0)].append(each)
     for part, within in zip(parts, bad, strict=True):
@@ -166,7 +180,7 @@ def is_gzip(path: str) -> bool:
 @contextlib.contextmanager
 def opened(path: str, compressed: bool) -> Iterator[tuple[Any, Any]]:
     """The contents, and the file on disk, whose position tells the progress."""
-    with file_errors("read", Path(path)), open(path, "rb") as file:
+    with file_errors("read", path), openable(path).open("rb") as file:
         try:
             yield (gzip.GzipFile(fileobj=file) if compressed else file), file
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:

@@ -3,10 +3,8 @@
 import dataclasses
 import functools
 import itertools
-import os
 from collections.abc import Iterator
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -26,6 +24,7 @@ from tensorbind.batch._reading._pieces import (
     share,
     spans,
 )
+from tensorbind.batch._reading._storage import file_size, is_remote, openable
 from tensorbind.formats import FRAME_BYTES, read_records, record_compression
 
 _EXACT = 2**24  # beyond this, float32 does not hold every whole number
@@ -61,7 +60,7 @@ class _Run:
 
 
 def split(path: str, options: ReadOptions, target_bytes: int) -> list[Partition]:
-    compression = record_compression(Path(path))
+    compression = record_compression(openable(path))
     is_raw = options.raw_examples
     columns: dict[str, _Column] = {}
     runs = [_Run(0, 0, 1)]
@@ -70,7 +69,7 @@ def split(path: str, options: ReadOptions, target_bytes: int) -> list[Partition]
             not is_raw or (name != "record" and any(find(x, [name]) for x in options.wanted))
         )
     )
-    for record in read_records(Path(path), compression):
+    for record in read_records(openable(path), compression):
         run = runs[-1]
         if run.weight >= target_bytes and not compression:
             offset = run.offset + run.weight
@@ -85,9 +84,7 @@ def split(path: str, options: ReadOptions, target_bytes: int) -> list[Partition]
     columns = dict(sorted(columns.items()))
     keeps = any(column.is_spelled_out for column in columns.values())
     found = []
-    for run, stop in zip(
-        runs, [*(run.start for run in runs[1:]), os.path.getsize(path)], strict=True
-    ):
+    for run, stop in zip(runs, [*(run.start for run in runs[1:]), file_size(path)], strict=True):
         size = stop - run.start
         read = functools.partial(_read, path, compression, run, size, columns, is_raw)
         found.append(Partition(size, fingerprint([path], run.start, stop), read, keeps))
@@ -145,12 +142,13 @@ def _records(path: str, compression: str, run: _Run, is_raw: bool) -> Iterator[l
     step = chunk_rows(run.count, run.weight)
     if not run.count:
         yield []
-    elif is_raw:  # a model that parses the records runs on TensorFlow, so that is open anyway
+    elif is_raw and not is_remote(path):
+        # A model that parses the records runs on TensorFlow, so that is open anyway.
         from tensorbind.batch._reading._runtime_records import record_batches
 
         yield from record_batches(path, compression, run.offset, run.count, step)
     else:
-        records = read_records(Path(path), compression, run.offset, run.row, checks=True)
+        records = read_records(openable(path), compression, run.offset, run.row, checks=True)
         for part in spans(run.count, step):
             yield list(itertools.islice(records, len(part)))
 

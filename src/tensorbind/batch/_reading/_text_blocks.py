@@ -4,12 +4,12 @@ import codecs
 import dataclasses
 import functools
 import io
-import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import NamedTuple
 
 from tensorbind._base.messages import short_str
 from tensorbind.batch._reading._pieces import Chunk, Partition, fingerprint, is_gzip, opened
+from tensorbind.batch._reading._storage import file_size
 from tensorbind.errors import InvalidArgumentError, ResourceExhaustedError
 
 BLOCK_BYTES = 1 << 20
@@ -123,6 +123,6 @@ def ranges(whole: TextRange, blocks: Iterable[Block], target_bytes: int) -> list
 
 
 def partition(piece: TextRange, read: Callable[[TextRange], Iterator[Chunk]]) -> Partition:
-    size = (piece.stop or os.path.getsize(piece.path)) - piece.start
+    size = (piece.stop or file_size(piece.path)) - piece.start
     mark = fingerprint([piece.path], piece.start, piece.stop)
     return Partition(size, mark, functools.partial(read, piece))

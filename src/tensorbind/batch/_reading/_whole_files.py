@@ -1,6 +1,5 @@
 """Images and other files that are one row each."""
 
-import contextlib
 import functools
 import os
 from collections.abc import Iterator, Sequence
@@ -8,15 +7,15 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from tensorbind.batch._reading._pieces import CHUNK_BYTES, Chunk, Partition, Unreadable, fingerprint
+from tensorbind.batch._reading._storage import absolute, file_size, read_files
 
-MAX_FILE_BYTES = 1 << 30
 _CHUNK_FILES = 256  # an image is far larger once decoded
 _PARTITION_FILES = 4096
 
 
 def split(paths: Sequence[str], target_bytes: int) -> list[Partition]:
     """The paths are as the user gave them, which is how they appear in the column `path`."""
-    files = [(path, os.path.abspath(path), _size(path)) for path in paths]
+    files = [(path, absolute(path), file_size(path)) for path in paths]
     return [
         Partition(
             sum(size for *_, size in run),
@@ -25,12 +24,6 @@ def split(paths: Sequence[str], target_bytes: int) -> list[Partition]:
         )
         for run in _runs(files, target_bytes, _PARTITION_FILES)
     ]
-
-
-def _size(path: str) -> int:
-    with contextlib.suppress(OSError):  # reported when it is read
-        return os.path.getsize(path)
-    return 0
 
 
 def _runs(
@@ -48,17 +41,13 @@ def _read(files: list[tuple[str, str, int]]) -> Iterator[Chunk]:
     for run in _runs(files, CHUNK_BYTES, _CHUNK_FILES):
         names, contents = [], []
         unreadable: list[Unreadable] = []
-        for given, path, size in run:
+        for (given, *_), content in zip(run, read_files([x for _, x, _ in run]), strict=True):
             name = os.fsencode(given).decode(errors="backslashreplace")
-            if size > MAX_FILE_BYTES:
-                unreadable.append((name, None, f"expected at most 1 GB, but it has {size:,} bytes"))
-                continue
-            try:
-                with open(path, "rb") as file:
-                    contents.append(file.read())
+            if isinstance(content, str):
+                unreadable.append((name, None, content))
+            else:
                 names.append(name)
-            except OSError as error:
-                unreadable.append((name, None, f"it cannot be read: {error.strerror}"))
+                contents.append(content)
         columns = {"path": pa.array(names, pa.string()), "bytes": pa.array(contents, pa.binary())}
         yield Chunk(
             pa.record_batch(columns), sum(size for *_, size in run), names, None, unreadable

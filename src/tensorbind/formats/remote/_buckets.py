@@ -17,7 +17,7 @@ T = TypeVar("T")
 _FRESH = {"asynchronous": True, "skip_instance_cache": True, "use_listings_cache": False}
 
 
-class _BucketStore(Store):
+class BucketStore(Store):
     """What the user's credentials may not read, or there are none for, is asked for without."""
 
     endpoint_variables: tuple[str, ...]
@@ -46,14 +46,18 @@ class _BucketStore(Store):
                 found[name] = _entry(info) if found.get(name, True) else None
         return found
 
+    def system(self, is_anonymous: bool) -> Any:
+        """The file system of s3fs or gcsfs. Call it in fsspec's thread."""
+        if is_anonymous not in self._systems:
+            self._systems[is_anonymous] = self._open(is_anonymous)
+        return self._systems[is_anonymous]
+
     @abc.abstractmethod
     def _open(self, is_anonymous: bool) -> Any: ...
 
     @property
     def _system(self) -> Any:
-        if self._is_anonymous not in self._systems:
-            self._systems[self._is_anonymous] = self._open(self._is_anonymous)
-        return self._systems[self._is_anonymous]
+        return self.system(self._is_anonymous)
 
     async def _perform(self, request: Callable[[], Awaitable[T]]) -> T:
         try:
@@ -75,7 +79,7 @@ class _BucketStore(Store):
         return _entry(await self._system._info(_key(url))) if url.name else None
 
 
-class S3Store(_BucketStore):
+class S3Store(BucketStore):
     endpoint_variables = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE")
 
     def __init__(self, url: Url) -> None:
@@ -83,7 +87,7 @@ class S3Store(_BucketStore):
 
     def _open(self, is_anonymous: bool) -> Any:
         patience = dict.fromkeys(("connect_timeout", "read_timeout"), 2 * self.timeout)
-        config = patience | {"retries": {"total_max_attempts": 1}}
+        config = patience | {"retries": {"total_max_attempts": 1}, "max_pool_connections": 100}
         config |= self._settings.get("config_kwargs") or {}
         return self._kind(config_kwargs=config, **_FRESH, **{"anon": True} if is_anonymous else {})
 
@@ -98,7 +102,7 @@ class S3Store(_BucketStore):
                 await system._s3.close()
 
 
-class GcsStore(_BucketStore):
+class GcsStore(BucketStore):
     endpoint_variables = ("STORAGE_EMULATOR_HOST", "GOOGLE_CLOUD_UNIVERSE_DOMAIN")
 
     def __init__(self, url: Url) -> None:

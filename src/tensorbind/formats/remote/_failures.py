@@ -27,6 +27,13 @@ _NO_CONNECTION = re.compile("Connect|Timeout|Transport|Proxy|HTTPClientError")
 _NO_CREDENTIALS = re.compile("Credential|Refresh|Token|ProfileNotFound|SSO")
 
 
+class StatusError(Exception):
+    """An HTTP status for which no library has raised an error."""
+
+    def __init__(self, status: int) -> None:
+        self.status = status
+
+
 def too_slow(url: Url, timeout: float) -> errors.TensorbindError:
     return errors.DeadlineExceededError(
         f"cannot reach {short_str(url)}: it sent little or nothing for {timeout:g} s; try again, "
@@ -51,7 +58,7 @@ def explained(error: BaseException, url: Url) -> errors.TensorbindError:
             return errors.ResourceExhaustedError(f"{name} does not fit in the cache; {MOVE_CACHE}")
     if "TooManyRedirects" in kinds:
         return errors.InvalidArgumentError(f"{name} redirects without end; check the URL")
-    if status := next(filter(None, map(_status, causes)), None):
+    if status := status_of(error):
         return of_status(status, url)
     if _CUT_SHORT.search(kinds):
         return cut_short(url)
@@ -69,6 +76,10 @@ def explained(error: BaseException, url: Url) -> errors.TensorbindError:
     return errors.InvalidArgumentError(
         f"cannot read {name} ({kind}); check the URL and the settings for its server"
     )
+
+
+def status_of(error: BaseException) -> int | None:
+    return next(filter(None, map(_status, _causes(error))), None)
 
 
 def of_status(status: int, url: Url) -> errors.TensorbindError:
@@ -105,6 +116,8 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 def _status(error: BaseException) -> int | None:
     """The HTTP status in an error of botocore or gcsfs."""
+    if isinstance(error, StatusError):
+        return error.status
     if isinstance(response := getattr(error, "response", None), dict):
         status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
         is_expired = "Token" in str(response.get("Error", {}).get("Code"))  # which comes as a 400

@@ -38,6 +38,7 @@ class Copy:
         self._root = shelf.files_of(record.copy)
         self._folder = str(url.parent if record.target else url).rstrip("/")
         self.path = self._root / record.target
+        self.digests = _digests(record)
         weakref.finalize(self, os.close, shelf.use(record.copy))
 
     def with_urls(self, text: str) -> str:

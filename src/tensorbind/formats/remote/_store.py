@@ -44,7 +44,7 @@ def imported(name: str) -> Any:
         return importlib.import_module(name)
     except ImportError as error:
         raise RuntimeUnavailableError(
-            f"a model at a URL needs {name.partition('.')[0]}, which cannot be imported "
+            f"a URL needs {name.partition('.')[0]}, which cannot be imported "
             f"({error!s:.120}); run `pip install 'tensorbind[remote]'`"
         ) from None
 

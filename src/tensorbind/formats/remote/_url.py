@@ -1,4 +1,4 @@
-"""A model's URL, with its secrets kept apart from what may be printed."""
+"""A URL, with its secrets kept apart from what may be printed."""
 
 import dataclasses
 import re
@@ -73,26 +73,42 @@ def parse_url(text: str) -> Url:
             "expected a path, or a URL that starts with s3://, gs://, https:// or http://, but "
             f"got one that starts with {short_repr(written + '://', 30)}; pass a local path"
         )
-    if len(text) > _MAX_LENGTH or not text.isprintable():
-        raise InvalidArgumentError(
-            f"expected a URL of at most {_MAX_LENGTH:,} printable characters, with no line break"
-        )
+    _check_printable(text)
     rest = rest.removeprefix("/")
     return _bucket_url(scheme, rest) if scheme in ("s3", "gs") else _web_url(scheme, rest)
 
 
-def _bucket_url(scheme: str, rest: str) -> Url:
+def parse_bucket_url(text: str) -> Url:
+    """For a table or a pattern, in which a question mark that starts no query is a wildcard."""
+    written, _, rest = text.partition(":/")
+    if (scheme := _SCHEMES.get(written.lower())) not in ("s3", "gs"):
+        raise InvalidArgumentError(
+            "expected a path, or a URL that starts with s3:// or gs://, but got one that starts "
+            f"with {short_repr(written + '://', 30)}; use a local file, or a bucket's own URL"
+        )
+    _check_printable(text)
+    return _bucket_url(scheme, rest.removeprefix("/"), r"\?[\w-]+=")
+
+
+def _check_printable(text: str) -> None:
+    if len(text) > _MAX_LENGTH or not text.isprintable():
+        raise InvalidArgumentError(
+            f"expected a URL of at most {_MAX_LENGTH:,} printable characters, with no line break"
+        )
+
+
+def _bucket_url(scheme: str, rest: str, query: str = r"\?") -> Url:
     bucket, slash, key = rest.partition("/")
     if not re.fullmatch(r"\w[\w.-]*", bucket, re.ASCII):
         raise InvalidArgumentError(
-            f"expected a URL such as {scheme}://bucket/model, but got no valid name of a bucket; "
+            f"expected a URL such as {scheme}://bucket/name, but got no valid name of a bucket; "
             "credentials go in the environment, not in the URL"
         )
-    if "?" in key:
+    if re.search(query, key):
         url = Url(scheme, bucket, slash + key.partition("?")[0])
         raise InvalidArgumentError(
-            f"expected no query after {short_str(url)}; leave it out, or for a signed URL or one "
-            "version of an object, pass its https:// URL"
+            f"expected no query after {short_str(url)}; leave it out or, for a model that is "
+            "signed or is one version of an object, pass its https:// URL"
         )
     return Url(scheme, bucket, slash + key)
 
