@@ -8,7 +8,7 @@ PIP_INSTALL := -m pip install --disable-pip-version-check --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 SITE_PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
 
-.PHONY: help demo dev test test-onednn lint docs bench bench-compute bench-training bench-optimized bench-precision bench-keras bench-predict bench-serving bench-gpu bench-engines
+.PHONY: help demo dev test test-onednn lint docs bench bench-compute bench-training bench-optimized bench-chart bench-precision bench-keras bench-predict bench-serving bench-gpu bench-engines
 
 help:
 	@echo "make demo           install into .venv and run the example model"
@@ -20,6 +20,7 @@ help:
 	@echo "make bench-compute  the same for eager ops, functions and graph building"
 	@echo "make bench-training the same for training, against Keras"
 	@echo "make bench-optimized  the same for what tensorbind optimize writes"
+	@echo "make bench-chart    the same at batch 1, and draw the README's chart from it"
 	@echo "make bench-precision  compare int8 with float32, both as optimize writes them"
 	@echo "make bench-keras    compare opening .h5 files with Keras's doing so"
 	@echo "make bench-predict  the same for scoring a CSV file with tensorbind predict"
@@ -61,6 +62,10 @@ bench-training: dev
 
 bench-optimized: .venv/.installed
 	$(BIN)/python -m benchmarks.optimized $(ARGS)
+
+bench-chart: bench-engines
+	$(BIN)/python -m benchmarks.optimized --parts start call --figures benchmarks/.models/figures.json $(ARGS)
+	$(ENGINES)/bin/python -m benchmarks.chart benchmarks/.models/figures.json docs/speed.svg
 
 bench-precision: dev
 	$(BIN)/python -m benchmarks.precision $(ARGS)

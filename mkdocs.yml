@@ -7,63 +7,57 @@ validation:
   anchors: warn
 nav:
   - Quickstart: index.md
-  - Running:
-      - running-models.md
-      - inspecting.md
-      - command-line.md
-      - op-libraries.md
-      - runtime.md
-      - gpu.md
-  - Formats:
-      - model-paths.md
-      - keras.md
-      - keras-files.md
-      - frozen-graphs.md
-      - cutting.md
-      - repairs.md
-      - tflite.md
-      - remote-models.md
-  - Speed:
-      - profile.md
-      - optimize.md
-      - precision.md
-      - engines.md
-      - compare.md
-      - performance.md
-  - Scoring files:
-      - predict.md
-      - input-files.md
-      - cluster.md
-      - distributed.md
-  - Serving:
-      - serving.md
-      - serving-production.md
-  - Computing:
-      - tensors.md
-      - graphs.md
-      - functions.md
-      - tables.md
-      - importing.md
-      - export.md
-      - checkpoints.md
-  - Training:
-      - training.md
-      - fine-tuning.md
-      - layers.md
-      - losses-and-metrics.md
-      - optimizers.md
-      - datasets.md
-      - gradients.md
-  - Shipping:
-      - deployment.md
-      - security.md
-      - limits.md
-      - compatibility.md
+  - alternatives.md
+  - performance.md
+  - Guides:
+      - guides/open.md
+      - guides/keras.md
+      - guides/old-models.md
+      - guides/speed-up.md
+      - guides/score-files.md
+      - guides/serve.md
+      - guides/ship.md
+      - guides/fine-tune.md
+      - guides/train.md
+  - Advanced use of a model:
+      - advanced/calling.md
+      - advanced/inspecting.md
+      - advanced/model-sources.md
+      - advanced/cutting.md
+      - advanced/tflite.md
+      - advanced/optimize.md
+      - advanced/precision.md
+      - advanced/measuring.md
+      - advanced/clusters.md
+      - advanced/serving.md
+      - advanced/packaging.md
+      - advanced/op-libraries.md
+      - advanced/runtime.md
+      - advanced/gpu.md
+  - Writing your own computations:
+      - advanced/tensors.md
+      - advanced/functions.md
+      - advanced/gradients.md
+      - advanced/datasets.md
+      - advanced/importing.md
+      - advanced/saving.md
+      - advanced/graphs.md
   - Reference:
       - troubleshooting.md
+      - reference/command-line.md
+      - reference/predict.md
+      - reference/input-files.md
+      - reference/images.md
+      - reference/keras-files.md
+      - reference/keras-layers.md
+      - reference/tf1-files.md
+      - reference/lowered-ops.md
+      - reference/layers.md
+      - reference/training.md
+      - reference/gradient-coverage.md
       - api.md
-      - Op index: ops-index.md
-      - keras-layers.md
-      - lowered-ops.md
-      - gradient-coverage.md
-      - coming-from.md
+      - Op index: reference/ops-index.md
+      - reference/limits.md
+      - security.md
+      - reference/compatibility.md
+      - reference/coming-from.md
