@@ -9,10 +9,10 @@ import pytest
 
 import tensorbind as tb
 from tensorbind import ops
+from tensorbind._base.sparse_and_ragged import unchecked
 from tensorbind.core.graph._graph_function import _PROCESS
 from tensorbind.export._save import save
 from tensorbind.loading import import_model
-from tensorbind.model.composites import _unchecked
 from tensorbind.tracing._resource import Asset
 from tensorbind.tracing._tables import LookupTable, MutableLookupTable
 from tests.support import run_official
@@ -100,13 +100,13 @@ def save_composites(path):
     @tb.function
     def double(rows, cells):
         return {
-            "rows": _unchecked(tb.Ragged, **vars(rows) | {"values": rows.values * 2.0}),
-            "cells": _unchecked(tb.Sparse, **vars(cells) | {"values": cells.values * 2.0}),
+            "rows": unchecked(tb.Ragged, **vars(rows) | {"values": rows.values * 2.0}),
+            "cells": unchecked(tb.Sparse, **vars(cells) | {"values": cells.values * 2.0}),
         }
 
     splits, indices, size = (tb.Spec(tb.Int64, shape) for shape in ([None], [None, 2], [2]))
-    rows = _unchecked(tb.Ragged, values=VECTOR, row_splits=splits)
-    cells = _unchecked(tb.Sparse, indices=indices, values=VECTOR, dense_shape=size)
+    rows = unchecked(tb.Ragged, values=VECTOR, row_splits=splits)
+    cells = unchecked(tb.Sparse, indices=indices, values=VECTOR, dense_shape=size)
     save(path, double.trace(rows, cells), objects={"double": double})
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorbind as tb
-from tensorbind import errors
+from tensorbind import errors, proto
 from tests import graphs
 from tests.models.zoo import X, assert_refused, tf1, tf2
 
@@ -155,3 +155,17 @@ def test_a_node_whose_name_is_the_scope_of_a_signatures_node(tmp_path):
     (tmp_path / "saved_model.pb").write_bytes(saved.SerializeToString())
     with tb.load(tmp_path) as model:
         assert (model()["y"], model.session.run("scope")[0]) == (2, 1)
+
+
+def test_a_restore_function_that_reads_an_endless_index_is_refused(tmp_path):
+    factor = tb.Variable(2.0)
+    tb.save(tmp_path / "model", tb.function(lambda x: x * factor).trace(tb.Spec(tb.Float32, [])))
+    file = tmp_path / "model/saved_model.pb"
+    saved = proto.SavedModel.FromString(file.read_bytes())
+    for function in saved.meta_graphs[0].graph_def.library.function:
+        for node in function.node_def:
+            if node.op == "AssignVariableOp":
+                node.input[1] = "RestoreV2:tensors:" + "9" * 5000
+    file.write_bytes(saved.SerializeToString())
+    with pytest.raises(tb.TensorbindError):
+        tb.load(tmp_path / "model")

@@ -49,7 +49,7 @@ def find_libraries() -> tuple[Path, Path]:
             f"this deployment has only {engine}, and not TensorFlow; for that, pack the model "
             "again with --wheel"
         )
-    elif (SITE / PACKED).is_dir():
+    elif is_packed():
         folders, remedy = [SITE / PACKED], "copy the whole deployment, or pack the model again"
     else:
         folders, remedy = _package_folders(), REMEDY
@@ -61,6 +61,11 @@ def find_libraries() -> tuple[Path, Path]:
             return framework, main
     wanted = " and ".join(library_names(s)[0] for s in ("tensorflow_cc", "tensorflow_framework"))
     raise RuntimeUnavailableError(f"expected {wanted} in {folders[0]}; {remedy}")
+
+
+def is_packed() -> bool:
+    """Whether this copy of tensorbind is in a deployment, which pip must not install over."""
+    return (SITE / PACKED).is_dir()
 
 
 def packed_engine() -> str | None:

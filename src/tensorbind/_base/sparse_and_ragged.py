@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from tensorbind._base.conversion import as_array
 from tensorbind._base.dtypes import CODES, STRING, Array, from_numpy
 from tensorbind._base.messages import shape_text, short_repr
 from tensorbind.errors import InvalidArgumentError, ResourceExhaustedError
+
+Composite = TypeVar("Composite", bound="Sparse | Ragged")
 
 _INT64 = CODES["int64"]
 
@@ -123,6 +125,13 @@ class Ragged:
         """The rows, as nested Python lists."""
         items = self.values.to_list() if isinstance(self.values, Ragged) else self.values.tolist()
         return [items[a:b] for a, b in itertools.pairwise(self.row_splits.tolist())]
+
+
+def unchecked(kind: type[Composite], **fields: Any) -> Composite:
+    """Unlike the constructors, this checks nothing, and turns no tensor into an array."""
+    made = object.__new__(kind)
+    vars(made).update(fields)
+    return made
 
 
 def _has_no_value(*parts: Any) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tensorbind import errors
 from tensorbind._base import discovery
-from tensorbind._base.files import GRAPH_FILES, PathLike, as_path, atomic_folder, file_errors
+from tensorbind._base.files import PathLike, as_path, atomic_folder, file_errors
 from tensorbind._base.messages import short_reprs, short_str
 from tensorbind.deploy import _pack_sources as sources
 from tensorbind.deploy._pack_check import check_packed
@@ -27,11 +27,9 @@ from tensorbind.formats.graphdef import (
     names_in,
     package_for,
 )
-from tensorbind.formats.saved_model import FOLDER, read_saved_model
+from tensorbind.formats.saved_model import ENGINE_FOLDER, MODEL_PARTS, read_saved_model
 from tensorbind.loading import model_folder
 
-_MODEL_FILES = (*GRAPH_FILES, "fingerprint.pb", "keras_metadata.pb")
-_MODEL_FOLDERS = ("variables", "assets", "assets.extra")
 # A deployment has the runtime's libraries in place of their package, lowers nothing, and holds
 # a SavedModel whatever it was made from.
 _NEVER_REQUIRED = ("tensorflow", "onnx", "onnxruntime", "h5py")
@@ -162,7 +160,7 @@ def pack(
 
 def _is_needed(file: Path, lowering: Lowering | None) -> bool:
     if lowering is None:
-        return not file.is_relative_to(FOLDER)
+        return not file.is_relative_to(ENGINE_FOLDER)
     return not (lowering.is_whole and file.is_relative_to("variables"))
 
 
@@ -184,9 +182,10 @@ def _add_runtime(root: Path, wheel: PathLike | None) -> sources.Runtime:
 
 def _model_files(model: Path) -> list[Path]:
     """The SavedModel's own files, and nothing else that its user keeps in the folder."""
-    files = [model / name for name in _MODEL_FILES if (model / name).exists()]
     with file_errors("read", model):
-        pending = [model / name for name in _MODEL_FOLDERS if (model / name).is_dir()]
+        parts = [model / name for name in MODEL_PARTS if (model / name).exists()]
+        pending = [each for each in parts if each.is_dir()]
+        files = [each for each in parts if each not in pending]
         while pending:
             for path in pending.pop().iterdir():
                 (pending if path.is_dir() and not path.is_symlink() else files).append(path)

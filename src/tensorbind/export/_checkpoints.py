@@ -28,11 +28,10 @@ from tensorbind.core.tensor import Spec, Tensor, as_tensor
 from tensorbind.export import _object_tree
 from tensorbind.export._object_tree import VARIABLE_VALUE, Node, walk
 from tensorbind.formats import shape_from
-from tensorbind.formats.checkpoint import OBJECT_GRAPH_KEY, read_index, read_object_graph
+from tensorbind.formats.checkpoint import OBJECT_GRAPH_KEY, Index, read_index, read_object_graph
 from tensorbind.formats.saved_model.object_graph import checkpoint_pairs
 from tensorbind.tracing import ResourceObject, Variable
 
-Index = Mapping[str, proto.BundleEntryProto]
 Keys = dict[int, dict[str, str]]  # by the object's number, and then by attribute
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from tensorbind.errors import TensorbindError
 from tensorbind.formats.checkpoint import OBJECT_GRAPH_KEY, read_index
 from tensorbind.formats.saved_model import (
-    FOLDER,
+    ENGINE_FOLDER,
     StoredModel,
     checked_manifest,
     checkpoint_prefix,
@@ -28,7 +28,7 @@ def update_engine_files(model: StoredModel, folder: Path, tags: set[str] | None)
             return
     except TensorbindError:
         pass
-    shutil.rmtree(folder / FOLDER, ignore_errors=True)
+    shutil.rmtree(folder / ENGINE_FOLDER, ignore_errors=True)
 
 
 def _is_same(model: StoredModel, folder: Path) -> bool:

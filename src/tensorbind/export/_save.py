@@ -20,7 +20,7 @@ from tensorbind.export._meta_graph import build_meta_graph
 from tensorbind.export._names import is_name
 from tensorbind.export._object_tree import checkpoint_tensors
 from tensorbind.export._resave import write_loaded
-from tensorbind.formats.saved_model import ENGINE_FOLDER, checkpoint_prefix, tag_set
+from tensorbind.formats.saved_model import DEFAULT_KEY, ENGINE_FOLDER, checkpoint_prefix, tag_set
 from tensorbind.model import SavedModelBundle
 from tensorbind.tracing import Asset, Function, TracedFunction
 from tensorbind.tracing.importing import ImportedFunction, ImportedModel, ImportedSignature
@@ -102,7 +102,7 @@ def _contents(model: object, objects: Mapping[str, Any]) -> Contents:
         by_path = {**model.objects, **model.functions}
         contents = Contents(_signatures(model.signatures), objects, by_path, model.assets)
     else:
-        given = model if isinstance(model, Mapping) else {"serving_default": model}
+        given = model if isinstance(model, Mapping) else {DEFAULT_KEY: model}
         contents = Contents(_signatures(given), objects, {}, ())
     if not contents.signatures and not contents.has_functions:
         raise InvalidArgumentError(

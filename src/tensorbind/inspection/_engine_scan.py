@@ -11,7 +11,7 @@ from tensorbind.errors import DataLossError, TensorbindError
 from tensorbind.formats import all_nodes, external_files, read_outline
 from tensorbind.formats.graphdef import GraphIndex, full_name
 from tensorbind.formats.saved_model import (
-    FOLDER,
+    ENGINE_FOLDER,
     Part,
     Route,
     SignatureSpec,
@@ -50,11 +50,11 @@ def engine_uses(
 
 def _in_part(folder: Path, part: Part, ops: Collection[str]) -> Iterator[Use]:
     name = part.portable[0]
-    if not (folder / FOLDER / name).is_file():
+    if not (folder / ENGINE_FOLDER / name).is_file():
         return
     try:
         with file_errors("read", name):
-            model = read_outline(folder / FOLDER / name)
+            model = read_outline(folder / ENGINE_FOLDER / name)
     except DataLossError:  # `load` does not use such a file either
         return
     for path in sorted(external_files(model) - set(part.portable)):

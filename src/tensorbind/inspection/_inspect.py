@@ -37,6 +37,7 @@ from tensorbind.formats.saved_model import (
     ENGINE_FOLDER,
     TensorInfo,
     asset_files,
+    checkpoint_prefix,
     collection,
     in_stored_order,
     meta_graphs_for,
@@ -225,7 +226,7 @@ def _problems(folder: Path, graphs: list[MetaGraphInfo]) -> Iterator[str]:
     learned = any(each.trainable for graph in graphs for each in graph.variables.values())
     if learned or any(folder.glob("variables/variables.*")):
         try:
-            read_index(folder / "variables" / "variables")
+            read_index(checkpoint_prefix(folder))
         except TensorbindError as error:
             if not stands_without_weights(folder):
                 yield str(error)

@@ -5,7 +5,15 @@ from collections.abc import Iterator
 
 from tensorbind._base.messages import short_reprs
 from tensorbind.formats import ModelSource
-from tensorbind.formats.keras import KerasModel, LayerSpec, custom_layers, open_keras
+from tensorbind.formats.keras import (
+    KerasModel,
+    LayerSpec,
+    Weight,
+    custom_layers,
+    is_trained,
+    open_keras,
+)
+from tensorbind.formats.saved_model import DEFAULT_KEY
 from tensorbind.inspection._info import (
     FORMAT_NAMES,
     UNKNOWN,
@@ -17,7 +25,6 @@ from tensorbind.inspection._info import (
 )
 from tensorbind.inspection._model_info import ModelInfo
 
-_KEY = "serving_default"
 # Enough to tell layers of one kind apart.
 _OPTIONS_SHOWN = (
     "units",
@@ -37,10 +44,10 @@ _OPTIONS_SHOWN = (
 
 def describe_keras(source: ModelSource) -> ModelInfo:
     with open_keras(source, needs_weights=False) as model:
-        layers = [each for part in model.root.parts() for each in _with_paths(part, "", 0)]
+        layers = list(_layers_in(model.root, "", 0, is_frozen=False))
         variables = {
-            f"{path}.{role}": VariableInfo(weight.dtype, weight.shape, _learns(layer, role))
-            for path, _, layer in layers
+            f"{path}.{role}": _variable_info(role, weight, is_frozen)
+            for path, _, is_frozen, layer in layers
             for role, weight in layer.weights.items()
         }
         custom = [
@@ -54,11 +61,15 @@ def describe_keras(source: ModelSource) -> ModelInfo:
         )
     return ModelInfo(
         source.label,
-        (MetaGraphInfo(("serve",), None, {_KEY: _signature(model)}, {}, variables, (), (), {}),),
+        (
+            MetaGraphInfo(
+                ("serve",), None, {DEFAULT_KEY: _signature(model)}, {}, variables, (), (), {}
+            ),
+        ),
         tuple(problems),
         format=FORMAT_NAMES["keras"],
         keras_version=".".join(map(str, model.version)) or None,
-        layers=tuple(_layer_info(layer, depth) for _, depth, layer in layers),
+        layers=tuple(_layer_info(layer, depth) for _, depth, _, layer in layers),
     )
 
 
@@ -73,15 +84,19 @@ def _signature(model: KerasModel) -> SignatureInfo:
     )
 
 
-def _with_paths(layer: LayerSpec, within: str, depth: int) -> Iterator[tuple[str, int, LayerSpec]]:
-    yield within + layer.name, depth, layer
-    for part in layer.parts():
-        yield from _with_paths(part, f"{within}{layer.name}.", depth + 1)
+def _layers_in(
+    outer: LayerSpec, within: str, depth: int, is_frozen: bool
+) -> Iterator[tuple[str, int, bool, LayerSpec]]:
+    """Each layer's path and depth, whether it or a layer around it is frozen, and the layer."""
+    for layer in outer.parts():
+        frozen = is_frozen or not all(x.config.get("trainable", True) for x in (outer, layer))
+        yield within + layer.name, depth, frozen, layer
+        yield from _layers_in(layer, f"{within}{layer.name}.", depth + 1, frozen)
 
 
-def _learns(layer: LayerSpec, role: str) -> bool:
-    is_statistic = role.startswith("moving_") or role in ("mean", "variance", "count")
-    return layer.config.get("trainable") is not False and not is_statistic
+def _variable_info(role: str, weight: Weight, is_frozen: bool) -> VariableInfo:
+    is_trainable = "float" in weight.dtype and is_trained(role) and not is_frozen
+    return VariableInfo(weight.dtype, weight.shape, is_trainable)
 
 
 def _layer_info(layer: LayerSpec, depth: int) -> LayerInfo:

@@ -7,7 +7,7 @@ Whatever cannot be followed counts as unknown, and so as a finding.
 import collections
 import dataclasses
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import tensorbind.proto as proto
@@ -29,7 +29,7 @@ from tensorbind.formats.saved_model import (
     asset_files,
     collection,
     object_tensors,
-    tensor_names,
+    tensors_in,
 )
 from tensorbind.formats.saved_model.object_graph import trace_names
 from tensorbind.inspection import _effects
@@ -177,8 +177,8 @@ class _Walk:
         roots[SAVING] = [saver.save_tensor_name]
         fed: dict[str, _Value] = {}
         for key, signature in meta_graph.signature_def.items():
-            roots[LOADING if key == INIT_SIGNATURE else CALLING] += _tensors(signature.outputs)
-            fed |= dict.fromkeys(map(full_name, _tensors(signature.inputs)), _UNKNOWN)
+            roots[LOADING if key == INIT_SIGNATURE else CALLING] += tensors_in(signature.outputs)
+            fed |= dict.fromkeys(tensors_in(signature.inputs), _UNKNOWN)
         for name in (*INIT_COLLECTIONS, "table_initializer"):
             roots[LOADING] += collection(meta_graph, name).node_list.value
         roots[CALLING] += collection(meta_graph, "saved_model_train_op").node_list.value
@@ -268,7 +268,3 @@ def _accounted_for(node: proto.NodeDef, body: _Body, way: str) -> tuple[bool, se
         target = attr(node, _effects.OPTIONAL_TARGETS[node.op])
         return not (target.s or target.list.s or target.placeholder), set()
     return node.op in _effects.CACHES and paths([1]) == {_EMPTY}, set()
-
-
-def _tensors(infos: Mapping[str, proto.TensorInfo]) -> list[str]:
-    return [name for info in infos.values() for name in tensor_names(info)]

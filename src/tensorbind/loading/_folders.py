@@ -2,18 +2,9 @@
 
 from pathlib import Path
 
-from tensorbind._base.files import PathLike
+from tensorbind._base.files import GRAPH_FILES, PathLike
 from tensorbind.formats import format_of, opened, stored_folder
-from tensorbind.formats.saved_model import ENGINE_FOLDER, ModelFolder, read_saved_model
-
-_PARTS = (
-    "saved_model.pb",
-    "fingerprint.pb",
-    "keras_metadata.pb",
-    "variables",
-    "assets",
-    "assets.extra",
-)
+from tensorbind.formats.saved_model import ENGINE_FOLDER, MODEL_PARTS, ModelFolder, read_saved_model
 
 
 def model_folder(path: PathLike) -> ModelFolder:
@@ -32,17 +23,19 @@ def write_folder(model: Path, target: Path) -> list[str]:
     from tensorbind.formats.repairs import needed_repairs, repaired
 
     saved_model = read_saved_model(model)
-    repairs = [repair for each in saved_model.meta_graphs for repair in needed_repairs(each)]
-    # These describe the graph as it was.
-    outdated = [model / ENGINE_FOLDER, model / "fingerprint.pb"] if repairs else []
+    repairs: list[str] = []
+    for each in saved_model.meta_graphs:
+        if needed := needed_repairs(each):
+            repairs += needed
+            each.CopyFrom(repaired(each))
+    left_out = [model / name for name in GRAPH_FILES if name != "saved_model.pb"]
+    if repairs:  # these describe the graph as it was
+        left_out += [model / ENGINE_FOLDER, model / "fingerprint.pb"]
 
     def is_wanted(entry: Path) -> bool:
-        return entry not in outdated and (entry.parent != model or entry.name in _PARTS)
+        return entry not in left_out and (entry.parent != model or entry.name in MODEL_PARTS)
 
     copy_contents(model, target, is_wanted)
-    for each in saved_model.meta_graphs:
-        if needed_repairs(each):
-            each.CopyFrom(repaired(each))
     if repairs or not (model / "saved_model.pb").is_file():
         (target / "saved_model.pb").write_bytes(saved_model.SerializeToString(deterministic=True))
     return list(dict.fromkeys(repairs))

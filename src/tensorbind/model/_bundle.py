@@ -1,14 +1,14 @@
 """A loaded SavedModel."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import tensorbind.proto as proto
+from tensorbind._base.by_name import ByName
 from tensorbind._base.closing import Closing
-from tensorbind._base.dtypes import Array
-from tensorbind._base.messages import short_reprs, unknown_name
+from tensorbind._base.messages import short_reprs
 from tensorbind.errors import InvalidArgumentError
 from tensorbind.formats.saved_model import SignatureSpec, default_key, in_stored_order
 from tensorbind.model._engine import Engine
@@ -18,7 +18,7 @@ from tensorbind.model._signature import Signature
 if TYPE_CHECKING:
     from tensorbind.core.graph import Graph
     from tensorbind.core.session import Session
-    from tensorbind.engines.tensorflow import SavedFunction
+    from tensorbind.engines.tensorflow import SavedFunction, Variables
 
 
 class SavedModelBundle(Closing):
@@ -30,9 +30,8 @@ class SavedModelBundle(Closing):
     def __init__(self, engine: Engine, specs: Mapping[str, SignatureSpec]) -> None:
         self._engine = engine
         specs = in_stored_order(specs, engine.stored.folder.path)
-        self.signatures: Mapping[str, Signature] = _Signatures(
-            {key: Signature(engine, key, spec) for key, spec in specs.items()}
-        )
+        made = {key: Signature(engine, key, spec) for key, spec in specs.items()}
+        self.signatures: Mapping[str, Signature] = _Signatures("signature", made, made.get)
         default = default_key(specs)
         self._default = None if default is None else self.signatures[default]
 
@@ -61,7 +60,7 @@ class SavedModelBundle(Closing):
         return self._engine.on_tensorflow().functions()
 
     @functools.cached_property
-    def variables(self) -> Mapping[str, Array]:
+    def variables(self) -> "Variables":
         """Copies of the current values: by object-graph path, or by node name in a TF1 model."""
         return self._engine.on_tensorflow().variables()
 
@@ -112,24 +111,6 @@ def engine_of(model: SavedModelBundle | Signature) -> Engine:
     return model._engine
 
 
-class _Signatures(Mapping[str, Signature]):
-    def __init__(self, items: dict[str, Signature]) -> None:
-        self._items = items
-
-    def __getitem__(self, key: str) -> Signature:
-        try:
-            return self._items[key]
-        except (KeyError, TypeError):
-            raise unknown_name("signature", key, self) from None
-
-    def __contains__(self, key: object) -> bool:
-        return isinstance(key, str) and key in self._items
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._items)
-
-    def __len__(self) -> int:
-        return len(self._items)
-
+class _Signatures(ByName[Signature]):
     def __repr__(self) -> str:
-        return repr(self._items)
+        return repr(dict(self))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import tensorbind.proto as proto
-from tensorbind._base.dtypes import Array
 from tensorbind.errors import InvalidTypeError
 from tensorbind.formats.saved_model import SignatureSpec, StoredModel
 from tensorbind.model._result import Result
@@ -12,7 +11,7 @@ from tensorbind.model._result import Result
 if TYPE_CHECKING:
     from tensorbind.core.graph import Graph
     from tensorbind.core.session import Session
-    from tensorbind.engines.tensorflow import SavedFunction
+    from tensorbind.engines.tensorflow import SavedFunction, Variables
 
 # Takes the values of one choice and order of inputs.
 Call = Callable[[Collection[Any]], Result]
@@ -64,7 +63,7 @@ class GraphEngine(Engine, Protocol):
 
     def functions(self) -> Mapping[str, "SavedFunction"]: ...
 
-    def variables(self) -> Mapping[str, Array]: ...
+    def variables(self) -> "Variables": ...
 
 
 def not_picklable(part: str) -> InvalidTypeError:

@@ -9,7 +9,7 @@ import numpy as np
 
 import tensorbind.proto as proto
 from tensorbind._base.arguments import flag
-from tensorbind._base.messages import short_repr, short_reprs, unknown_name
+from tensorbind._base.messages import counted, short_repr, short_reprs, unknown_name
 from tensorbind._base.proto_arguments import RunOptionsLike, with_timeout
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, TensorbindError
 from tensorbind.formats.graphdef import full_name
@@ -161,9 +161,8 @@ class Signature:
 
     def _not_by_name(self, given: str) -> TensorbindError:
         return InvalidTypeError(
-            f"signature {short_repr(self.key)} takes {len(self.inputs)} "
-            f"input{'' if len(self.inputs) == 1 else 's'} ({short_reprs(self.inputs)}), "
-            f"but got {given}; pass inputs by name"
+            f"signature {short_repr(self.key)} takes {counted(len(self.inputs), 'input')} "
+            f"({short_reprs(self.inputs)}), but got {given}; pass inputs by name"
         )
 
     def _prepare(self, names: tuple[str, ...]) -> Call:

@@ -8,7 +8,7 @@ import numpy as np
 from tensorbind._base import dtypes
 from tensorbind._base.messages import shape_text
 from tensorbind._base.shapes import fits
-from tensorbind._base.sparse_and_ragged import Ragged, Sparse
+from tensorbind._base.sparse_and_ragged import Ragged, Sparse, unchecked
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError
 from tensorbind.formats.saved_model import TensorInfo
 
@@ -56,19 +56,13 @@ def join(info: TensorInfo, parts: Sequence[dtypes.Array]) -> Any:
     if info.kind == "dense":
         return parts[0]
     if info.kind == "sparse":
-        return _unchecked(Sparse, indices=parts[0], values=parts[1], dense_shape=parts[2])
+        return unchecked(Sparse, indices=parts[0], values=parts[1], dense_shape=parts[2])
     if info.kind == "ragged":
-        value = parts[0]
+        value: Any = parts[0]
         for row_splits in reversed(parts[1:]):
-            value = _unchecked(Ragged, values=value, row_splits=row_splits)
+            value = unchecked(Ragged, values=value, row_splits=row_splits)
         return value
     return tuple(parts)
-
-
-def _unchecked(cls: type, **fields: Any) -> Any:
-    value: Any = object.__new__(cls)
-    vars(value).update(fields)
-    return value
 
 
 def _check_shape(shape: Sequence[int | None], info: TensorInfo, label: str) -> None:

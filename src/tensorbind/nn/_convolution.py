@@ -19,6 +19,7 @@ Window = int | Sequence[int]
 class Convolution(Affine):
     """What every kind shares. Subclasses define `_convolve`."""
 
+    filters: int
     _rank = 2
     _paddings: tuple[str, ...] = ("valid", "same")
 
@@ -52,6 +53,9 @@ class Convolution(Affine):
             check_window(x, spans_of(self.kernel_size, self.dilation_rate), self)
         return self.strides, self.padding, self.dilation_rate
 
+    def _settings(self) -> str:
+        return f"{self.filters}, {list(self.kernel_size)}"
+
 
 class _Full(Convolution):
     def __init__(
@@ -75,9 +79,6 @@ class _Full(Convolution):
 
     def _convolve(self, x: Any) -> Any:
         return convolve(x, self.kernel, *self._window_on(x))
-
-    def _settings(self) -> str:
-        return f"{self.filters}, {list(self.kernel_size)}"
 
 
 class Conv1D(_Full):

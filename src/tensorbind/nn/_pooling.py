@@ -4,6 +4,7 @@ from typing import Any
 
 from tensorbind._base.arguments import choice, flag, integers
 from tensorbind._base.messages import shape_text
+from tensorbind._base.shapes import may_fit
 from tensorbind.errors import InvalidArgumentError
 from tensorbind.layers.pooling import masked_totals, pool, pool_globally
 from tensorbind.nn._convolution import AXES, Window, check_window
@@ -89,8 +90,7 @@ class GlobalAveragePooling1D(_GlobalPooling):
         if mask is None:
             return super().call(x)
         x, mask = layer_input(x, self, AXES[1]), as_mask(mask)
-        pairs = zip(mask.shape or (), x.shape, strict=False)
-        if mask.ndim != 2 or any(None not in pair and pair[0] != pair[1] for pair in pairs):
+        if mask.ndim != 2 or not may_fit(mask.shape, x.shape[:2]):
             raise InvalidArgumentError(
                 f"GlobalAveragePooling1D expects a mask of shape {shape_text(x.shape[:2])}, "
                 f"but got {shape_text(mask.shape)}"

@@ -1,17 +1,17 @@
 """The two kinds of model behind `Pretrained`: one that is imported, and one that is built."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 import tensorbind.export as export
+from tensorbind._base.by_name import ByName
 from tensorbind._base.files import PathLike, as_path, atomic_folder
 from tensorbind._base.messages import short_repr, short_reprs, unknown_name
 from tensorbind.core import load_libraries
 from tensorbind.core.dispatch import changed, graph_of
-from tensorbind.engines.tensorflow import TensorFlowEngine
 from tensorbind.errors import InvalidArgumentError, TensorbindError
 from tensorbind.formats import ModelSource
-from tensorbind.formats.saved_model import default_key, tag_set
+from tensorbind.formats.saved_model import DEFAULT_KEY, default_key, tag_set
 from tensorbind.loading import import_model, load
 from tensorbind.model import SavedModelBundle
 from tensorbind.nn._tensor_masks import with_mask
@@ -49,8 +49,8 @@ class FromSavedModel:
             export.save(path, self._model, tags=self._model._objects.tags, overwrite=overwrite)
             return
         with original:
-            values = {path: each.numpy() for path, each in self.variables.items()}
-            TensorFlowEngine.of(original).variables().assign(values)
+            known = original.variables
+            known.assign({k: each.numpy() for k, each in self.variables.items() if k in known})
             export.save(path, original, overwrite=overwrite)
 
     def _original(self) -> SavedModelBundle | None:
@@ -71,10 +71,10 @@ class FromKeras:
     def __init__(
         self, source: ModelSource, signature: str | None, tags: Tags, op_libraries: Libraries
     ) -> None:
-        from tensorbind.loading.keras import KEY, built_model
+        from tensorbind.loading.keras import built_model
 
-        if signature is not None and (not isinstance(signature, str) or signature != KEY):
-            raise unknown_name("signature", signature, [KEY])
+        if signature is not None and (not isinstance(signature, str) or signature != DEFAULT_KEY):
+            raise unknown_name("signature", signature, [DEFAULT_KEY])
         if tags is not None and tag_set(tags) != {"serve"}:
             raise InvalidArgumentError(
                 f"a Keras file has no tags such as {short_repr(tags)}; leave them out"
@@ -82,7 +82,8 @@ class FromKeras:
         load_libraries(op_libraries)
         self._model = built_model(source, may_train=True)
         self.inputs = self._model.inputs
-        self.variables: Mapping[str, Variable[Any]] = _ByPath(self._model.variables())
+        variables = self._model.variables()
+        self.variables: Mapping[str, Variable[Any]] = ByName("variable", variables, variables.get)
         self.learned = [each for layer in self._model.layers for each in layer.learned]
 
     def run(self, given: dict[str, Any], training: bool, is_frozen: bool) -> dict[str, Any]:
@@ -93,8 +94,3 @@ class FromKeras:
     def save(self, path: PathLike, overwrite: bool) -> None:
         with atomic_folder(as_path(path), overwrite) as folder:
             export.write_fingerprint(folder, self._model.write(folder))
-
-
-class _ByPath(dict[str, Variable[Any]]):
-    def __missing__(self, path: str) -> NoReturn:
-        raise unknown_name("variable", path, self)

@@ -43,9 +43,6 @@ class _Separable(Convolution):
             x, self.depthwise_kernel, self.pointwise_kernel, *self._window_on(x)
         )
 
-    def _settings(self) -> str:
-        return f"{self.filters}, {list(self.kernel_size)}"
-
 
 class SeparableConv1D(_Separable):
     """A convolution of each channel of [batch, steps, channels], then one of size 1 across them.

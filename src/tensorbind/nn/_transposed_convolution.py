@@ -43,9 +43,6 @@ class _Transposed(Convolution):
             x, self.kernel, self.strides, self.padding, self.output_padding, self.dilation_rate
         )
 
-    def _settings(self) -> str:
-        return f"{self.filters}, {list(self.kernel_size)}"
-
 
 class Conv1DTranspose(_Transposed):
     """The transpose of Conv1D. The kernel is [size, filters, channels].

@@ -258,6 +258,17 @@ def test_what_cannot_be_opened_is_explained(made, path, options, message):
         tb.load(made / path, **options)
 
 
+def test_what_follows_an_inner_loop_is_still_inside_the_outer_one(tmp_path):
+    steps = {"outer": "Enter", "inner": "Enter", "left": "Exit", "between": "Tanh", "end": "Exit"}
+    nodes = [typed_node("x", "Placeholder", (), dtype=proto.DT_FLOAT)]
+    for name, op in steps.items():
+        nodes.append(typed_node(name, op, [nodes[-1].name], T=proto.DT_FLOAT))
+    (tmp_path / "loops.pb").write_bytes(proto.GraphDef(node=nodes).SerializeToString())
+    assert tb.inspect(tmp_path / "loops.pb", outputs=["end"]).meta_graphs[0].signatures
+    with pytest.raises(tb.errors.InvalidArgumentError, match="inside a loop"):
+        tb.load(tmp_path / "loops.pb", outputs=["between"])
+
+
 def test_a_folder_of_several_models_lists_them(copy):
     folder = copy("regression")
     (folder / "checkpoint").unlink()

@@ -5,6 +5,7 @@ import pytest
 
 import tensorbind as tb
 from tensorbind import nn, train
+from tests.formats.keras import files
 from tests.loading.keras.cases_core import RATE, TARGETS
 from tests.loading.keras.replay import saved
 
@@ -55,6 +56,25 @@ def test_frozen_batch_norm_stays_in_inference_mode_and_all_can_be_thawed():
     same = {path for path, value in values_of(net).items() if np.array_equal(value, before[path])}
     assert {"fixed.moving_mean", "fixed.moving_variance"} <= same
     assert not {"base.early.kernel", "base.held.moving_mean"} & same
+
+
+def test_inspect_calls_trainable_what_training_changes(tmp_path):
+    inner = files.sequential(files.dense("held", 3, batch_input_shape=[None, 3]), name="base")
+    inner["config"]["trainable"] = False
+    features = files.layer("RandomFourierFeatures", "features", output_dim=2)
+    weights = {
+        "base": files.dense_weights("held", 3, 3),
+        "features": {
+            "features/kernel_scale:0": files.values(1),
+            "features/unscaled_kernel:0": files.values(3, 2),
+            "features/bias:0": files.values(2),
+        },
+    }
+    path = files.write_h5(tmp_path / "model.h5", files.sequential(inner, features), weights)
+    (graph,) = tb.inspect(path).meta_graphs
+    shown = {name: each.trainable for name, each in graph.variables.items()}
+    assert shown == {k: each.trainable for k, each in nn.Pretrained(path).named_variables.items()}
+    assert not shown["base.held.kernel"] and not shown["features.unscaled_kernel"]
 
 
 def test_the_saved_model_has_the_tuned_values_and_the_order(tmp_path):

@@ -1,6 +1,6 @@
 """Read a checkpoint's index, and check its data files, without the runtime."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -12,6 +12,8 @@ from tensorbind.errors import DataLossError, PathNotFoundError, ResourceExhauste
 from tensorbind.formats._checksum import masked_crc32c
 from tensorbind.formats.checkpoint._sorted_table import DamagedTableError, read_table
 from tensorbind.formats.saved_model import COPY_AGAIN, head, refuse_placeholder
+
+Index = Mapping[str, proto.BundleEntryProto]
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 MAX_INDEX_BYTES = 2**28

@@ -3,7 +3,7 @@
 from tensorbind._base.exports import offer
 
 _OFFERED = {
-    "_cut": "SIGNATURE Cut chosen_cut own_infos",
+    "_cut": "Cut chosen_cut own_infos",
     "_folder": "cut_folder flat_graphs write_model",
     "_inlining": "FlatGraph unique_name",
     "_layer_names": "is_gradient",

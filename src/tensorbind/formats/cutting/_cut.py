@@ -21,16 +21,11 @@ from tensorbind.formats.graphdef import (
     upstream,
 )
 from tensorbind.formats.repairs import is_learning_phase
-from tensorbind.formats.saved_model import COPY_AGAIN, asset_files, tensor_names
+from tensorbind.formats.saved_model import COPY_AGAIN, asset_files, tensor_names, tensors_in
 
-SIGNATURE = "serving_default"
 _READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd")
 
 Infos = dict[str, proto.TensorInfo]
-
-
-def tensors_in(infos: Mapping[str, proto.TensorInfo]) -> list[str]:
-    return [full_name(name) for info in infos.values() for name in tensor_names(info)]
 
 
 @dataclasses.dataclass

@@ -8,15 +8,17 @@ from tensorbind._base.files import file_errors
 from tensorbind._base.folders import link_contents
 from tensorbind.errors import InvalidArgumentError, ResourceExhaustedError, UnknownNameError
 from tensorbind.formats._source import ModelSource
-from tensorbind.formats.cutting._cut import SIGNATURE, Cut, chosen_cut, own_infos
+from tensorbind.formats.cutting._cut import Cut, chosen_cut, own_infos
 from tensorbind.formats.cutting._inlining import FlatGraph
 from tensorbind.formats.cutting._signature_function import signature_call, store_function
 from tensorbind.formats.cutting._storing import startup_nodes, store_graph
 from tensorbind.formats.graphdef import by_name, upstream
 from tensorbind.formats.saved_model import (
+    DEFAULT_KEY,
     ModelFolder,
     locate,
     read_saved_model,
+    signature_defs,
     temporary_folder,
     write_order,
 )
@@ -58,7 +60,7 @@ def write_model(folder: Path, saved_model: proto.SavedModel, cut: Cut) -> None:
         ) from None
     with file_errors("write", folder):
         (folder / "saved_model.pb").write_bytes(data)
-        write_order(folder, SIGNATURE, cut.inputs, cut.outputs)
+        write_order(folder, DEFAULT_KEY, cut.inputs, cut.outputs)
 
 
 def flat_graphs(meta_graph: proto.MetaGraphDef, call: proto.NodeDef | None) -> Iterator[FlatGraph]:
@@ -77,8 +79,7 @@ def flat_graphs(meta_graph: proto.MetaGraphDef, call: proto.NodeDef | None) -> I
 
 def _cut_meta_graph(meta_graph: proto.MetaGraphDef, source: ModelSource) -> Cut:
     """Start from the default signature, or else from another that has all that is needed."""
-    keys = [key for key in meta_graph.signature_def if not key.startswith("__saved_model_")]
-    keys.sort(key=lambda key: (key != SIGNATURE, key))
+    keys = sorted(signature_defs(meta_graph), key=lambda key: key != DEFAULT_KEY)
     if not keys and meta_graph.object_graph_def.nodes:
         raise InvalidArgumentError(
             "the model has no signature to cut, only saved functions; call those through "

@@ -17,9 +17,9 @@ from tensorbind.formats.graphdef import (
     VARIABLE_OPS,
     data_inputs,
     full_name,
+    inside_loops,
     node_name,
     output_index,
-    readers_among,
 )
 
 _GRADIENT = re.compile(r"(^|/)(gradients|gradient_tape)(_\d+)?/")
@@ -140,14 +140,7 @@ class LayerNames:
 
     @functools.cached_property
     def _in_loops(self) -> set[str]:
-        """The nodes in the loops of TF1, which have no function of their own."""
-        enters = [name for name, node in self._nodes.items() if node.op in ("Enter", "RefEnter")]
-        readers = readers_among(self._nodes) if enters else {}
-
-        def onward(name: str) -> list[str]:
-            return [each.name for each, _ in readers.get(name, ()) if not each.op.endswith("Exit")]
-
-        return set(reachable(enters, onward))
+        return inside_loops(self._nodes)
 
     @functools.cached_property
     def _scopes(self) -> dict[tuple[str, ...], list[str]]:

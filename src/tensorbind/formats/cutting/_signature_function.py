@@ -6,7 +6,7 @@ import tensorbind.proto as proto
 from tensorbind._base.messages import short_repr
 from tensorbind.errors import InvalidArgumentError
 from tensorbind.formats._tensor_proto import shape_to_proto
-from tensorbind.formats.cutting._cut import SIGNATURE, Cut, tensors_in, with_tensors
+from tensorbind.formats.cutting._cut import Cut, with_tensors
 from tensorbind.formats.cutting._inlining import unique_name
 from tensorbind.formats.cutting._storing import store_signature
 from tensorbind.formats.graphdef import (
@@ -18,7 +18,13 @@ from tensorbind.formats.graphdef import (
     output_index,
     typed_node,
 )
-from tensorbind.formats.saved_model import object_graph, object_tensors, tensor_names
+from tensorbind.formats.saved_model import (
+    DEFAULT_KEY,
+    object_graph,
+    object_tensors,
+    tensor_names,
+    tensors_in,
+)
 
 Value = proto.StructuredValue
 
@@ -59,7 +65,7 @@ def store_function(meta_graph: proto.MetaGraphDef, cut: Cut, original: proto.Nod
     taken = dict(graph.index.nodes)
     placeholders: dict[str, str] = {}
     for tensor in fed:
-        name = unique_name(f"{SIGNATURE}_cut_input_{len(placeholders)}", taken)
+        name = unique_name(f"{DEFAULT_KEY}_cut_input_{len(placeholders)}", taken)
         taken[name] = node = typed_node(name, "Placeholder", (), dtype=graph.types.dtype(tensor))
         node.attr["shape"].shape.CopyFrom(shape_to_proto(graph.types.shape(tensor)))
         placeholders[tensor] = f"{name}:0"
@@ -148,7 +154,7 @@ def _describe(cut: Cut, objects: proto.SavedObjectGraph, name: str) -> None:
     concrete.output_signature.dict_value.CopyFrom(proto.DictValue(fields=results))
     holder = objects.nodes[object_graph.child(objects, 0, "signatures") or 0]
     del holder.children[:]
-    holder.children.add(node_id=len(objects.nodes), local_name=SIGNATURE)
+    holder.children.add(node_id=len(objects.nodes), local_name=DEFAULT_KEY)
     bare = objects.nodes.add().bare_concrete_function
     bare.concrete_function_name = name
     bare.argument_keywords.extend(keywords)

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable
 from google.protobuf.message import DecodeError
 
 import tensorbind.proto as proto
-from tensorbind.formats.cutting._cut import SIGNATURE, Cut
+from tensorbind.formats.cutting._cut import Cut
 from tensorbind.formats.graphdef import (
     attr,
     builtin_ops,
@@ -14,7 +14,7 @@ from tensorbind.formats.graphdef import (
     readers_among,
     upstream,
 )
-from tensorbind.formats.saved_model import INIT_COLLECTIONS, INIT_SIGNATURE, collection
+from tensorbind.formats.saved_model import DEFAULT_KEY, INIT_COLLECTIONS, INIT_SIGNATURE, collection
 
 _VARIABLE_LISTS = ("variables", "trainable_variables", "local_variables", "model_variables")
 
@@ -64,7 +64,7 @@ def store_signature(meta_graph: proto.MetaGraphDef, cut: Cut) -> None:
     for key in set(meta_graph.signature_def) - {INIT_SIGNATURE}:
         del meta_graph.signature_def[key]
     if cut.outputs:
-        meta_graph.signature_def[SIGNATURE].CopyFrom(signature)
+        meta_graph.signature_def[DEFAULT_KEY].CopyFrom(signature)
 
 
 def _trim_collections(meta_graph: proto.MetaGraphDef, nodes: Container[str]) -> None:

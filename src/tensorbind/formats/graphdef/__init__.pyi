@@ -4,9 +4,9 @@ from ._call_traits import changes_state as changes_state, has_fixed_cost as has_
 from ._dataflow import Dataflow as Dataflow, Reader as Reader
 from ._graph_files import graph_kind as graph_kind, read_graph_def as read_graph_def, read_meta_graph as read_meta_graph
 from ._index import GraphIndex as GraphIndex
-from ._nodes import ANONYMOUS_NAME as ANONYMOUS_NAME, BRANCH_OPS as BRANCH_OPS, CALL_OPS as CALL_OPS, LOOP_OPS as LOOP_OPS, NODE_NAME as NODE_NAME, VARIABLE_OPS as VARIABLE_OPS, attr as attr, call_node as call_node, check_name as check_name, data_inputs as data_inputs, full_name as full_name, function_references as function_references, node_name as node_name, output_argument as output_argument, output_index as output_index, string_constant as string_constant, typed_node as typed_node
+from ._nodes import ANONYMOUS_NAME as ANONYMOUS_NAME, BRANCH_OPS as BRANCH_OPS, CALL_OPS as CALL_OPS, LOOP_OPS as LOOP_OPS, NODE_NAME as NODE_NAME, PLACEHOLDER_OPS as PLACEHOLDER_OPS, SCALAR_PLACEHOLDERS_SINCE as SCALAR_PLACEHOLDERS_SINCE, VARIABLE_OPS as VARIABLE_OPS, attr as attr, call_node as call_node, check_name as check_name, data_inputs as data_inputs, full_name as full_name, function_references as function_references, node_name as node_name, output_argument as output_argument, output_index as output_index, string_constant as string_constant, typed_node as typed_node
 from ._op_outputs import OpOutputs as OpOutputs
 from ._op_packages import OpPackage as OpPackage, alternative_for as alternative_for, builtin_ops as builtin_ops, installed_libraries as installed_libraries, installed_op_packages as installed_op_packages, installed_package_for as installed_package_for, is_contrib as is_contrib, names_in as names_in, package_for as package_for
 from ._size_dependence import with_settled_sizes as with_settled_sizes
-from ._tensor_types import PLACEHOLDER_OPS as PLACEHOLDER_OPS, TensorTypes as TensorTypes
-from ._walks import Nodes as Nodes, by_name as by_name, downstream as downstream, origin as origin, readers_among as readers_among, ungrouped as ungrouped, upstream as upstream
+from ._tensor_types import TensorTypes as TensorTypes
+from ._walks import Nodes as Nodes, by_name as by_name, downstream as downstream, inside_loops as inside_loops, origin as origin, readers_among as readers_among, ungrouped as ungrouped, upstream as upstream

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from google.protobuf.message import DecodeError
 
@@ -12,6 +12,7 @@ import tensorbind.proto as proto
 from tensorbind._base.files import GRAPH_FILES, file_errors
 from tensorbind._base.messages import short_str
 from tensorbind.errors import DataLossError, InvalidArgumentError, ResourceExhaustedError
+from tensorbind.formats._text import as_text, binary_form
 
 GraphKind = Literal["graph", "text graph", "meta", "text meta"]
 M = TypeVar("M", proto.GraphDef, proto.MetaGraphDef)
@@ -39,7 +40,7 @@ def graph_kind(path: Path) -> GraphKind | None:
     first_op = _first(_first(dict(_fields(fields.get(1, b""))).get(2, b"")))
     if _OP_NAME.fullmatch(first_op) or _starts_graph(fields.get(2, b"")):
         return "meta"
-    text = re.sub(r"#.*", "", _decoded(start, "ignore")).lstrip()
+    text = re.sub(r"#.*", "", as_text(start, "ignore")).lstrip()
     if _TEXT_GRAPH.match(text):
         return "text graph"
     return "text meta" if _TEXT_META.match(text) else None
@@ -98,26 +99,9 @@ def _is_whole(graph_def: proto.GraphDef) -> bool:
 
 def _parsed(data: bytes, kind: type[M], is_text: bool) -> M | None:
     try:
-        return kind.FromString(_from_text(data, kind()) if is_text else data)
+        return kind.FromString(binary_form(data, kind()) if is_text else data)
     except (DecodeError, ValueError, RecursionError):
         return None
-
-
-def _from_text(data: bytes, message: proto.GraphDef | proto.MetaGraphDef) -> bytes:
-    """The binary form, whose parser limits the depth as the runtime's does."""
-    from google.protobuf import text_format
-
-    pool: Any = message.DESCRIPTOR.file.pool
-    try:
-        text_format.Parse(_decoded(data), message, allow_unknown_field=True, descriptor_pool=pool)
-    except text_format.Error as error:
-        raise ValueError(error) from None
-    return message.SerializeToString()
-
-
-def _decoded(data: bytes, errors: str = "strict") -> str:
-    """Windows PowerShell's redirection writes UTF-16."""
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors)
 
 
 def _starts_graph(data: bytes) -> bool:

@@ -15,6 +15,9 @@ BRANCH_OPS = ("If", "StatelessIf", "Case", "StatelessCase")
 BRANCH_ATTRS = ("then_branch", "else_branch", "branches")
 LOOP_OPS = ("While", "StatelessWhile")
 VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
+PLACEHOLDER_OPS = ("Placeholder", "PlaceholderV2")
+# Before this GraphDef version, a placeholder wrote any shape with a free size as a scalar's.
+SCALAR_PLACEHOLDERS_SINCE = 22
 # A handle of this shared name gets no entry in the runtime's tables, and is freed with its tensor.
 ANONYMOUS_NAME = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 

@@ -4,14 +4,17 @@ import tensorbind.proto as proto
 from tensorbind._base.shapes import Shape, fits, may_fit
 from tensorbind._base.walks import sources_first
 from tensorbind.formats._tensor_proto import shape_from
-from tensorbind.formats.graphdef._nodes import attr, data_inputs, node_name, output_index
+from tensorbind.formats.graphdef._nodes import (
+    PLACEHOLDER_OPS,
+    SCALAR_PLACEHOLDERS_SINCE,
+    attr,
+    data_inputs,
+    node_name,
+    output_index,
+)
 from tensorbind.formats.graphdef._op_outputs import OpOutputs
 from tensorbind.formats.graphdef._shape_rules import UNKNOWN, Known, apply_rule
 from tensorbind.formats.graphdef._walks import Nodes
-
-PLACEHOLDER_OPS = ("Placeholder", "PlaceholderV2")
-# Before this GraphDef version, a placeholder wrote any shape with a free size as a scalar's.
-_SCALAR_PLACEHOLDERS_SINCE = 22
 
 
 class TensorTypes:
@@ -20,7 +23,7 @@ class TensorTypes:
     def __init__(self, nodes: Nodes, meta_graph: proto.MetaGraphDef) -> None:
         self.nodes = nodes
         self.outputs = OpOutputs(meta_graph)
-        self._is_old = meta_graph.graph_def.versions.producer < _SCALAR_PLACEHOLDERS_SINCE
+        self._is_old = meta_graph.graph_def.versions.producer < SCALAR_PLACEHOLDERS_SINCE
         self._known: dict[str, list[Known]] = {}
         # An input whose shape was edited leaves every record after it out of date.
         self._trusts_records = all(

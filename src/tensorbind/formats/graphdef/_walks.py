@@ -13,6 +13,9 @@ Nodes = Mapping[str, proto.NodeDef]
 # By a node's name, each node that has it as an input, and the position of that input.
 Readers = Mapping[str, list[tuple[proto.NodeDef, int]]]
 
+_FRAME_STEPS = {"Enter": 1, "RefEnter": 1, "Exit": -1, "RefExit": -1}
+_MOST_FRAMES = 16
+
 
 def by_name(nodes: Iterable[proto.NodeDef]) -> dict[str, proto.NodeDef]:
     return {node.name: node for node in nodes}
@@ -42,6 +45,19 @@ def upstream(
 def downstream(readers: Readers, names: Iterable[str]) -> list[str]:
     """These nodes and all that depend on them."""
     return reachable(names, lambda name: [node.name for node, _ in readers.get(name, ())])
+
+
+def inside_loops(nodes: Nodes) -> set[str]:
+    """The nodes in the while loops of TF1, which have no function of their own."""
+    entries = [(name, 1) for name, node in nodes.items() if _FRAME_STEPS.get(node.op) == 1]
+    readers = readers_among(nodes) if entries else {}
+
+    def following(item: tuple[str, int]) -> list[tuple[str, int]]:
+        name, depth = item
+        steps = ((n.name, depth + _FRAME_STEPS.get(n.op, 0)) for n, _ in readers.get(name, ()))
+        return [step for step in steps if 0 < step[1] <= _MOST_FRAMES]
+
+    return {name for name, _ in reachable(entries, following)}
 
 
 def ungrouped(nodes: Nodes, targets: Iterable[str]) -> list[str]:

@@ -1,10 +1,11 @@
 """Telling these files by their content."""
 
-import codecs
 import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
+
+from tensorbind.formats._text import as_text
 
 Container = Literal["hdf5", "archive", "folder", "json", "shards", "yaml", "transformers"]
 
@@ -32,15 +33,6 @@ def container_of(path: Path) -> Container | None:
     if start.startswith(b"PK\x03\x04"):
         return "archive" if _is_archive(path, start) else None
     return "hdf5" if _is_hdf5(path, start) else _text_container(as_text(start, "ignore").lstrip())
-
-
-def as_text(data: bytes, errors: str = "strict") -> str:
-    """Windows tools add a byte order mark, and PowerShell redirects output as UTF-16."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors)
-    if data[:2].count(0) == 1:
-        return data.decode("utf-16-le" if data[0] else "utf-16-be", errors)
-    return data.decode("utf-8-sig", errors)
 
 
 def archive_root(names: Collection[str]) -> str | None:

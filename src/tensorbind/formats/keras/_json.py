@@ -9,7 +9,7 @@ import numpy as np
 from tensorbind._base import dtypes
 from tensorbind._base.messages import short_str
 from tensorbind.errors import DataLossError, ResourceExhaustedError
-from tensorbind.formats.keras._finding import as_text
+from tensorbind.formats._text import as_text
 from tensorbind.formats.saved_model import COPY_AGAIN
 
 MAX_TEXT = 128 << 20

@@ -199,5 +199,6 @@ def roles_of(layer: LayerSpec) -> list[str] | None:
 
 def is_trained(role: str) -> bool:
     """Whether Keras counts a weight of this role as trainable, in a layer that is not frozen."""
+    role = role.rpartition("/")[2].removesuffix(":0")  # a custom layer's has its stored name
     statistics = ("mean", "variance", "count", "vector_u", "real_kernel", "imag_kernel")
     return not role.startswith(("moving_", "renorm_", "unscaled_")) and role not in statistics

@@ -183,10 +183,9 @@ def _has_network(entry: Config) -> bool:
         return False
     if "input_layers" in config or entry["class_name"] == "Sequential":
         return True
-    starts_with_input = any(
+    return any(  # a subclass of Sequential starts with its input
         isinstance(each, dict) and each.get("class_name") == "InputLayer" for each in layers[:1]
     )
-    return starts_with_input  # as a subclass of Sequential does
 
 
 def _is_plain_model(entry: Config) -> bool:

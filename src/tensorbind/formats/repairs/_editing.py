@@ -9,9 +9,8 @@ import numpy as np
 
 import tensorbind.proto as proto
 from tensorbind._base import dtypes
-from tensorbind._base.walks import reachable
 from tensorbind.formats._tensor_proto import array_to_proto
-from tensorbind.formats.graphdef import by_name, node_name, readers_among
+from tensorbind.formats.graphdef import by_name, inside_loops, node_name
 
 INT32, BOOL = dtypes.CODES["int32"], dtypes.CODES["bool"]
 
@@ -34,8 +33,6 @@ _OUTPUT_NAMES = {
     for op in ops.split()
 }
 _TYPE_ATTRS = {"dtype", "element_dtype", "shape_type", "out_type", "Index", "SrcT", "DstT"}
-_FRAME_STEPS = {"Enter": 1, "RefEnter": 1, "Exit": -1, "RefExit": -1}
-_MOST_FRAMES = 16
 
 
 class Place(NamedTuple):
@@ -92,14 +89,7 @@ class Body:
     @functools.cached_property
     def in_loops(self) -> set[str]:
         """The nodes inside TF1's while loops. Ask before changing any node."""
-        entries = [(node.name, 1) for node in self._listed if _FRAME_STEPS.get(node.op) == 1]
-        readers = readers_among(self.nodes) if entries else {}
-
-        def following(item: tuple[str, int]) -> list[tuple[str, int]]:
-            steps = ((n.name, _FRAME_STEPS.get(n.op, 0)) for n, _ in readers.get(item[0], ()))
-            return [(name, item[1] + s) for name, s in steps if 0 < item[1] + s <= _MOST_FRAMES]
-
-        return {name for name, _ in reachable(entries, following)}
+        return inside_loops(self.nodes)
 
 
 class Writer:

@@ -11,7 +11,7 @@ import tensorbind.proto as proto
 from tensorbind._base.walks import sources_first
 from tensorbind.formats.graphdef import attr, data_inputs, node_name, output_argument, output_index
 from tensorbind.formats.repairs._editing import INT32, Body, Editor, Place, Writer
-from tensorbind.formats.saved_model import tensor_names
+from tensorbind.formats.saved_model import tensors_in
 
 # What each input is: an image, a vector with an item for each axis, or anything else.
 _INPUTS = {
@@ -53,13 +53,12 @@ def find(suspects: Iterable[Place]) -> list[Place]:
 
 def apply(editor: Editor, places: list[Place]) -> None:
     signatures = editor.meta_graph.signature_def.values()
-    fetched = [n for each in signatures for i in each.outputs.values() for n in tensor_names(i)]
+    fetched = [name for each in signatures for name in tensors_in(each.outputs)]
     for function in dict.fromkeys(place.function for place in places):
         body = editor.body(function)
         needed = {place.node.name for place in places if place.function == function}
-        _Conversion(body, list(body.function.ret.values()) if body.function else fetched).run(
-            needed
-        )
+        results = list(body.function.ret.values()) if body.function else fetched
+        _Conversion(body, results).run(needed)
 
 
 class _Conversion:

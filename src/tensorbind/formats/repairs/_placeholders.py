@@ -1,16 +1,15 @@
 """Placeholders that a signature's outputs need, and its inputs leave out."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 import tensorbind.proto as proto
 from tensorbind._base import dtypes
 from tensorbind._base.messages import shape_text, short_repr
 from tensorbind.formats._tensor_proto import shape_from
-from tensorbind.formats.graphdef import GraphIndex, attr, full_name, node_name, upstream
+from tensorbind.formats.graphdef import PLACEHOLDER_OPS, GraphIndex, attr, node_name, upstream
 from tensorbind.formats.repairs._editing import Editor, Place, Writer
-from tensorbind.formats.saved_model import asset_files, tensor_names
+from tensorbind.formats.saved_model import asset_files, signature_defs, tensors_in
 
-_OPS = ("Placeholder", "PlaceholderV2")
 _FLAG_TYPES = {dtypes.CODES[name] for name in ("bool", "uint8", "int32", "int64", "float32")}
 _MOST_NAMED = 6
 
@@ -18,7 +17,7 @@ _MOST_NAMED = 6
 def is_learning_phase(node: proto.NodeDef) -> bool:
     """Whether it is the placeholder by which old Keras tells training from inference."""
     return (
-        node.op in _OPS
+        node.op in PLACEHOLDER_OPS
         and node.name.rpartition("/")[2].startswith("keras_learning_phase")
         and attr(node, "dtype").type in _FLAG_TYPES
         and not attr(node, "shape").shape.dim
@@ -60,12 +59,13 @@ def _unfed(
     meta_graph: proto.MetaGraphDef, index: GraphIndex, counts: Callable[[proto.NodeDef], bool]
 ) -> Iterator[tuple[str, list[proto.NodeDef]]]:
     """Each signature's key, with those of the placeholders that count which it needs and lacks."""
-    candidates = [node for node in index.nodes.values() if node.op in _OPS and counts(node)]
+    candidates = [
+        node for node in index.nodes.values() if node.op in PLACEHOLDER_OPS and counts(node)
+    ]
     groups: dict[frozenset[str], dict[str, list[str]]] = {}
-    for key, signature in sorted(meta_graph.signature_def.items()):
-        if not key.startswith("__saved_model_"):
-            fed = frozenset(map(full_name, _tensors(signature.inputs)))
-            groups.setdefault(fed, {})[key] = _tensors(signature.outputs)
+    for key, signature in signature_defs(meta_graph).items():
+        fed = frozenset(tensors_in(signature.inputs))
+        groups.setdefault(fed, {})[key] = tensors_in(signature.outputs)
 
     def lacking(fed: frozenset[str], outputs: list[str]) -> list[proto.NodeDef]:
         others = [node for node in candidates if f"{node.name}:0" not in fed]
@@ -79,13 +79,10 @@ def _unfed(
             )
 
 
-def _tensors(infos: Mapping[str, proto.TensorInfo]) -> list[str]:
-    return [name for key in sorted(infos) for name in tensor_names(infos[key])]
-
-
 def _sentence(signature: proto.SignatureDef, key: str, unfed: list[proto.NodeDef]) -> str:
     lacking = [f"{node.name}:0" for node in unfed]
-    own, outputs = _tensors(signature.inputs), _tensors(signature.outputs)
+    sides = signature.inputs, signature.outputs
+    own, outputs = (tensors_in(dict(sorted(side.items()))) for side in sides)
     described = ", ".join(map(_described, unfed[:_MOST_NAMED]))
     more = f" and {len(unfed) - _MOST_NAMED} more" if unfed[_MOST_NAMED:] else ""
     noun, pronoun = ("placeholders", "them") if unfed[1:] else ("placeholder", "it")

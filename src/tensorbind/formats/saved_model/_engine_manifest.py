@@ -23,7 +23,6 @@ from tensorbind.formats.saved_model._files import ENGINE_FOLDER, graph_file
 from tensorbind.formats.saved_model._read import choose_meta_graph, read_saved_model
 from tensorbind.formats.saved_model._specs import SignatureSpec, signature_specs
 
-FOLDER = ENGINE_FOLDER
 MANIFEST = "manifest.json"
 VERSION = 1
 ENGINES = ("onnxruntime", "openvino")
@@ -126,7 +125,7 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
     if manifest.measured is None:
         del stored["measured"]
     stored["checksum"] = _own_checksum(stored)
-    (folder / FOLDER / MANIFEST).write_text(json.dumps(stored, indent=1) + "\n")
+    (folder / ENGINE_FOLDER / MANIFEST).write_text(json.dumps(stored, indent=1) + "\n")
 
 
 def read_manifest(folder: Path, tags: Iterable[str]) -> Manifest | None:
@@ -145,7 +144,7 @@ def checked_manifest(
 
     Tags of None stand for the MetaGraph that is loaded by default.
     """
-    if not os.path.lexists(folder / FOLDER):
+    if not os.path.lexists(folder / ENGINE_FOLDER):
         return None
     manifest = parse_manifest(folder)
     if not (any_tags or (manifest.is_default if tags is None else set(manifest.tags) == set(tags))):
@@ -167,7 +166,7 @@ def ignoring(folder: Path, why: Exception) -> str:
     is_damaged = isinstance(why, DataLossError | UnimplementedError)
     remedy = "; optimize the model again, or delete that folder" if is_damaged else ""
     return (
-        f"ignoring the engine files in {folder / FOLDER}, so the model runs on TensorFlow: "
+        f"ignoring the engine files in {folder / ENGINE_FOLDER}, so the model runs on TensorFlow: "
         f"{why!s:.300}{remedy}"
     )
 
@@ -237,9 +236,9 @@ def _own_checksum(stored: Mapping[str, Any]) -> str:
 
 
 def _regular_file(folder: Path, name: str) -> Path:
-    if not os.path.isfile(folder / FOLDER / name):
+    if not os.path.isfile(folder / ENGINE_FOLDER / name):
         raise DataLossError(f"{name} is missing")
-    return folder / FOLDER / name
+    return folder / ENGINE_FOLDER / name
 
 
 def _check_references(manifest: Manifest) -> None:

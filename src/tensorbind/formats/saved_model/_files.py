@@ -5,6 +5,15 @@ from pathlib import Path
 from tensorbind._base.files import GRAPH_FILES
 from tensorbind.errors import DataLossError
 
+# What belongs to a SavedModel, among all that its user may keep in its folder.
+MODEL_PARTS = (
+    *GRAPH_FILES,
+    "fingerprint.pb",
+    "keras_metadata.pb",
+    "variables",
+    "assets",
+    "assets.extra",
+)
 ENGINE_FOLDER = Path("assets.extra", "tensorbind-engine")
 COPY_AGAIN = "copy or download the model again"
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from google.protobuf.message import DecodeError
 
@@ -18,6 +17,7 @@ from tensorbind.errors import (
     UnimplementedError,
     UnknownNameError,
 )
+from tensorbind.formats._text import binary_form
 from tensorbind.formats.saved_model import _wrong_kind
 from tensorbind.formats.saved_model._files import COPY_AGAIN, graph_file, refuse_placeholder
 
@@ -68,19 +68,11 @@ def _parse_binary(data: bytes, label: str) -> proto.SavedModel:
 
 
 def _parse_text(data: bytes, label: str) -> proto.SavedModel:
-    from google.protobuf import text_format
-
-    model = proto.SavedModel()
     try:
-        # Windows PowerShell's redirection writes UTF-16.
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        pool: Any = model.DESCRIPTOR.file.pool
-        text_format.Parse(text, model, allow_unknown_field=True, descriptor_pool=pool)
-        # The text parser has no depth limit, and the runtime is given the binary form.
-        return proto.SavedModel.FromString(model.SerializeToString())
+        return proto.SavedModel.FromString(binary_form(data, proto.SavedModel()))
     except (RecursionError, DecodeError):
         raise _too_deep(label) from None
-    except (text_format.Error, ValueError) as error:
+    except ValueError as error:
         raise DataLossError(
             f"{label} cannot be parsed as text: it is truncated or damaged "
             f"({short_str(error, 160)}); {COPY_AGAIN}"

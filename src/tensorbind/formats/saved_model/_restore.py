@@ -6,7 +6,7 @@ it does, the same assignments are made directly.
 """
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import tensorbind.proto as proto
@@ -17,6 +17,7 @@ from tensorbind.errors import DataLossError
 from tensorbind.formats._tensor_proto import shape_from, shape_to_proto
 from tensorbind.formats.checkpoint import (
     Assignment,
+    Index,
     SaverNodes,
     copying_nodes,
     parts_by_key,
@@ -29,12 +30,10 @@ from tensorbind.formats.graphdef import (
     Nodes,
     attr,
     data_inputs,
-    full_name,
     node_name,
+    output_index,
     ungrouped,
 )
-
-Index = Mapping[str, proto.BundleEntryProto]
 
 _PLAIN_RESTORE_OPS = {"Const", "RestoreV2", "Identity", "AssignVariableOp", "NoOp"}
 _MOST_IDENTITIES = 8  # between RestoreV2 and an assignment; a damaged graph may have a cycle
@@ -138,13 +137,8 @@ def keras_twins(nodes: Nodes, assignments: Sequence[Assignment]) -> dict[str, st
     twins = {}
     for node in nodes.values():
         if node.op == "AssignVariableOp" and len(node.input) >= 2 and node.input[0] in restored:
-            read = nodes.get(node.input[1])
-            if (
-                read
-                and read.op == "ReadVariableOp"
-                and read.input
-                and read.input[0] not in restored
-            ):
+            read = nodes.get(node.input[1], node)
+            if read.op == "ReadVariableOp" and read.input and read.input[0] not in restored:
                 twins[node.input[0]] = read.input[0]
     return twins
 
@@ -156,14 +150,14 @@ def _restored(tensor: str, body: Nodes) -> tuple[bytes, bytes] | None:
         if node is None or node.op != "Identity" or not node.input:
             break
         tensor = node.input[0]
-    position = full_name(tensor).rpartition(":")[2]
-    if node is None or node.op != "RestoreV2" or not position.isdecimal():
+    if node is None or node.op != "RestoreV2":
         return None
+    position = output_index(tensor)
     lists = [body.get(node_name(name), proto.NodeDef()) for name in node.input[1:3]]
     strings = [attr(each, "value").tensor.string_val for each in lists]
-    if len(strings) < 2 or int(position) >= min(map(len, strings)):
+    if len(strings) < 2 or position >= min(map(len, strings)):
         return None
-    return strings[0][int(position)], strings[1][int(position)]
+    return strings[0][position], strings[1][position]
 
 
 def assignments_by_name(variables: list[proto.NodeDef], index: Index) -> Iterator[Assignment]:
@@ -182,22 +176,27 @@ def assignments_by_name(variables: list[proto.NodeDef], index: Index) -> Iterato
 
 def check_fit(assignments: Sequence[Assignment], nodes: Nodes, index: Index) -> None:
     """The runtime would assign a value of any shape, and fail or mislead only when called."""
-    for key, part, variable in assignments:
-        name, node = key.decode(errors="replace"), nodes[variable]
-        entry, wanted = index.get(name), attr(node, "shape").shape
-        if part:  # it starts with the whole variable's shape
-            sizes = [int(size) for size in part.split()[:-1] if size.isdigit() and len(size) < 19]
-            wanted = shape_to_proto(tuple(sizes))
-        if entry is None:
-            found = "nothing"
-        elif entry.dtype != attr(node, "dtype").type or (
-            entry.shape != wanted and _differ(entry.shape, wanted)
-        ):
-            found = dtypes.name(entry.dtype) + shape_text(shape_from(entry.shape))
-        else:
-            continue
-        expected = dtypes.name(attr(node, "dtype").type) + shape_text(shape_from(wanted))
-        raise foreign_variables(f"{short_repr(name, 120)} should be {expected}, but it has {found}")
+    for each in assignments:
+        if evidence := misfit(each, nodes, index):
+            raise foreign_variables(evidence)
+
+
+def misfit(assignment: Assignment, nodes: Nodes, index: Index) -> str | None:
+    """How the checkpoint's value differs from what the variable takes, if it does."""
+    key, part, variable = assignment
+    name, node = key.decode(errors="replace"), nodes[variable]
+    entry, dtype, wanted = index.get(name), attr(node, "dtype").type, attr(node, "shape").shape
+    if part:  # it starts with the whole variable's shape
+        sizes = [int(size) for size in part.split()[:-1] if size.isdigit() and len(size) < 19]
+        wanted = shape_to_proto(tuple(sizes))
+    if entry is None:
+        found = "nothing"
+    elif entry.dtype != dtype or (entry.shape != wanted and _differ(entry.shape, wanted)):
+        found = dtypes.name(entry.dtype) + shape_text(shape_from(entry.shape))
+    else:
+        return None
+    expected = dtypes.name(dtype) + shape_text(shape_from(wanted))
+    return f"{short_repr(name, 120)} should be {expected}, but it has {found}"
 
 
 def foreign_variables(evidence: str) -> DataLossError:

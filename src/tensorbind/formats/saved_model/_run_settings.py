@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import tensorbind.proto as proto
 from tensorbind._base import discovery
 from tensorbind._base.messages import warn
-from tensorbind.formats.saved_model._machine import cores as cores
-from tensorbind.formats.saved_model._machine import has_gpu_device, processor_name
+from tensorbind.formats.saved_model._machine import cores, has_gpu_device, processor_name
 
 FILE = Path("assets.extra", "tensorbind.json")
 VERSION = 1

@@ -9,12 +9,17 @@ from tensorbind._base import dtypes
 from tensorbind._base.messages import shape_text
 from tensorbind._base.shapes import Shape
 from tensorbind.formats._tensor_proto import shape_from
-from tensorbind.formats.graphdef import GraphIndex, node_name, output_index
+from tensorbind.formats.graphdef import (
+    SCALAR_PLACEHOLDERS_SINCE,
+    GraphIndex,
+    full_name,
+    node_name,
+    output_index,
+)
 
 Kind = Literal["dense", "sparse", "ragged", "composite"]
 
-# Before this GraphDef version, a placeholder wrote an unknown shape as a scalar one.
-_SCALAR_PLACEHOLDERS_SINCE = 22
+DEFAULT_KEY = "serving_default"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,13 +58,16 @@ def composite_info(spec: proto.TypeSpecProto, tensors: tuple[str, ...] = ()) -> 
     return TensorInfo(dtypes.name(dtype), shape_from(shape), kinds[spec.type_spec_class], tensors)
 
 
+def signature_defs(meta_graph: proto.MetaGraphDef) -> dict[str, proto.SignatureDef]:
+    """The signatures by sorted key, without the markers for the init and train ops."""
+    listed = sorted(meta_graph.signature_def.items())
+    return {key: each for key, each in listed if not key.startswith("__saved_model_")}
+
+
 def signature_specs(
     meta_graph: proto.MetaGraphDef, index: GraphIndex | None = None
 ) -> dict[str, SignatureSpec]:
-    """The signatures by sorted key, without the markers for the init and train ops.
-
-    Old exporters declared wrong dtypes and shapes, so what the graph says comes first.
-    """
+    """Old exporters declared wrong dtypes and shapes, so what the graph says comes first."""
     nodes = (index or GraphIndex(meta_graph.graph_def)).nodes
     producer = meta_graph.graph_def.versions.producer
 
@@ -68,15 +76,14 @@ def signature_specs(
 
     return {
         key: SignatureSpec(described(s.inputs), described(s.outputs), s.method_name)
-        for key, s in sorted(meta_graph.signature_def.items())
-        if not key.startswith("__saved_model_")
+        for key, s in signature_defs(meta_graph).items()
     }
 
 
 def default_key(keys: Collection[str]) -> str | None:
     """The signature that is meant when none is named."""
-    if "serving_default" in keys:
-        return "serving_default"
+    if DEFAULT_KEY in keys:
+        return DEFAULT_KEY
     return next(iter(keys)) if len(keys) == 1 else None
 
 
@@ -98,7 +105,7 @@ def _described(
             dtype = attrs["dtype"].type
             if in_graph is None and "shape" in attrs:
                 in_graph = shape_from(attrs["shape"].shape)
-                if not in_graph and producer < _SCALAR_PLACEHOLDERS_SINCE:
+                if not in_graph and producer < SCALAR_PLACEHOLDERS_SINCE:
                     in_graph = None
         elif node.op == "Identity" and "T" in attrs:
             dtype = attrs["T"].type
@@ -114,6 +121,10 @@ def tensor_names(info: proto.TensorInfo) -> tuple[str, ...]:
     if info.HasField("composite_tensor"):
         return tuple(n for part in info.composite_tensor.components for n in tensor_names(part))
     return (info.name,)
+
+
+def tensors_in(infos: Mapping[str, proto.TensorInfo]) -> list[str]:
+    return [full_name(name) for info in infos.values() for name in tensor_names(info)]
 
 
 def tensors_of(infos: Iterable[TensorInfo]) -> list[str]:

@@ -15,7 +15,13 @@ from tensorbind.errors import (
     PathNotFoundError,
     TensorbindError,
 )
-from tensorbind.formats.saved_model._files import COPY_AGAIN, head, refuse_placeholder
+from tensorbind.formats.saved_model._files import (
+    COPY_AGAIN,
+    MODEL_PARTS,
+    graph_file,
+    head,
+    refuse_placeholder,
+)
 
 # These formats open by themselves, but not beside other models or under a SavedModel's name.
 _ITSELF = "pass that file itself, unpacked and under a name of its own"
@@ -142,9 +148,9 @@ def _part_of_model(path: Path, label: str) -> TensorbindError | None:
     owner = path.parent
     if owner.name in ("variables", "assets"):
         owner = owner.parent
-    elif path.name not in ("variables", "assets", "fingerprint.pb", "keras_metadata.pb"):
+    elif path.name not in MODEL_PARTS:
         return None
-    if not any((owner / name).is_file() for name in GRAPH_FILES):
+    if not graph_file(owner):
         return None
     return InvalidArgumentError(f"{label} is only part of a SavedModel; pass {short_str(owner)}")
 

@@ -5,8 +5,8 @@ import dataclasses
 from tensorbind._base import dtypes
 from tensorbind._base.shapes import Shape
 from tensorbind.formats._source import ModelSource
-from tensorbind.formats.graphdef import full_name, read_meta_graph
-from tensorbind.formats.saved_model import tensor_names
+from tensorbind.formats.graphdef import read_meta_graph
+from tensorbind.formats.saved_model import tensors_in
 from tensorbind.formats.tf1._finding import find_files
 from tensorbind.formats.tf1._signature import GraphSignature
 
@@ -34,10 +34,6 @@ def candidates(source: ModelSource) -> Candidates:
     signature = GraphSignature(read_meta_graph(find_files(source).graph), source)
     cut, predictions = signature.cut, signature.predictions
     nodes, types = cut.graph.nodes, cut.graph.types
-    inputs, outputs = (
-        [full_name(name) for info in side.values() for name in tensor_names(info)]
-        for side in (cut.inputs, cut.outputs)
-    )
 
     def described(chosen: list[str], others: list[str]) -> tuple[Candidate, ...]:
         codes = {name: types.dtype(name) for name in (*chosen, *others)}
@@ -49,7 +45,7 @@ def candidates(source: ModelSource) -> Candidates:
     defaulted = [f"{name}:0" for name, node in nodes.items() if node.op == "PlaceholderWithDefault"]
     others = [each for each in (*predictions.sources, *defaulted) if predictions.is_data(each)]
     return Candidates(
-        described(inputs, others),
-        described(outputs, [*predictions.outputs(), *predictions.other_outputs()]),
+        described(tensors_in(cut.inputs), others),
+        described(tensors_in(cut.outputs), [*predictions.outputs(), *predictions.other_outputs()]),
         None if signature.problem is None else str(signature.problem),
     )

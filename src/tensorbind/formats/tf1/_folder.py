@@ -12,7 +12,7 @@ from tensorbind._base.messages import counted, short_repr, short_reprs, short_st
 from tensorbind.errors import DataLossError, InvalidArgumentError, PathNotFoundError
 from tensorbind.formats._source import ModelSource
 from tensorbind.formats._tensor_proto import shape_to_proto
-from tensorbind.formats.checkpoint import read_index, rewrite_first_format
+from tensorbind.formats.checkpoint import Index, read_index, rewrite_first_format
 from tensorbind.formats.cutting import Cut, store_graph, unique_name, write_model
 from tensorbind.formats.graphdef import (
     PLACEHOLDER_OPS,
@@ -33,7 +33,7 @@ from tensorbind.formats.saved_model import (
 )
 from tensorbind.formats.tf1._checkpoints import Checkpoint
 from tensorbind.formats.tf1._finding import GraphFiles, find_files
-from tensorbind.formats.tf1._restoring import Index, Restoring
+from tensorbind.formats.tf1._restoring import Restoring
 from tensorbind.formats.tf1._signature import GraphSignature
 from tensorbind.formats.tf1._tables import file_beside, file_constants, table_initializers
 

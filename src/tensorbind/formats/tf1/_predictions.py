@@ -1,4 +1,4 @@
-"""Which tensors of a graph are its inputs, and which are likely what it predicts.
+"""Which tensors of a graph are likely what it predicts.
 
 A graph that was saved in training also computes losses, metrics, gradients and summaries. Its
 predictions are what its last layers compute, and what its losses compare with the labels.
@@ -6,7 +6,7 @@ predictions are what its last layers compute, and what its losses compare with t
 
 import functools
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 import tensorbind.proto as proto
 from tensorbind._base import dtypes
@@ -15,11 +15,10 @@ from tensorbind.formats.cutting import FlatGraph, is_gradient
 from tensorbind.formats.graphdef import (
     PLACEHOLDER_OPS,
     VARIABLE_OPS,
-    data_inputs,
-    full_name,
     node_name,
     origin,
 )
+from tensorbind.formats.tf1._fed_graph import FedGraph
 from tensorbind.formats.tf1._op_roles import (
     CHECKING_SCOPE,
     EFFECT,
@@ -40,22 +39,10 @@ _NORM = re.compile(r"(^|/)norm(_\d+)?/Sum$")  # tf.norm keeps the axes that it s
 _NAMED_LOSS = re.compile(r"(^|/)(nce_loss|sampled_softmax_loss|logistic_loss)(_\d+)?(/|$)")
 
 
-class Predictions:
-    """sources: the tensors through which data enters, which are placeholders and pipelines."""
-
+class Predictions(FedGraph):
     def __init__(self, graph: FlatGraph) -> None:
-        self._nodes, self._types = graph.nodes, graph.types
-        self._is_trained = any(node.op in VARIABLE_OPS for node in self._nodes.values())
-        self._inputs = {
-            name: [t for t in map(full_name, data_inputs(node)) if node_name(t) in self._nodes]
-            for name, node in self._nodes.items()
-        }
-        self.sources = self._find_sources()
-        self._inputs |= {node_name(each): [] for each in self.sources}
-        self._readers: dict[str, list[str]] = {name: [] for name in self._nodes}
-        for name, tensors in self._inputs.items():
-            for each in tensors:
-                self._readers[node_name(each)].append(name)
+        super().__init__(graph)
+        self._is_trained = bool(self._with_op(VARIABLE_OPS))
 
     def outputs(self) -> list[str]:
         found = dict.fromkeys([*self._ends(), *self._compared()])
@@ -79,45 +66,6 @@ class Predictions:
     def is_data(self, tensor: str) -> bool:
         """Whether it leads to an output or a loss, and not only to a variable or a saver."""
         return not self._leading.isdisjoint(self._readers_of(tensor))
-
-    def depends_on(self, tensors: Iterable[str]) -> set[str]:
-        """The nodes that are computed from these tensors."""
-        return self._after(n for t in tensors for n in self._readers_of(t))
-
-    def _find_sources(self) -> list[str]:
-        nodes = self._nodes
-        piped = [name for name, node in nodes.items() if PIPELINE.match(node.op)]
-        readers: dict[str, list[str]] = {}
-        for name, tensors in self._inputs.items():
-            for each in tensors:
-                readers.setdefault(node_name(each), []).append(name)
-        holders = [name for name, node in nodes.items() if node.op in PLACEHOLDER_OPS]
-        after = set(reachable(piped, lambda name: readers.get(name, ())))
-        defaulted = [name for name, node in nodes.items() if node.op == "PlaceholderWithDefault"]
-        holders += [name for name in defaulted if name in after and self._types.shape(name) != ()]
-        if not piped and all(self._types.shape(name) == () for name in holders):
-            holders += [name for name in defaulted if self._types.shape(name) != ()]
-            # The first published classifiers have a sample image in the place of their input.
-            decoders = [name for name, node in nodes.items() if node.op.startswith("Decode")]
-            encoded = [node_name(each) for name in decoders for each in self._inputs[name][:1]]
-            holders += [name for name in encoded if nodes[name].op == "Const"]
-        counts = {name: self._types.count(name) or 0 for name in piped} | dict.fromkeys(holders, 1)
-        return [f"{name}:{at}" for name in nodes for at in range(counts.get(name, 0))]
-
-    def _readers_of(self, tensor: str) -> list[str]:
-        return [name for name in self._readers[node_name(tensor)] if tensor in self._inputs[name]]
-
-    def _after(self, names: Iterable[str], skipped: Collection[str] = ()) -> set[str]:
-        def readers(name: str) -> list[str]:
-            return [each for each in self._readers[name] if each not in skipped]
-
-        return set(reachable([name for name in names if name not in skipped], readers))
-
-    def _before(self, names: Iterable[str]) -> set[str]:
-        return set(reachable(names, lambda name: map(node_name, self._inputs[name])))
-
-    def _with_op(self, ops: Collection[str]) -> set[str]:
-        return {name for name, node in self._nodes.items() if node.op in ops}
 
     def _is_float(self, tensor: str) -> bool:
         return "float" in dtypes.name(self._types.dtype(tensor))

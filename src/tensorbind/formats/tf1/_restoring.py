@@ -4,13 +4,12 @@ The graph's own savers say which key belongs to which variable. They are not use
 may be several or none, and one fails whole if the checkpoint lacks any of its keys.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import tensorbind.proto as proto
 from tensorbind._base.walks import reachable
-from tensorbind.errors import DataLossError
-from tensorbind.formats.checkpoint import Assignment, SaverNodes
+from tensorbind.formats.checkpoint import Assignment, Index, SaverNodes
 from tensorbind.formats.cutting import unique_name
 from tensorbind.formats.graphdef import (
     VARIABLE_OPS,
@@ -26,14 +25,12 @@ from tensorbind.formats.graphdef import (
     typed_node,
     upstream,
 )
-from tensorbind.formats.saved_model import assignments_by_name, check_fit
+from tensorbind.formats.saved_model import assignments_by_name, misfit
 
 _RESTORES = ("Restore", "RestoreSlice", "RestoreV2")
 _SAVES = ("Save", "SaveSlices", "SaveV2")
 _ASSIGNS = ("Assign", "AssignVariableOp")
 _IMPORTS = ("LookupTableImport", "LookupTableImportV2")
-
-Index = Mapping[str, proto.BundleEntryProto]
 
 
 class _Entry(NamedTuple):
@@ -124,10 +121,7 @@ class Restoring:
 
     def _offer(self, assignment: Assignment, index: Index) -> None:
         if assignment.variable not in self.assignments and _text(assignment.key) in index:
-            try:
-                check_fit([assignment], self._nodes, index)
-            except DataLossError as error:
-                evidence = str(error).partition(": ")[2].rpartition("; ")[0]
+            if evidence := misfit(assignment, self._nodes, index):
                 self.misfits.setdefault(assignment.variable, evidence)
             else:
                 self.assignments[assignment.variable] = assignment

@@ -6,7 +6,11 @@ from tensorbind.errors import InvalidArgumentError
 from tensorbind.formats._source import ModelSource
 from tensorbind.formats.cutting import Cut, chosen_cut, flat_graphs, own_infos
 from tensorbind.formats.graphdef import node_name
-from tensorbind.formats.saved_model import default_key, signature_specs, tensor_names
+from tensorbind.formats.saved_model import (
+    default_key,
+    signature_defs,
+    tensors_in,
+)
 from tensorbind.formats.tf1._predictions import Predictions
 
 _MAX_OUTPUTS = 32
@@ -18,7 +22,7 @@ class GraphSignature:
     """`cut` has no outputs if they can be neither found nor inferred, and `problem` says why."""
 
     def __init__(self, meta_graph: proto.MetaGraphDef, source: ModelSource) -> None:
-        key = default_key(signature_specs(meta_graph))
+        key = default_key(signature_defs(meta_graph))
         own = proto.SignatureDef() if key is None else meta_graph.signature_def[key]
         self.cut: Cut = chosen_cut(meta_graph, flat_graphs(meta_graph, None), own, source)
         self.predictions = Predictions(self.cut.graph)
@@ -37,7 +41,7 @@ class GraphSignature:
 
     def _infer_outputs(self) -> None:
         likely = self.predictions.outputs()
-        if fed := [name for info in self.cut.inputs.values() for name in tensor_names(info)]:
+        if fed := tensors_in(self.cut.inputs):
             after = self.predictions.depends_on(fed)
             likely = [each for each in likely if node_name(each) in after]
         keys = [each.removesuffix(":0") for each in likely]

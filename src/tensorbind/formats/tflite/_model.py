@@ -19,6 +19,7 @@ from tensorbind.formats._tensor_proto import shape_to_proto
 from tensorbind.formats.graphdef import node_name
 from tensorbind.formats.saved_model import (
     COPY_AGAIN,
+    DEFAULT_KEY,
     ModelFolder,
     SignatureSpec,
     StoredModel,
@@ -197,7 +198,7 @@ def _signatures(model: Table, subgraphs: Sequence[Subgraph]) -> dict[str, LiteSi
     main, ends = item(subgraphs, 0, "subgraph"), describe(0)
     inputs = _by_own_names(main, list(dict.fromkeys(main.inputs)), "input")
     outputs = _by_own_names(main, main.outputs, "output")
-    return {"serving_default": LiteSignature(0, ends.of(inputs), ends.of(outputs))}
+    return {DEFAULT_KEY: LiteSignature(0, ends.of(inputs), ends.of(outputs))}
 
 
 def _named(tables: Iterable[Table]) -> dict[str, int]:

@@ -2,8 +2,5 @@
 
 from tensorbind._base.exports import offer
 
-_OFFERED = {
-    "_folder": "built_model keras_folder",
-    "_model": "KEY",
-}
+_OFFERED = {"_folder": "built_model keras_folder"}
 __getattr__ = offer(__name__, _OFFERED)

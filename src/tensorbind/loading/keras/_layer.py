@@ -10,7 +10,7 @@ from tensorbind._base.dtypes import Array
 from tensorbind._base.messages import short_repr, short_reprs, short_str
 from tensorbind.autodiff import cast
 from tensorbind.core.dispatch import changed, name_scope
-from tensorbind.core.tensor import Tensor
+from tensorbind.core.tensor import Floating, Tensor
 from tensorbind.errors import (
     DataLossError,
     InvalidArgumentError,
@@ -18,7 +18,7 @@ from tensorbind.errors import (
     UnimplementedError,
 )
 from tensorbind.formats import CustomObjects
-from tensorbind.formats.keras import LayerSpec
+from tensorbind.formats.keras import LayerSpec, is_trained
 from tensorbind.layers.dropout import first_state
 from tensorbind.loading.keras import _weights
 from tensorbind.loading.keras._activations import activation_named
@@ -144,7 +144,7 @@ class Layer:
         if role not in self._variables:
             with _outside():
                 made = _weights.weight_variable(stored, self._variable_name(role), self.policy)
-            is_learned = _weights.is_learned(role, made)
+            is_learned = issubclass(made.dtype, Floating) and is_trained(role)
             made.trainable = is_learned and not self.is_frozen
             self.learned += [made] if is_learned else []
             self._variables[role] = made

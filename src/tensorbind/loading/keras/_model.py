@@ -14,15 +14,13 @@ from tensorbind.errors import InvalidArgumentError, TensorbindError
 from tensorbind.export import walk, write_model
 from tensorbind.formats import CustomObjects
 from tensorbind.formats.keras import KerasModel, Network, Output, Port, needed_calls, tensors_of
-from tensorbind.formats.saved_model import write_order
+from tensorbind.formats.saved_model import DEFAULT_KEY, write_order
 from tensorbind.loading.keras._custom import refuse_unsupplied
 from tensorbind.loading.keras._inputs import converted, declared_form, own_ports
 from tensorbind.loading.keras._layer import Layer, Origin
 from tensorbind.loading.keras._network import evaluate
 from tensorbind.loading.keras._run import Run, running
 from tensorbind.tracing import Function, TracedFunction, Variable
-
-KEY = "serving_default"
 
 
 class BuiltModel:
@@ -94,8 +92,8 @@ class BuiltModel:
 
     def write(self, folder: Path) -> proto.SavedModel:
         """Fill an empty folder with the model for inference, and its variables' present values."""
-        saved_model = write_model(folder, {KEY: self._serving}, self._root._children())
-        write_order(folder, KEY, self.inputs, self._outputs)
+        saved_model = write_model(folder, {DEFAULT_KEY: self._serving}, self._root._children())
+        write_order(folder, DEFAULT_KEY, self.inputs, self._outputs)
         return saved_model
 
     def _used_tensors(self, model: KerasModel, custom_objects: CustomObjects) -> set[Output]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tensorbind._base.sparse_and_ragged import Ragged, Sparse
+from tensorbind._base.sparse_and_ragged import Ragged, Sparse, unchecked
 from tensorbind.autodiff import cast, run
 from tensorbind.core.tensor import String, Tensor
 from tensorbind.formats.keras import leaves, mapped
@@ -18,12 +18,10 @@ def flat_values(x: Any) -> Any:
 
 
 def with_values(x: Any, values: Any) -> Any:
-    """The inverse of `flat_values`. Ragged's own constructor would make arrays of tensors."""
+    """The inverse of `flat_values`."""
     if not isinstance(x, Sparse | Ragged):
         return values
-    made = object.__new__(type(x))
-    vars(made).update(vars(x), values=with_values(x.values, values))
-    return made
+    return unchecked(type(x), **vars(x) | {"values": with_values(x.values, values)})
 
 
 def cast_values(x: Any, dtype: type[Tensor]) -> Any:

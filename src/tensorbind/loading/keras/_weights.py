@@ -9,7 +9,7 @@ from tensorbind._base.messages import shape_text, short_repr, short_reprs
 from tensorbind._base.shapes import fits
 from tensorbind.core.tensor import Float32, Float64, Floating, Tensor, tensor_class
 from tensorbind.errors import DataLossError, UnimplementedError
-from tensorbind.formats.keras import LayerSpec, Weight, is_trained
+from tensorbind.formats.keras import LayerSpec, Weight
 from tensorbind.tracing import Variable
 
 
@@ -60,12 +60,6 @@ def weight_variable(weight: Weight, name: str, policy: Policy) -> Variable[Any]:
         wanted = policy.variables if issubclass(policy.variables, Floating) else Float32
         value = value.astype(dtypes.to_numpy(wanted._code), copy=False)
     return Variable(value, name=name)
-
-
-def is_learned(role: str, variable: Variable[Any]) -> bool:
-    return issubclass(variable.dtype, Floating) and is_trained(
-        role.rpartition("/")[2].removesuffix(":0")
-    )
 
 
 def node_name(name: str) -> str:

@@ -1,12 +1,13 @@
 """A TF2 SavedModel as variables, tables and traced functions."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any
 
+from tensorbind._base.by_name import ByName
 from tensorbind._base.files import PathLike
-from tensorbind._base.messages import short_reprs, unknown_name
+from tensorbind._base.messages import short_reprs
 from tensorbind.core import load_libraries
 from tensorbind.core.dispatch import changed
 from tensorbind.engines.tensorflow import check_attributes
@@ -23,36 +24,6 @@ from tensorbind.tracing.importing._functions import (
 )
 from tensorbind.tracing.importing._library import refuse_tf1
 from tensorbind.tracing.importing._objects import Objects
-
-V = TypeVar("V")
-
-
-class _Named(Mapping[str, V]):
-    """Makes each value when it is first asked for. `make` gives None for an unknown name."""
-
-    def __init__(self, what: str, names: Collection[str], make: Callable[[str], V | None]) -> None:
-        self._what, self._names, self._make = what, names, make
-        self._made: dict[str, V] = {}
-
-    def __getitem__(self, name: str) -> V:
-        if not isinstance(name, str) or name not in self._made:
-            value = self._make(name) if isinstance(name, str) else None
-            if value is None:
-                raise unknown_name(self._what, name, self._names)
-            self._made.setdefault(name, value)
-        return self._made[name]
-
-    def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and (name in self._names or super().__contains__(name))
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-    def __repr__(self) -> str:
-        return f"<{self._what}s {list(self)}>"
 
 
 class ImportedModel:
@@ -95,11 +66,11 @@ class ImportedModel:
 
         self._objects = objects
         self.path: Path = objects.folder.path
-        self.signatures: Mapping[str, TracedFunction[Any]] = _Named("signature", specs, signature)
-        self.functions: Mapping[str, ImportedFunction] = _Named(
+        self.signatures: Mapping[str, TracedFunction[Any]] = ByName("signature", specs, signature)
+        self.functions: Mapping[str, ImportedFunction] = ByName(
             "saved function", functions, function
         )
-        self.variables: Mapping[str, Variable[Any]] = _Named("variable", variables, variable)
+        self.variables: Mapping[str, Variable[Any]] = ByName("variable", variables, variable)
         self.assets: list[Asset] = list(objects.assets)
         self.objects: Mapping[str, Variable[Any] | ResourceObject | Asset] = MappingProxyType(
             variables | {path: made[node] for node, path in others.items()}

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from tensorbind._base.arguments import choice, integer, integers, number_list, signed
+from tensorbind._base.arguments import integer, integers, number_list, signed
 from tensorbind.autodiff import cast, run
 from tensorbind.core.tensor import Float32, Int32
 from tensorbind.layers.resizing import crop_to_aspect, resize
 from tensorbind.layers.shapes import sizes, with_sizes
 from tensorbind.loading.keras._layer import Layer, rule
 from tensorbind.loading.keras._rules._operations.windows import on_images
+from tensorbind.loading.keras._rules._spatial import has_channels_first
 
 _LEVELS = 256
 _MAX_TILES = 1024
@@ -128,8 +129,7 @@ def _altered(layer: Layer, data: Any, function: Callable[[Any], Any]) -> Any:
 
 
 def _data_format(layer: Layer) -> str:
-    given = layer.option("data_format", None) or "channels_last"
-    return choice("data_format", given, "channels_last", "channels_first")
+    return "channels_first" if has_channels_first(layer) else "channels_last"
 
 
 def _value_range(layer: Layer) -> tuple[float, float]:

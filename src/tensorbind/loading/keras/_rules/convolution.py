@@ -99,7 +99,6 @@ def _filters(layer: Layer) -> int:
 
 @rule(*in_ranks("Conv{}D"))
 def convolution(layer: Layer, inputs: Any) -> Any:
-    layer.ignore("lora_rank", "lora_alpha")  # the saved kernel includes the adaptation
     window, filters = _window(layer, "causal", "full"), _filters(layer)
     groups = integer("groups", layer.option("groups", 1))
 

@@ -3,11 +3,12 @@
 import math
 from typing import Any
 
-from tensorbind._base.arguments import choice, fraction, number, optional_integer
+from tensorbind._base.arguments import fraction, number, optional_integer
 from tensorbind.autodiff import cast, run
 from tensorbind.layers import dropout
 from tensorbind.layers.shapes import sizes
 from tensorbind.loading.keras._layer import Layer, rule
+from tensorbind.loading.keras._rules._spatial import has_channels_first
 
 _SELU_FLOOR = -1.6732632423543772 * 1.0507009873554805
 
@@ -23,8 +24,7 @@ def plain_dropout(layer: Layer, x: Any) -> Any:
 @rule("SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D", masks="keeps")
 def spatial_dropout(layer: Layer, x: Any) -> Any:
     layer.ignore("noise_shape")
-    stated = layer.option("data_format", None) or "channels_last"
-    is_first = choice("data_format", stated, "channels_last", "channels_first") == "channels_first"
+    is_first = has_channels_first(layer)
     if not (rate := _rate(layer)):
         return x
     varied = (0, 1 if is_first else x.ndim - 1)

@@ -4,7 +4,8 @@ Keras 2 keeps a step that all the masked inputs keep. Keras 3 keeps one that any
 """
 
 import functools
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 from tensorbind._base.arguments import LEAST_AXIS, integer, integers
@@ -105,7 +106,7 @@ def dot(layer: Layer, inputs: Any) -> Any:
         others = [each for each in range(1, x.ndim) if each != axis % x.ndim]
         x = transposed(x, [0, *others, axis % x.ndim])
         batch, *free, width = sizes(x)
-        rows = functools.reduce(lambda a, b: a * b, free) if free else 1
+        rows = functools.reduce(operator.mul, free) if free else 1
         matrices.append(x if x.ndim == 3 else run("Reshape", x, [batch, rows, width]))
         kept += free
     y = run("BatchMatMulV2", *matrices, adj_y=True)
@@ -142,8 +143,7 @@ def _aligned(inputs: Any, count: int | None = None) -> list[Any]:
 
 
 def _folded(op: str, tensors: Sequence[Any]) -> Any:
-    step: Callable[[Any, Any], Any] = functools.partial(run, op)
-    return functools.reduce(step, tensors)
+    return functools.reduce(functools.partial(run, op), tensors)
 
 
 def _joined(tensors: Sequence[Any], axis: int) -> Any:

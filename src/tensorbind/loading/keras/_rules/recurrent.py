@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorbind._base.arguments import choice, flag
+from tensorbind._base.arguments import flag
 from tensorbind.autodiff import cast, run
 from tensorbind.core.tensor import Float64
 from tensorbind.layers.cells import Cell, StackedCells
@@ -14,6 +14,7 @@ from tensorbind.layers.shapes import channels_first, channels_last, sizes, trans
 from tensorbind.loading.keras._layer import Layer, rule
 from tensorbind.loading.keras._rules._cells import cell_of, fitted
 from tensorbind.loading.keras._rules._sequences import arguments_of
+from tensorbind.loading.keras._rules._spatial import has_channels_first
 from tensorbind.loading.keras._structures import leaves
 
 _CONVOLUTIONAL = ("ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D")
@@ -36,7 +37,7 @@ def recurrent(
     x, states, mask = given.x, given.states, given.mask
     has_steps, backwards = is_set(layer, "return_sequences"), is_set(layer, "go_backwards")
     is_time_major, is_zeroed = is_set(layer, "time_major"), is_set(layer, "zero_output_for_mask")
-    is_channels_first = layer.spec.kind in _CONVOLUTIONAL and _is_channels_first(layer)
+    is_channels_first = layer.spec.kind in _CONVOLUTIONAL and has_channels_first(layer)
     if not is_time_major:
         x, mask = steps_first(x), None if mask is None else steps_first(mask)
     if is_channels_first:
@@ -89,11 +90,6 @@ def is_set(layer: Layer, option: str) -> bool:
     """Keras takes 0, 1 and None for a flag, too."""
     value = layer.option(option, False)
     return bool(value) if value in (None, 0, 1) else flag(option, value)
-
-
-def _is_channels_first(layer: Layer) -> bool:
-    layout = layer.option("data_format", None) or "channels_last"
-    return choice("data_format", layout, "channels_last", "channels_first") == "channels_first"
 
 
 def _state_order(layer: Layer, cell: Cell) -> list[int]:

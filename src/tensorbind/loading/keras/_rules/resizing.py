@@ -107,7 +107,4 @@ def rescaling(layer: Layer, inputs: Any) -> Any:
 
 
 def _numbers(layer: Layer, name: str, default: float) -> Array:
-    given = layer.option(name, default)
-    if isinstance(given, dict) and isinstance(given.get("config"), dict):  # an array or a tensor
-        given = given["config"].get("value")
-    return as_array(given, Float64._code, name)
+    return as_array(layer.option(name, default), Float64._code, name)

@@ -46,12 +46,6 @@ def moments(x: Any, axes: Any, keepdims: bool = False) -> tuple[Any, Any]:
     return mean, ops.reduce_variance(x, axes, keepdims=keepdims)
 
 
-def standardized(x: Any, mean: Any, variance: Any, offset: Any, scale: Any, epsilon: Any) -> Any:
-    factor = run("Rsqrt", run("AddV2", variance, epsilon, T=x.dtype))
-    y = (x - mean) * (factor if scale is None else factor * scale)
-    return y if offset is None else y + offset
-
-
 def count_nonzero(x: Any, axis: Any, keepdims: bool, dtype: Any) -> Any:
     return ops.reduce_sum(cast(x != run("ZerosLike", x), dtype), axis, keepdims=keepdims)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensorbind._base.dtypes import to_numpy
-from tensorbind._base.sparse_and_ragged import Ragged, Sparse
+from tensorbind._base.sparse_and_ragged import Ragged, Sparse, unchecked
 from tensorbind.autodiff import cast, run
 from tensorbind.core.tensor import Int64, String
 from tensorbind.layers.shapes import sizes
@@ -14,16 +14,11 @@ from tensorbind.loading.keras._structures import flat_values, with_values
 
 
 def ragged_of(values: Any, row_splits: Any) -> Ragged:
-    """Unlike the constructors, this and `sparse_of` do not turn concrete tensors into arrays."""
-    made = object.__new__(Ragged)
-    vars(made).update(values=values, row_splits=row_splits)
-    return made
+    return unchecked(Ragged, values=values, row_splits=row_splits)
 
 
 def sparse_of(indices: Any, values: Any, dense_shape: Any) -> Sparse:
-    made = object.__new__(Sparse)
-    vars(made).update(indices=indices, values=values, dense_shape=dense_shape)
-    return made
+    return unchecked(Sparse, indices=indices, values=values, dense_shape=dense_shape)
 
 
 def mapped(function: Callable[[Any], Any], x: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 import tensorbind.ops as ops
 from tensorbind.autodiff import cast, run
 from tensorbind.core.tensor import Float32, Float64, Floating, Int32, Int64, Integral, first_dtype
+from tensorbind.layers.activations import log_sigmoid
 from tensorbind.loading.keras._rules._operations import algebra, arrays, signals
 from tensorbind.loading.keras._rules._operations.arrays import converted, dtype_of, tensor
 from tensorbind.loading.keras._rules._operations.calls import (
@@ -134,7 +135,7 @@ _ELEMENTWISE: Table = {
     "div": _old_divide,
     "scalar_mul": lambda scalar, x: run("Mul", scalar, x),
     "reciprocal_no_nan": lambda x: run("DivNoNan", 1, x),
-    "log_sigmoid": lambda x: -run("Softplus", -x),
+    "log_sigmoid": log_sigmoid,
     "clip_by_value": lambda x, clip_value_min, clip_value_max: run(
         "Maximum", run("Minimum", x, clip_value_max), clip_value_min
     ),

@@ -8,7 +8,7 @@ from tensorbind.autodiff import cast, run
 from tensorbind.layers import activations
 from tensorbind.layers.convolution import convolve, convolve_depthwise, convolve_separable
 from tensorbind.layers.shapes import sizes
-from tensorbind.loading.keras._rules._operations import algebra, windows
+from tensorbind.loading.keras._rules._operations import windows
 from tensorbind.loading.keras._rules._operations.arrays import converted, dtype_of
 from tensorbind.loading.keras._rules._operations.calls import Function, Table, kernels
 from tensorbind.ops.nn import sigmoid_cross_entropy_with_logits
@@ -75,7 +75,9 @@ def _batch_normalization(
     *,
     variance_epsilon: Any,
 ) -> Any:
-    return algebra.standardized(x, mean, variance, offset, scale, variance_epsilon)
+    factor = run("Rsqrt", run("AddV2", variance, variance_epsilon, T=x.dtype))
+    y = (x - mean) * (factor if scale is None else factor * scale)
+    return y if offset is None else y + offset
 
 
 def _cross_entropy(labels: Any, logits: Any, axis: int = -1) -> Any:
