@@ -30,8 +30,14 @@ ROUND_SECONDS = 0.15
 SETTLE_SECONDS = 0.05
 TOLERANCE = 1e-3
 
-# Without cached bytecode, every start of official TensorFlow would be charged for compiling it.
-ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "ORT_DISABLE_TELEMETRY": "1"}
+_IMPORT_PATH = [str(ROOT / "benchmarks/plain_install"), os.environ.get("PYTHONPATH")]
+ENVIRONMENT = {
+    **os.environ,
+    # Without cached bytecode, every start of official TensorFlow would be charged for compiling it.
+    "PYTHONDONTWRITEBYTECODE": "",
+    "PYTHONPATH": os.pathsep.join(filter(None, _IMPORT_PATH)),
+    "ORT_DISABLE_TELEMETRY": "1",
+}
 
 
 class ChildFailed(Exception):

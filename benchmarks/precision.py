@@ -28,6 +28,7 @@ OPTIMIZE_SECONDS = 900
 
 def train():
     """Runs in a child. The rows that are saved as samples are not trained on."""
+    sys.modules["sitecustomize"].HIDDEN.clear()  # Nothing is timed here.
     import keras
     from sklearn.datasets import load_digits
 
