@@ -7,6 +7,7 @@ import hashlib
 import importlib.metadata
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,7 @@ NEWEST_RUNTIME = "2.22"
 _CACHE = REPOSITORY / ".oracle_cache"
 _TURN = threading.Lock()
 _QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
+_IMPORT = re.compile(r"(?:^ *|; )(?:import|from) [\w, ]*?(tensorbind|tensorflow)", re.MULTILINE)
 
 
 def skip_unless_newest_runtime():
@@ -51,7 +53,7 @@ def run_official(program, *arguments, timeout=280):
     """Run a program that imports the tensorflow package, and return what it printed."""
     is_file = isinstance(program, Path)
     text = program.read_text() if is_file else textwrap.dedent(program)
-    if "tensorbind" in text:  # then the order of the imports may count
+    if _IMPORT.findall(text)[:1] == ["tensorbind"]:  # the shared runner would reverse that order
         return run_python(program, *arguments, env=_QUIET, timeout=timeout).stdout
     with tempfile.NamedTemporaryFile("r") as stdout, tempfile.NamedTemporaryFile("r") as stderr:
         request = {

@@ -21,7 +21,9 @@ def plugin(tmp_path_factory):
     wheel = discovery.find_libraries()[0].parent
     folder = tmp_path_factory.mktemp("plugin") / "site-packages/tensorflow-plugins"
     source = Path(__file__).with_name("host_device.c").read_text()
-    flags = [f"-I{wheel}/include", f"-L{wheel}", "-l:libtensorflow_framework.so.2"]
+    # An empty library of the runtime's name records the same dependency, and links far sooner.
+    empty = compile_c("", folder.parents[1] / "libtensorflow_framework.so.2")
+    flags = [f"-I{wheel}/include", "-Wl,--no-as-needed", f"-L{empty.parent}", f"-l:{empty.name}"]
     return compile_c(source, folder / "libhost.so", *flags)
 
 
