@@ -196,6 +196,11 @@ def scatter(x, indices):
     ]
 
 
+def scatter_into_so_many(x, indices, count=None):
+    count = run("Shape", x)[0] if count is None else count
+    return stack(run("TensorListScatterV2", x, indices, i32([-1]), count))
+
+
 def concat(x):
     leading = np.zeros(0, np.int64)
     return run("TensorListConcatV2", listed(x), i32(-1), leading, element_dtype="float32")
@@ -256,6 +261,11 @@ CASES = [
     Case("list-gather", gather, X, i32([3, 0, 0])),
     Case("list-gather-beyond", gather, X, i32([3, 4]), refused=True),
     Case("list-scatter", scatter, X, i32([4, 0, 2, 1])),
+    Case("list-scatter-rows", scatter_into_so_many, X, i32([3, 0, 2, 1])),
+    *(
+        Case(f"list-scatter-{n}", scatter_into_so_many, X, i32([4, 0, 2, 1]), i32(n), refused=bad)
+        for n, bad in ((-2, True), (-1, False), (4, True), (6, False))
+    ),
     Case("list-concat", concat, normal(2, 3, 4)),
     Case("list-grows", grow_by_setting, ROW, i32(3)),
 ]

@@ -25,6 +25,9 @@ from tensorbind.lowering.onnx._tensor_lists import (
     with_rows,
 )
 
+_NEGATIVE_LENGTH = "a list's length is negative"
+_OUT_OF_RANGE = "an index is out of its list's range"
+
 
 @rule("TensorListReserve")
 def reserve(g: Builder, node: Node) -> str:
@@ -123,14 +126,15 @@ def scatter_into(g: Builder, node: Node) -> str:
 @rule("TensorListScatter", "TensorListScatterV2")
 def scatter(g: Builder, node: Node) -> str:
     tensor, indices, element_shape, *count = node.inputs
-    if not count or size_in(count[0]) == -1:
-        return _scatter_rows(
-            g, node, _new_list(g, node, element_shape, g.constant(0)), tensor, indices
-        )
-    if not isinstance(size_in(count[0]), int | tuple):
-        raise Unsupported("its number of items may be -1")
-    items = _new_list(g, node, element_shape, _length(g, node, count[0]))
-    _require_in_range(g, node, indices, items.length)
+    length = g.constant(0)
+    if count and size_in(count[0]) != -1:  # with -1, the list is as long as its indices need
+        given = g.sizes(count[0])
+        is_open = g.op("Equal", given, g.constant(-1))
+        g.require(g.op("GreaterOrEqual", given, g.constant(-1)), node, _NEGATIVE_LENGTH)
+        fits = g.op("Or", is_open, g.op("Less", g.sizes(indices), given))
+        g.require_all(fits, node, _OUT_OF_RANGE)
+        length = g.op("Max", given, length)
+    items = _new_list(g, node, element_shape, length)
     return _scatter_rows(g, node, items, tensor, indices)
 
 
@@ -174,7 +178,7 @@ def _length(g: Builder, node: Node, count: Ref) -> str:
     origin, length = size_in(count), g.sizes(count)
     if isinstance(origin, Ref) or (isinstance(origin, int) and origin < 0):
         is_valid = g.op("GreaterOrEqual", length, g.constant(0))
-        g.require(is_valid, node, "a list's length is negative")
+        g.require(is_valid, node, _NEGATIVE_LENGTH)
     return length
 
 
@@ -198,7 +202,7 @@ def _require_in_range(g: Builder, node: Node, indices: Ref, length: str | None) 
     if length:
         is_outside = g.op("Or", is_outside, g.op("GreaterOrEqual", g.sizes(indices), length))
     require = g.require if indices.shape == () else g.require_all
-    require(g.op("Not", is_outside), node, "an index is out of its list's range")
+    require(g.op("Not", is_outside), node, _OUT_OF_RANGE)
 
 
 def _reaching(g: Builder, node: Node, items: TensorList, indices: Ref) -> TensorList:
