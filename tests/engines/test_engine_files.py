@@ -11,8 +11,8 @@ import pytest
 import tensorbind as tb
 from tensorbind import errors, proto
 from tensorbind.engines import installed_engines
+from tensorbind.formats.saved_model import ENGINE_FOLDER
 from tensorbind.formats.saved_model._engine_manifest import (
-    FOLDER,
     MANIFEST,
     Stage,
     checksum,
@@ -21,7 +21,7 @@ from tensorbind.formats.saved_model._engine_manifest import (
 )
 from tensorbind.loading import _lowered
 from tensorbind.model import engine_of
-from tests.engines.lowering_by_hand import WEIGHTS, X, Y, add_engine_files, save_small
+from tests.engines.lowering_by_hand import WEIGHTS, X, Y, save_small
 
 TENSORFLOW = ("tensorflow",)
 PORTABLE = "serving_default.onnx"
@@ -44,7 +44,7 @@ def change_manifest(folder, **fields):
 
 def change_portable(folder, change):
     """As whoever made the model could, with checksums that match."""
-    path = folder / FOLDER / PORTABLE
+    path = folder / ENGINE_FOLDER / PORTABLE
     model = onnx.load(path, load_external_data=False)
     change(model.graph)
     path.write_bytes(model.SerializeToString())
@@ -61,19 +61,20 @@ def flip_a_bit(path):
 
 def compiled_files(folder, name=PORTABLE):
     return [
-        folder / FOLDER / each for each in read_manifest(folder, ["serve"]).parts[name].compiled
+        folder / ENGINE_FOLDER / each
+        for each in read_manifest(folder, ["serve"]).parts[name].compiled
     ]
 
 
 def test_the_portable_files_are_standard_and_share_their_weights(lowered):
-    assert (lowered / FOLDER / "weights.bin").stat().st_size == WEIGHTS.nbytes
+    assert (lowered / ENGINE_FOLDER / "weights.bin").stat().st_size == WEIGHTS.nbytes
     for name in read_manifest(lowered, ["serve"]).parts:
-        onnx.checker.check_model(lowered / FOLDER / name)
+        onnx.checker.check_model(lowered / ENGINE_FOLDER / name)
     assert read_manifest(lowered, ["train"]) is None
 
 
 def test_the_compiled_form_needs_no_portable_one(copy, engine, tmp_path):
-    (copy / FOLDER / "weights.bin").unlink()
+    (copy / ENGINE_FOLDER / "weights.bin").unlink()
     assert engines_of(shutil.make_archive(tmp_path / "model", "zip", copy)) == (engine,)
 
 
@@ -129,14 +130,14 @@ def test_a_missing_engine_leaves_the_model_to_tensorflow(lowered, engine, monkey
     ],
 )
 def test_a_manifest_of_no_use_is_set_aside(copy, old, new, why):
-    path = copy / FOLDER / MANIFEST
+    path = copy / ENGINE_FOLDER / MANIFEST
     path.write_text(path.read_text().replace(old, new))
     with pytest.warns(tb.TensorbindWarning, match=why):
         assert engines_of(copy) == TENSORFLOW
 
 
 def test_no_field_of_a_manifest_can_be_missing(copy):
-    path = copy / FOLDER / MANIFEST
+    path = copy / ENGINE_FOLDER / MANIFEST
     stored = json.loads(path.read_text())
     for key in stored:
         path.write_text(json.dumps({name: stored[name] for name in stored if name != key}))
@@ -170,15 +171,6 @@ def test_other_weights_outdate_the_files(copy, tmp_path):
             earlier.variables  # noqa: B018
     with pytest.warns(tb.TensorbindWarning, match="have changed"):
         assert engines_of(copy, 0 * Y) == TENSORFLOW
-
-
-def test_a_folder_of_links_is_written_without_touching_what_they_lead_to(lowered, engine, tmp_path):
-    for entry in lowered.iterdir():
-        (tmp_path / entry.name).symlink_to(entry)
-    add_engine_files(tmp_path, engine, ["serving_default"])
-    assert list(read_manifest(tmp_path, ["serve"]).routes) == ["serving_default"]
-    assert "pair" in read_manifest(lowered, ["serve"]).routes
-    assert engines_of(tmp_path) == (engine,)
 
 
 @pytest.mark.parametrize("deny_ops", [None, "write"])

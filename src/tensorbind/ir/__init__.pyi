@@ -3,6 +3,6 @@
 from ._model_net import Model as Model, model_from as model_from
 from ._nan_guards import guarded_nodes as guarded_nodes, looks_for_nan as looks_for_nan
 from ._net import Net as Net, Node as Node, Ref as Ref
-from ._net_writing import infer_shapes as infer_shapes, to_graph_def as to_graph_def
+from ._net_writing import to_graph_def as to_graph_def
 from ._rewriting import Pass as Pass, pass_name as pass_name, pass_names as pass_names, run_passes as run_passes
-from ._weights import grown_sizes as grown_sizes, is_shared as is_shared, store_once as store_once, weights_of as weights_of
+from ._weights import store_once as store_once

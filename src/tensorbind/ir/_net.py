@@ -1,6 +1,6 @@
 """A graph in the form that passes rewrite: nodes that know their users, and constants as arrays."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,12 @@ class Ref(NamedTuple):
         return shapes[self.position] if self.position < len(shapes) else None
 
     @property
+    def is_reference(self) -> bool:
+        """Whether its op gives a reference to a TF1 variable, and not a value."""
+        definition = op_def(self.op)
+        return definition is not None and any(each.is_ref for each in definition.output_arg)
+
+    @property
     def users(self) -> list["Node"]:
         """The nodes that read it, one entry for each use."""
         return [user for user in self.node.users for each in user.inputs if each == self]
@@ -71,6 +77,11 @@ class Node:
         self.bodies: list[Net] = []
         self.shapes: Sequence[Shape] = ()
         self.device = ""
+
+    @property
+    def sources(self) -> list["Node"]:
+        """The nodes that it reads or waits for."""
+        return [*(each.node for each in self.inputs), *self.after]
 
     def attr(self, name: str) -> Any:
         """In Python's form, or the op's default."""
@@ -150,7 +161,7 @@ class Net:
             elif node not in seen:
                 seen.add(node)
                 stack.append((node, True))
-                for each in reversed(_sources(node)):
+                for each in reversed(node.sources):
                     is_back_edge = each.op.endswith("NextIteration")
                     stack.insert(0 if is_back_edge else len(stack), (each, False))
         return done
@@ -208,12 +219,12 @@ class Net:
         self, node: Node, inputs: Iterable[Ref] | None = None, after: Iterable[Node] | None = None
     ) -> None:
         """Set a node's inputs, its control inputs, or both."""
-        before = _sources(node)
+        before = node.sources
         node.inputs = node.inputs if inputs is None else tuple(inputs)
         node.after = node.after if after is None else tuple(dict.fromkeys(after))
         for source in before:
             source.users.pop(node, None)
-        for source in _sources(node):
+        for source in node.sources:
             source.users[node] = None
 
     def replace(self, old: Ref, new: Ref) -> None:
@@ -223,15 +234,30 @@ class Net:
         """
         if not new.node.shapes and new.position == 0:
             new.node.shapes = [old.shape]
-        if old.node.after and old.node not in _sources(new.node):
+        if old.node.after and old.node not in new.node.sources:
             shape = old.shape
             new = self.add("Identity", [new], old.node.name)
             new.node.shapes = [shape]
             self.connect(new.node, after=old.node.after)
-        for user in list(old.node.users):
-            if user is not new.node:
-                self.connect(user, [new if each == old else each for each in user.inputs])
+        self.rewire([user for user in old.node.users if user is not new.node], old, new)
         self.discard(old.node)
+
+    def rewire(self, users: Iterable[Node], old: Ref, new: Ref) -> None:
+        """Make these nodes read `new` where they read `old`."""
+        for user in users:
+            self.connect(user, [new if each == old else each for each in user.inputs])
+
+    def redirect(self, node: Node, outputs: Mapping[int, Ref], awaited: Node | None = None) -> None:
+        """Give a node's users other outputs, by position, and another node to wait for."""
+        for user in list(node.users):
+            inputs = [outputs.get(r.position, r) if r.node is node else r for r in user.inputs]
+            self.connect(user, inputs, [(awaited or n) if n is node else n for n in user.after])
+
+    def make_identity(self, node: Node, source: Ref) -> None:
+        """The node keeps its users, and its place among control edges."""
+        node.op, node.attrs = "Identity", {}
+        node.set_attrs(T=source.dtype)
+        self.connect(node, [source])
 
     def discard(self, node: Node) -> None:
         """Remove a node if nothing needs it, and then whatever only it needed."""
@@ -239,12 +265,18 @@ class Net:
         while pending:
             node = pending.pop()
             if not node.users and self._nodes.get(node.name) is node and not self.is_kept(node):
-                pending += _sources(node)
+                pending += node.sources
                 self.remove(node)
 
     def remove(self, node: Node) -> None:
         self.connect(node, (), ())
         del self._nodes[node.name]
+
+    def remove_unneeded(self) -> None:
+        needed = set(self.in_order())
+        for node in self.nodes:
+            if node not in needed:
+                self.remove(node)
 
     def is_kept(self, node: Node) -> bool:
         return node in self.results or node in self.effects or node in self.arguments
@@ -266,7 +298,3 @@ class Net:
             inputs = [Ref(twins[each.node], each.position) for each in node.inputs]
             self.connect(twin, inputs, [twins[each] for each in node.after])
         return twins
-
-
-def _sources(node: Node) -> list[Node]:
-    return [*(each.node for each in node.inputs), *node.after]

@@ -14,7 +14,7 @@ from tensorbind._base.files import file_errors, scratch_folder
 from tensorbind.engines.lowered import Tuning, backend_class, gist
 from tensorbind.errors import TensorbindError, UnimplementedError
 from tensorbind.formats.saved_model import (
-    FOLDER,
+    ENGINE_FOLDER,
     Manifest,
     Part,
     checksum,
@@ -38,38 +38,23 @@ def write_engine_files(
 
     Raises UnimplementedError if the engine refuses one of the models.
     """
-    folder = Path(folder)
-    with file_errors("write", folder):
-        _make_own(folder / FOLDER.parent)
-        with scratch_folder(folder / FOLDER) as scratch:
-            written = scratch / FOLDER
-            written.mkdir(parents=True)
-            _write_portable(written, models)
-            parts = {name: _part(written / name, models[name], manifest) for name in models}
-            complete = tied_to(folder, manifest, tags)._replace(
-                engine_version=backend_class(manifest.engine).version(),
-                processor=processor_kind(),
-                cores=max(cores(), manifest.threads or 1),
-                gpu=has_gpu_device(),
-                parts=parts,
-                files={path.name: checksum(path) for path in sorted(written.iterdir())},
-            )
-            write_manifest(scratch, complete)
-            parse_manifest(scratch)
-            if (folder / FOLDER).is_symlink():
-                (folder / FOLDER).unlink()
-            shutil.rmtree(folder / FOLDER, ignore_errors=True)
-            written.rename(folder / FOLDER)
-
-
-def _make_own(extras: Path) -> None:
-    """A link to another model's folder becomes a folder of links, so that one stays as it is."""
-    if extras.is_symlink():
-        entries = list(extras.resolve().iterdir()) if extras.is_dir() else []
-        extras.unlink()
-        extras.mkdir()
-        for entry in entries:
-            (extras / entry.name).symlink_to(entry)
+    with file_errors("write", folder), scratch_folder(folder / ENGINE_FOLDER) as scratch:
+        written = scratch / ENGINE_FOLDER
+        written.mkdir(parents=True)
+        _write_portable(written, models)
+        parts = {name: _part(written / name, models[name], manifest) for name in models}
+        complete = tied_to(folder, manifest, tags)._replace(
+            engine_version=backend_class(manifest.engine).version(),
+            processor=processor_kind(),
+            cores=max(cores(), manifest.threads or 1),
+            gpu=has_gpu_device(),
+            parts=parts,
+            files={path.name: checksum(path) for path in sorted(written.iterdir())},
+        )
+        write_manifest(scratch, complete)
+        parse_manifest(scratch)
+        shutil.rmtree(folder / ENGINE_FOLDER, ignore_errors=True)
+        written.rename(folder / ENGINE_FOLDER)
 
 
 def _write_portable(folder: Path, models: Mapping[str, OnnxModel]) -> None:

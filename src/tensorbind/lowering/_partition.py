@@ -101,10 +101,7 @@ def reasons_by_op(pinned: Mapping[Node, str]) -> dict[str, str]:
 
 
 def _upstream(ends: Iterable[Node], arguments: Collection[Node]) -> list[Node]:
-    def sources(node: Node) -> list[Node]:
-        return [] if node in arguments else [*(ref.node for ref in node.inputs), *node.after]
-
-    return reachable(ends, sources)
+    return reachable(ends, lambda node: () if node in arguments else node.sources)
 
 
 def _tensor(node: Node) -> str:
@@ -191,13 +188,9 @@ class _Cutter:
 
     def _on_tensorflow(self, part: "_Part", holders: dict[Ref, Node]) -> list[str]:
         """Give the net this stage, and `holders` its outputs. Returns its targets."""
-        own, every = set(part.nodes), set(self.nodes)
-        elsewhere = every - own
-        touched = [
-            node
-            for node in part.nodes
-            if not elsewhere.isdisjoint((*(ref.node for ref in node.inputs), *node.after))
-        ]
+        own = set(part.nodes)
+        elsewhere = set(self.nodes) - own
+        touched = [node for node in part.nodes if not elsewhere.isdisjoint(node.sources)]
         copied = reachable(touched, lambda node: (user for user in node.users if user in own))
         given = {ref: Ref(holders[ref]) for ref in part.inputs}
         waits = {each for node in copied for each in node.after} - elsewhere

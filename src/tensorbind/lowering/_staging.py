@@ -9,7 +9,6 @@ from collections.abc import Collection, Mapping, Sequence
 
 from tensorbind._base import dtypes
 from tensorbind._base.walks import reachable, sources_first
-from tensorbind.core.runtime import op_def
 from tensorbind.ir import Node, Ref
 from tensorbind.ir.patterns import BATCH_MATMULS, DEPTHWISE, V1_CONTROL_FLOW
 
@@ -33,12 +32,9 @@ def is_handle(node: Node) -> bool:
 def stages_of(nodes: Sequence[Node], pinned: Collection[Node]) -> list[list[Node]]:
     """`pinned` must stay on TensorFlow. The first stage may be empty, or be the only one."""
     members = set(nodes)
-    sources = {
-        node: [each for each in (*(r.node for r in node.inputs), *node.after) if each in members]
-        for node in nodes
-    }
+    sources = {node: [each for each in node.sources if each in members] for node in nodes}
     framed = _in_v1_flow(sources)
-    held = {*pinned, *framed, *(n for n in nodes if any(map(_is_reference, n.inputs)))}
+    held = {*pinned, *framed, *(n for n in nodes if any(ref.is_reference for ref in n.inputs))}
     units = _units(sources, framed)
     stage: dict[Node, int] = {}
     for unit in units:
@@ -70,15 +66,10 @@ def _work(node: Node) -> int:
     return math.prod(size or 1 for size in (*weights, *rows))
 
 
-def _is_reference(ref: Ref) -> bool:
-    definition = op_def(ref.op)
-    return definition is not None and any(each.is_ref for each in definition.output_arg)
-
-
 def _is_bound(ref: Ref) -> bool:
     """Whether its value cannot leave the engine that holds it."""
     codes = ref.node.dtypes()[ref.position :][:1]
-    return codes in ([dtypes.RESOURCE], [dtypes.VARIANT]) or _is_reference(ref)
+    return codes in ([dtypes.RESOURCE], [dtypes.VARIANT]) or ref.is_reference
 
 
 def _in_v1_flow(sources: Mapping[Node, Sequence[Node]]) -> set[Node]:

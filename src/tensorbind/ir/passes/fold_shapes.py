@@ -19,9 +19,7 @@ def run(net: Net) -> int:
     guarded: set[Node] = set()
     for node in net.in_order():
         # A new constant would be in no branch or iteration of TF1's control flow.
-        if node.op in _V1_ENTRIES or not guarded.isdisjoint(
-            [*(r.node for r in node.inputs), *node.after]
-        ):
+        if node.op in _V1_ENTRIES or not guarded.isdisjoint(node.sources):
             guarded.add(node)
         if node in guarded or node.after or not node.users or net.is_kept(node):
             continue

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from tensorbind._base.dtypes import Array
-from tensorbind._base.walks import reachable
 from tensorbind.core.dispatch import op_spec
 from tensorbind.core.runtime import op_def
 from tensorbind.formats.graphdef import LOOP_OPS, VARIABLE_OPS
 from tensorbind.ir._net import Net, Node, Ref
-from tensorbind.ir.patterns import invariants
+from tensorbind.ir.patterns import invariants, needed_by
 
 _READS = (
     *("ReadVariableOp", "ResourceGather", "ResourceGatherNd"),
@@ -24,7 +23,7 @@ def run(net: Net, values: Mapping[str, Array]) -> int:
     variables = [node for node in net.nodes if node.op in VARIABLE_OPS]
     names = [node.attr("shared_name") or node.name for node in variables]
     count, sharers = 0, Counter(names)
-    at_load, in_calls = _needed_by(net.effects), _needed_by(net.results)
+    at_load, in_calls = map(needed_by, (net.effects, net.results))
     for node, name in zip(variables, names, strict=True):
         # Nodes of one shared name are one variable, so another of them might write it.
         if node.name not in values or sharers[name] > 1 or node.after:
@@ -39,13 +38,9 @@ def run(net: Net, values: Mapping[str, Array]) -> int:
         elif node.op != "VarHandleOp" and not any(
             _takes_reference(user, node) for user in node.users
         ):
-            _become(net, node, net.constant(value, dtype, node.name))
+            net.make_identity(node, net.constant(value, dtype, node.name))
             count += 1
     return count
-
-
-def _needed_by(ends: list[Node]) -> set[Node]:
-    return set(reachable(ends, lambda node: [*(ref.node for ref in node.inputs), *node.after]))
 
 
 def _drop_if_constant(net: Net, initializer: Node) -> None:
@@ -101,7 +96,7 @@ def _substitute(net: Net, handle: Ref, value: Array, dtype: int) -> None:
         elif user.op == "Identity" and not net.is_kept(user):
             _substitute(net, Ref(user), value, dtype)
         elif user.op in _READS:
-            _become(net, user, _on_value(net, user, constant))
+            net.make_identity(user, _on_value(net, user, constant))
     net.discard(constant.node)
 
 
@@ -117,13 +112,6 @@ def _on_value(net: Net, read: Node, value: Ref) -> Ref:
     if read.op == "VariableShape":
         return net.add("Shape", [value], read.name, out_type=read.attr("out_type"))
     return net.constant(np.True_) if read.op == "VarIsInitializedOp" else value
-
-
-def _become(net: Net, node: Node, source: Ref) -> None:
-    """Make a node an Identity, which keeps its place among control edges until pruning."""
-    node.op, node.attrs = "Identity", {}
-    node.set_attrs(T=source.dtype)
-    net.connect(node, [source])
 
 
 def _takes_reference(user: Node, variable: Node) -> bool:

@@ -47,19 +47,13 @@ def inline_body(net: Net, call: Node, body: Net, inputs: Sequence[Ref]) -> list[
         if call.after and twin.is_stateful:
             net.connect(twin, after=[*twin.after, *call.after])
     for argument, given in zip(body.arguments, inputs, strict=True):
-        twin = twins[argument]
-        twin.op, twin.attrs = "Identity", {"T": twin.attrs["dtype"]}
-        net.connect(twin, [given])
+        net.make_identity(twins[argument], given)
     done = net.add("NoOp", name=call.name).node
     net.connect(done, after=[*(twins[each] for each in body.effects), *call.after])
     results = [twins[each] for each in body.results]
     for result in results:
         net.connect(result, after=[done])
-    for user in list(call.users):
-        inputs = [
-            Ref(results[each.position]) if each.node is call else each for each in user.inputs
-        ]
-        net.connect(user, inputs, [done if each is call else each for each in user.after])
+    net.redirect(call, dict(enumerate(map(Ref, results))), done)
     net.effects = [done if each is call else each for each in net.effects]
     net.remove(call)
     return list(twins.values())

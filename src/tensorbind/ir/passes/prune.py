@@ -1,6 +1,5 @@
 """Remove what does no work: unneeded nodes, identities, idle control edges and unused arguments."""
 
-from tensorbind.core.runtime import op_def
 from tensorbind.formats.graphdef import LOOP_OPS
 from tensorbind.ir._net import Net, Node, Ref
 from tensorbind.ir.patterns import V1_CONTROL_FLOW, invariants, remove_loop_state
@@ -16,14 +15,12 @@ def run(net: Net) -> int:
     for node in net.in_order():
         if node.op in _PASSES_ON and not node.after and not net.is_kept(node):
             for position, source in enumerate(node.inputs):
-                if not _is_reference(source):
+                # An Identity anchors a TF1 branch, or takes a variable's value at one moment.
+                if source.op not in V1_CONTROL_FLOW and not source.is_reference:
                     net.replace(Ref(node, position), source)
         elif node.bodies:
             changes += _drop_unused_arguments(net, node)
-    needed = set(net.in_order())
-    for node in net.nodes:
-        if node not in needed:
-            net.remove(node)
+    net.remove_unneeded()
     return changes + before - len(net.nodes)
 
 
@@ -39,14 +36,6 @@ def _drop_idle_control_edges(net: Net) -> None:
     net.effects = [node for node in net.effects if node in matters]
 
 
-def _is_reference(ref: Ref) -> bool:
-    """An Identity takes the value of a TF1 variable at one moment, or anchors a branch."""
-    definition = op_def(ref.op)
-    return ref.op in V1_CONTROL_FLOW or any(
-        a.is_ref for a in (definition.output_arg if definition else ())
-    )
-
-
 def _drop_unused_arguments(net: Net, node: Node) -> int:
     if node.op not in LOOP_OPS:
         unused = [
@@ -60,10 +49,7 @@ def _drop_unused_arguments(net: Net, node: Node) -> int:
         return len(unused)
     condition, body = node.bodies
     for at in invariants(node):
-        for user in Ref(node, at).users:
-            net.connect(
-                user, [node.inputs[at] if each == Ref(node, at) else each for each in user.inputs]
-            )
+        net.rewire(Ref(node, at).users, Ref(node, at), node.inputs[at])
     unused = [
         at
         for at in invariants(node)

@@ -55,9 +55,7 @@ def _raise(net: Net, array: Node, inner: set[Node]) -> bool:
     if array.attr("identical_element_shapes"):
         made.node.attrs["_identical_element_shapes"] = proto.AttrValue(b=True)
     net.connect(made.node, after=array.after)
-    for user in list(array.users):
-        inputs = [made if ref == Ref(array, 1) else ref for ref in user.inputs]
-        net.connect(user, inputs, [made.node if each is array else each for each in user.after])
+    net.redirect(array, {1: made}, made.node)
     return True
 
 

@@ -30,10 +30,7 @@ def run(net: Net) -> int:
                 count += 1
         if not changed:
             break
-        needed = set(net.in_order())
-        for node in net.nodes:
-            if node not in needed:
-                net.remove(node)
+        net.remove_unneeded()
     return count
 
 
@@ -72,7 +69,7 @@ def _raise_cond(net: Net, region: Region) -> bool:
     node.shapes = [Ref(merge).shape for merge in region.exits]
     node.set_attrs(Tcond=predicate.dtype, output_shapes=node.shapes)
     for at, merge in enumerate(region.exits):
-        _redirect(net, merge, Ref(node, at))
+        net.redirect(merge, {0: Ref(node, at)}, node)
     return True
 
 
@@ -85,13 +82,13 @@ def _constant(predicate: Ref) -> int | None:
 
 def _take_side(net: Net, region: Region, results: Sequence[Ref], side: int) -> None:
     for merge, result in zip(region.exits, results, strict=True):
-        _redirect(net, merge, net.add("Identity", [result], merge.name))
+        taken = net.add("Identity", [result], merge.name)
+        net.redirect(merge, {0: taken}, taken.node)
     for switch in region.entries:
         source, predicate = switch.inputs
         passed = net.add("RefIdentity" if switch.op == "RefSwitch" else "Identity", [source])
         net.connect(passed.node, after=[*switch.after, predicate.node])
-        for user in Ref(switch, side).users:
-            net.connect(user, [passed if ref == Ref(switch, side) else ref for ref in user.inputs])
+        net.redirect(switch, {side: passed})
 
 
 def _raise_loop(net: Net, region: Region) -> bool:
@@ -124,7 +121,7 @@ def _raise_loop(net: Net, region: Region) -> bool:
     ]
     node.set_attrs(output_shapes=[None] * len(inputs))
     for end in region.exits:
-        _redirect(net, end, Ref(node, places[end.inputs[0].node.inputs[0]]))
+        net.redirect(end, {0: Ref(node, places[end.inputs[0].node.inputs[0]])}, node)
     return True
 
 
@@ -159,8 +156,7 @@ def _can_be_a_function(nodes: Iterable[Node], work: Iterable[Node]) -> bool:
 
 
 def _sources_in_step(node: Node) -> list[Node]:
-    sources = [*(ref.node for ref in node.inputs), *node.after]
-    return [each for each in sources if plain_op(each) != "NextIteration"]
+    return [each for each in node.sources if plain_op(each) != "NextIteration"]
 
 
 def _needed(readers: Iterable[Node], own: Collection[Node]) -> list[Node]:
@@ -202,9 +198,3 @@ def _new_node(net: Net, op: str, region: Region, inputs: list[Ref], after: list[
     node = net.insert(Node(name, op, {"_lower_using_switch_merge": proto.AttrValue(b=True)}))
     net.connect(node, inputs, after)
     return node
-
-
-def _redirect(net: Net, old: Node, new: Ref) -> None:
-    for user in list(old.users):
-        inputs = [new if ref.node is old else ref for ref in user.inputs]
-        net.connect(user, inputs, [new.node if each is old else each for each in user.after])

@@ -18,7 +18,7 @@ def run(net: Net) -> int:
     is_v1 = any(node.op in V1_CONTROL_FLOW for node in net.nodes)
     for node in net.in_order():
         if node.op == "PlaceholderWithDefault" and not net.is_kept(node):  # nobody can feed it
-            node.op, node.attrs = "Identity", {"T": node.attrs["dtype"]}
+            net.make_identity(node, node.inputs[0])
             count += 1
         elif node.op in LOOP_OPS:
             count += drop_unused_state(net, node)
@@ -51,11 +51,7 @@ def _drop_unused_outputs(net: Net, branch: Node) -> bool:
     shapes = [Ref(branch, at).shape for at in kept]
     branch.shapes = shapes
     branch.set_attrs(output_shapes=shapes)
-    for user in list(branch.users):
-        refs = user.inputs
-        net.connect(
-            user, [Ref(branch, kept.index(r.position)) if r.node is branch else r for r in refs]
-        )
+    net.redirect(branch, {old: Ref(branch, new) for new, old in enumerate(kept)})
     return True
 
 
@@ -69,8 +65,6 @@ def _copy_constants(node: Node, given: dict[int, Ref]) -> int:
             is_passed_on = node.op in LOOP_OPS and body is node.bodies[1]
             users = [n for n in argument.users if not (is_passed_on and n is body.results[at])]
             if users:
-                copy = body.constant(ref.value, ref.dtype, ref.node.name)
-                for user in users:
-                    body.connect(user, [copy if each == argument else each for each in user.inputs])
+                body.rewire(users, argument, body.constant(ref.value, ref.dtype, ref.node.name))
                 count += 1
     return count

@@ -67,7 +67,5 @@ def _widen(net: Net, node: Node) -> None:
     net.connect(node, [wide(ref) for ref in node.inputs])
     node.set_attrs(**dict.fromkeys(_float16_attrs(node), FLOAT32))
     for ref in narrow:
-        users = ref.users
-        narrowed = net.add("Cast", [ref], DstT=_FLOAT16)
-        for user in users:
-            net.connect(user, [narrowed if each == ref else each for each in user.inputs])
+        users = ref.users  # before the Cast is one of them
+        net.rewire(users, ref, net.add("Cast", [ref], DstT=_FLOAT16))

@@ -16,10 +16,10 @@ _OFFERED = {
     "_op_families": (
         "ADDS BATCH_MATMULS BATCH_NORMS BINARY FLOAT32 INT32 INT64 MAX_SHIFT RESHAPES UNARY "
         "V1_CONTROL_FLOW WIDE_FLOATS behind_views has_statistics_read integer is_all "
-        "is_channels_first is_one_row keeps_channels readers rewritable transposing_attrs "
-        "vector_index"
+        "is_channels_first is_one_row keeps_channels needed_by readers rewritable "
+        "transposing_attrs vector_index"
     ),
-    "_polynomials": "equals expand nearby scalar_terms",
+    "_polynomials": "nearby scalar_terms",
     "_recurrent_loop": "Recurrence Result is_zeros recurrence_of unreversed",
     "_size_origins": "Origin size_in size_of",
     "_sizes": "Dims ONE Size Sizes add_size broadcast product sizes_of",

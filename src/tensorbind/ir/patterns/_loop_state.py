@@ -46,8 +46,7 @@ def needed_in(loop: Node, ends: Iterable[Node]) -> set[Node]:
     }
 
     def sources(node: Node) -> list[Node]:
-        before = [carried[node]] if node in carried else []
-        return [*(each.node for each in node.inputs), *node.after, *before]
+        return [*node.sources, carried[node]] if node in carried else node.sources
 
     return set(reachable([*ends, *effects_of(condition), *effects_of(body)], sources))
 
@@ -80,8 +79,5 @@ def remove_loop_state(net: Net, loop: Node, positions: list[int]) -> None:
     body.results = [body.results[at] for at in kept]
     for result in removed:
         body.discard(result)
-    for user in list(loop.users):
-        net.connect(
-            user, [Ref(loop, kept.index(r.position)) if r.node is loop else r for r in user.inputs]
-        )
+    net.redirect(loop, {old: Ref(loop, new) for new, old in enumerate(kept)})
     net.connect(loop, [loop.inputs[at] for at in kept])

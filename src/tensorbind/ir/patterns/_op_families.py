@@ -1,8 +1,9 @@
 """Families of ops, and the small questions about nodes that several passes ask."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tensorbind._base import dtypes
+from tensorbind._base.walks import reachable
 from tensorbind.ir._net import Net, Node, Ref
 
 INT32, INT64, FLOAT32 = (dtypes.CODES[name] for name in ("int32", "int64", "float32"))
@@ -30,11 +31,15 @@ def rewritable(net: Net) -> Iterator[Node]:
     """Nodes that may be replaced, producers first. In a TF1 loop a new constant has no frame."""
     looped: set[Node] = set()
     for node in net.in_order():
-        sources = (*(each.node for each in node.inputs), *node.after)
-        if node.op.endswith("Enter") or not looped.isdisjoint(sources):
+        if node.op.endswith("Enter") or not looped.isdisjoint(node.sources):
             looped.add(node)
         elif node.users and not node.after and not net.is_kept(node):
             yield node
+
+
+def needed_by(ends: Iterable[Node]) -> set[Node]:
+    """These nodes, and all that must run before them."""
+    return set(reachable(ends, lambda node: node.sources))
 
 
 def readers(ref: Ref) -> list[Node]:

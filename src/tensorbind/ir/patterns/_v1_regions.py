@@ -116,7 +116,7 @@ def _region(entry: Node, contexts: Mapping[Node, Context], order: Mapping[Node, 
         return contexts.get(node) == outer and _is_exit(node)
 
     def neighbours(node: Node) -> list[Node]:
-        sources = [] if is_entry(node) else [*(ref.node for ref in node.inputs), *node.after]
+        sources = [] if is_entry(node) else node.sources
         users = [] if is_exit(node) else list(node.users)
         return [
             *(each for each in sources if is_inside(each) or is_entry(each)),

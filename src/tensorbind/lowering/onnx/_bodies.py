@@ -18,10 +18,9 @@ from tensorbind.lowering.onnx._builder import (
     rank_of,
     value_info,
 )
+from tensorbind.lowering.onnx._idioms import BOOL
 from tensorbind.lowering.onnx._lower import between, finished_graph, lower_nodes
 from tensorbind.lowering.onnx._tensor_lists import TensorList, hold, list_of, rows_or_none
-
-BOOL = dtypes.CODES["bool"]
 
 
 class Port(NamedTuple):
@@ -40,7 +39,7 @@ def with_constants(body: Net, given: Mapping[int, Ref]) -> Net:
     return body
 
 
-def as_it_is(g: Builder, ref: Ref) -> Lowered:
+def for_body(g: Builder, ref: Ref) -> Lowered:
     """A tensor or list for a body to read from the graph around it."""
     if ref.node.value is not None or ref.dtype == dtypes.STRING:
         return ""  # the body has its own copy of a constant, and cannot read text

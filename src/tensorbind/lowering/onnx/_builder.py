@@ -13,6 +13,7 @@ from tensorbind._base import dtypes
 from tensorbind._base.dtypes import Array
 from tensorbind._base.shapes import Shape
 from tensorbind.ir import Node, Ref
+from tensorbind.ir.patterns import INT32, INT64
 from tensorbind.lowering.onnx._folding import folded, is_small_integer
 
 # A permutation of a tensor's axes. None is the order in which TensorFlow has them.
@@ -83,7 +84,7 @@ class Builder:
     def constant(self, value: Any, dtype: int | None = None) -> str:
         """Python's integers are int64, as ONNX wants its sizes and axes. Give floats a dtype."""
         if dtype is None and not hasattr(value, "dtype"):
-            dtype = dtypes.CODES["int64"]
+            dtype = INT64
         array = np.asarray(value, None if dtype is None else dtypes.to_numpy(dtype))
         onnx_type(dtypes.from_numpy(array.dtype))
         name = self.new_name("constant")
@@ -95,7 +96,7 @@ class Builder:
         return self.shared.constants.get(name)
 
     def cast(self, name: str, dtype: int) -> str:
-        name = self.shared.wide.get(name, name) if dtype != _INT32 else name
+        name = self.shared.wide.get(name, name) if dtype != INT32 else name
         value = self.value(name)
         if value is not None and is_small_integer(value):
             return self.constant(value.astype(dtypes.to_numpy(dtype)))
@@ -103,7 +104,7 @@ class Builder:
 
     def narrowed(self, sizes: str) -> str:
         """int64 sizes as int32. Arithmetic on them goes on in int64, so the Cast is seldom kept."""
-        name = self.cast(sizes, _INT32)
+        name = self.cast(sizes, INT32)
         if self.value(name) is None:
             self.shared.wide[name] = sizes
         return name
@@ -171,9 +172,9 @@ class Builder:
         if ref.node.value is not None:
             return self.constant(ref.node.value.astype(np.int64))
         name = self.tensor(ref)
-        if ref.dtype == _INT64:
+        if ref.dtype == INT64:
             return name
-        return self.shared.wide.get(name) or self.cast(name, _INT64)
+        return self.shared.wide.get(name) or self.cast(name, INT64)
 
     def require(self, condition: str, node: Node, message: str) -> None:
         """Make the call an InvalidArgumentError unless this boolean scalar is true."""
@@ -207,7 +208,7 @@ class Builder:
         if not variable or not all(name in self.shared.wide for name in variable):
             return None
         return [
-            self.shared.wide.get(name) or self.constant(self.value(name), _INT64)
+            self.shared.wide.get(name) or self.constant(self.value(name), INT64)
             if at in operands
             else name
             for at, name in enumerate(inputs)
@@ -286,7 +287,6 @@ def _moved_units(shape: Shape, before: list[int], after: list[int]) -> list[int]
     return units if others[0] == others[1] else None
 
 
-_INT32, _INT64 = dtypes.CODES["int32"], dtypes.CODES["int64"]
 # What a free size counts as, when two orders are weighed.
 _FREE_SIZE = 32
 # The ops of arithmetic on shapes, and which of their inputs have the result's type.

@@ -13,6 +13,7 @@ from tensorbind.formats.checkpoint import Assignment, SaverNodes
 from tensorbind.formats.graphdef import VARIABLE_OPS, string_constant, typed_node
 from tensorbind.formats.saved_model import checkpoint_prefix
 from tensorbind.ir import Model, Net, Node, Ref, store_once, to_graph_def
+from tensorbind.ir.patterns import needed_by
 from tensorbind.lowering.tensorflow._placement import has_gpu, pin_to_cpu
 
 # The runtime copies a graph about ten times while loading it, and a checkpoint once. Constants
@@ -91,16 +92,10 @@ def _is_saved(variable: Node, net: Net, values: dict[str, Array]) -> bool:
     holds_path = variable.attrs["dtype"].type == dtypes.STRING and any(
         user.op.startswith("Assign")
         and user.inputs[-1].node in net.arguments
-        and _is_init(user, net)
+        and user in needed_by(net.effects)
         for user in variable.users
     )
     return variable.name in values and not holds_path
-
-
-def _is_init(node: Node, net: Net) -> bool:
-    only_init = Net()
-    only_init.effects = net.effects
-    return node in only_init.in_order()
 
 
 def _add_saver(meta_graph: proto.MetaGraphDef, variables: list[str]) -> None:

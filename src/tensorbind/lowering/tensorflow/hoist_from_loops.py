@@ -32,7 +32,7 @@ _SERIAL = proto.AttrValue(s=b"SINGLE_THREADED_EXECUTOR")
 def run(net: Net) -> int:
     rewrites = (
         _count_once,
-        _drop_unused_state,
+        lambda loop: drop_unused_state(net, loop.node),
         _hoist_invariants,
         _hoist_projections,
         _unroll_or_run_serially,
@@ -60,10 +60,6 @@ def _count_once(loop: CountedLoop) -> bool:
         loop.net.replace(Ref(loop.node, at), Ref(loop.node, first))
     remove_loop_state(loop.net, loop.node, others)
     return True
-
-
-def _drop_unused_state(loop: CountedLoop) -> bool:
-    return drop_unused_state(loop.net, loop.node)
 
 
 def _hoist_invariants(loop: CountedLoop) -> bool:
@@ -156,10 +152,7 @@ def _unroll(loop: CountedLoop, steps: int) -> None:
     for step in range(steps):
         twins = net.absorb(body, f"{loop.node.name}/{step}/")
         for argument, given in zip(body.arguments, state, strict=True):
-            twin = twins[argument]
-            twin.op, twin.attrs = "Identity", {"T": twin.attrs["dtype"]}
-            net.connect(twin, [given])
+            net.make_identity(twins[argument], given)
         state = [Ref(twins[each]) for each in body.results]
-    for user in list(loop.node.users):
-        net.connect(user, [state[r.position] if r.node is loop.node else r for r in user.inputs])
+    net.redirect(loop.node, dict(enumerate(state)))
     net.discard(loop.node)

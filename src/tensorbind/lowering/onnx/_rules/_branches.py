@@ -8,9 +8,9 @@ from tensorbind._base import dtypes
 from tensorbind.ir import Node, Ref
 from tensorbind.lowering.onnx._bodies import (
     Port,
-    as_it_is,
     body_graph,
     failure_port,
+    for_body,
     list_from,
     list_ports,
     lower_body,
@@ -33,7 +33,7 @@ def branch(g: Builder, node: Node) -> list[str]:
     branches: list[_Branch] = [(Builder(g.shared), []) for _ in bodies]
     for body, (inner, _) in zip(bodies, branches, strict=True):
         pairs = zip(body.arguments, given, strict=True)
-        arguments = {Ref(each): as_it_is(g, ref) for each, ref in pairs if each.users}
+        arguments = {Ref(each): for_body(g, ref) for each, ref in pairs if each.users}
         lower_body(inner, body, arguments, [body.results[at] for at in used])
     forms = {}
     for at in used:

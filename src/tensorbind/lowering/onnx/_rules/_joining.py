@@ -20,6 +20,7 @@ from tensorbind.lowering.onnx._idioms import (
 from tensorbind.lowering.onnx._rules._shapes import with_units
 from tensorbind.lowering.onnx._rules._slicing import BEFORE_FIRST, sliced
 from tensorbind.lowering.onnx._table import rule
+from tensorbind.lowering.onnx._windows import sides
 
 
 @rule("ConcatV2", "Concat")
@@ -148,5 +149,4 @@ def mirror_pad(g: Builder, node: Node) -> Ordered:
 
 def _pads(g: Builder, paddings: str, order: Order) -> str:
     """ONNX wants what comes before each axis, and then what comes after each."""
-    rows = in_order(g, paddings, order)
-    return g.op("Concat", *(g.op("Gather", rows, g.constant(at), axis=1) for at in (0, 1)), axis=0)
+    return g.op("Concat", *sides(g, in_order(g, paddings, order)), axis=0)

@@ -11,11 +11,10 @@ from tensorbind._base import dtypes
 from tensorbind.ir import Node, Ref
 from tensorbind.ir.patterns import INT32, INT64, LoopReader, Origin, invariants, needed_in, size_in
 from tensorbind.lowering.onnx._bodies import (
-    BOOL,
     Port,
-    as_it_is,
     body_graph,
     failure_port,
+    for_body,
     list_from,
     list_ports,
     lower_body,
@@ -23,6 +22,7 @@ from tensorbind.lowering.onnx._bodies import (
     with_constants,
 )
 from tensorbind.lowering.onnx._builder import Builder, Lowered, Unsupported
+from tensorbind.lowering.onnx._idioms import BOOL
 from tensorbind.lowering.onnx._table import rule
 from tensorbind.lowering.onnx._tensor_lists import (
     TensorList,
@@ -102,7 +102,7 @@ class _Loop:
         }
         outputs |= {at: g.cast(self.steps, INT32) for at in self.indices}
         for at in self.fixed.keys() & self.used:
-            outputs[at] = as_it_is(g, self.fixed[at]) or g.tensor(self.fixed[at])
+            outputs[at] = for_body(g, self.fixed[at]) or g.tensor(self.fixed[at])
         return [outputs.get(at, "") for at in range(len(node.inputs))]
 
     def _count_steps(self) -> str:
@@ -206,7 +206,7 @@ class _Loop:
     def _step(self, inner: Builder, number: str, state: Mapping[int, Lowered]) -> None:
         g, body = self.g, self.body
         values = {**state, **dict.fromkeys(self.indices, inner.cast(number, INT32))}
-        values |= {at: as_it_is(g, ref) for at, ref in self.fixed.items()}
+        values |= {at: for_body(g, ref) for at, ref in self.fixed.items()}
         given = {Ref(body.arguments[at]): value for at, value in values.items()}
         for item, rows in self.reads.items():
             is_popped = item.op == "TensorListPopBack"
@@ -223,7 +223,7 @@ class _Loop:
         given = {}
         for at, argument in enumerate(condition.arguments):
             if argument.users and argument.value is None:
-                given[Ref(argument)] = as_it_is(g, state[at]) or g.tensor(state[at])
+                given[Ref(argument)] = for_body(g, state[at]) or g.tensor(state[at])
         lower_body(test, condition, given, condition.results)
         if test.failure:
             g.add_failure(test.failure)

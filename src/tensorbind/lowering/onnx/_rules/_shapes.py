@@ -18,7 +18,6 @@ from tensorbind.lowering.onnx._builder import (
     rank_of,
 )
 from tensorbind.lowering.onnx._idioms import (
-    WIDE_NUMBERS,
     checked_sizes,
     from_sizes,
     held,
@@ -154,7 +153,7 @@ def filled(g: Builder, sizes: str, value: float, dtype: int) -> str:
     return g.op("ConstantOfShape", sizes, value=onnx.numpy_helper.from_array(element))
 
 
-@rule("Range", types=WIDE_NUMBERS[1:])
+@rule("Range", types=("float32", "float64", "int32", "int64"))
 def number_range(g: Builder, node: Node) -> str:
     start, limit, delta = map(g.tensor, node.inputs)
     zero, one = numbers(g, node, 0, 1)
