@@ -11,6 +11,7 @@ from tensorbind._base.dtypes import Array
 from tensorbind.engines._installed import import_onnxruntime
 from tensorbind.engines.lowered._backend import Backend, OpTime, Source, Tuning
 from tensorbind.engines.lowered._deadline import Deadline
+from tensorbind.engines.lowered._exit import finished_before_exit
 from tensorbind.formats.saved_model import cores
 
 _KERNEL = "_kernel_time"
@@ -21,6 +22,7 @@ _FATAL_ONLY = 4  # its errors reach the caller as exceptions, and need not be lo
 class OnnxRuntime(Backend):
     title = "ONNX Runtime"
 
+    @finished_before_exit
     def __init__(self, source: Source, tuning: Tuning) -> None:
         self._onnxruntime = import_onnxruntime()
         options = _session_options(tuning)
@@ -56,6 +58,7 @@ class OnnxRuntime(Backend):
         _session(portable, options)
         return [name for name in names if portable.with_name(name).exists()]
 
+    @finished_before_exit
     def run(self, arrays: Sequence[Array], deadline: Deadline | None) -> list[Array]:
         feeds = dict(zip(self._inputs, arrays))  # noqa: B905  (a keyword makes zip slow to call)
         if deadline is None:
@@ -80,6 +83,7 @@ class OnnxRuntime(Backend):
                 runs[-1].append(OpTime(name.removesuffix(_KERNEL), op, event["dur"] / 1e6))
         return runs[:-1]
 
+    @finished_before_exit
     def close(self) -> None:
         self._session = None
         for options in (self._untimed, *self._timed):

@@ -14,6 +14,7 @@ from tensorbind._base.dtypes import Array
 from tensorbind.engines._installed import import_openvino
 from tensorbind.engines.lowered._backend import Backend, Declined, OpTime, Source, Tuning
 from tensorbind.engines.lowered._deadline import Deadline
+from tensorbind.engines.lowered._exit import finished_before_exit
 from tensorbind.errors import CancelledError, FailedPreconditionError, UnimplementedError
 
 # A model for fixed shapes is faster, but takes time to compile and holds the weights again.
@@ -45,6 +46,7 @@ class _Compiled:
 class OpenVino(Backend):
     title = "OpenVINO"
 
+    @finished_before_exit
     def __init__(self, source: Source, tuning: Tuning) -> None:
         openvino, self._source, self._config = import_openvino(), source, _config(tuning)
         if source.compiled is None:
@@ -74,6 +76,7 @@ class OpenVino(Backend):
         blob.write_bytes(model.export_model().getbuffer())
         return [blob.name]
 
+    @finished_before_exit
     def run(self, arrays: Sequence[Array], deadline: Deadline | None) -> list[Array]:
         compiled = self._for_shapes(arrays, deadline) if self._is_free else self._general
         tensors = {port: self._lent(arrays[at]) for port, at in compiled.ports}
@@ -110,6 +113,7 @@ class OpenVino(Backend):
     def op_times(self) -> list[list[OpTime]]:
         return self._times or []
 
+    @finished_before_exit
     def close(self) -> None:
         self._general, self._fixed = None, {}
         for request in list(self._busy):
@@ -135,7 +139,8 @@ class OpenVino(Backend):
             if deadline is None:
                 self._fix(shapes, self._fixed)
             else:
-                threading.Thread(target=self._fix, args=(shapes, self._fixed)).start()
+                fix = finished_before_exit(self._fix)
+                threading.Thread(target=fix, args=(shapes, self._fixed)).start()
         return self._fixed.get(shapes, self._general)
 
     def _fix(self, shapes: Shapes, fixed: dict[Shapes, _Compiled]) -> None:
@@ -163,7 +168,16 @@ def _core() -> Any:
 
 @functools.cache
 def _first_core() -> tuple[Any, int]:
-    return import_openvino().Core(), os.getpid()
+    core = import_openvino().Core()
+    os.register_at_fork(after_in_child=_keep_core)
+    return core, os.getpid()
+
+
+def _keep_core() -> None:
+    """Freeing it, as a forked child would at its exit, waits for threads that are gone."""
+    import ctypes
+
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_first_core()[0]))
 
 
 def _read(model: Path | bytes) -> Any:
