@@ -151,7 +151,7 @@ def _unpacking(archive: Path) -> Iterator[None]:
         zipfile.BadZipFile,
         zlib.error,
     ) as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise _no_room(label) from None
         reason = short_str(str(error).partition("\n")[0].rstrip(":"), 120)
         raise DataLossError(

@@ -177,8 +177,10 @@ def _verified_file(harness: Harness, key: str, file: Path) -> dict[str, Any]:
             raise Failure(f"it cannot be verified, as {recorded.reason}")
         found = harness.ask("write_onnx", file=str(file))
     except Failure as failure:
-        raise UnimplementedError(
+        error = UnimplementedError(
             f"cannot convert {short_repr(key)} to ONNX: {failure}. `tensorbind optimize` takes any "
             "model, and lowers what it can"
-        ) from None
+        )
+        error.native_message = str(failure)  # in which `file_errors` recognizes a full disk
+        raise error from None
     return dict(found, notes=[*recorded.notes, *found["notes"]])
