@@ -30,6 +30,7 @@ from tensorbind.batch._label_files import read_labels
 from tensorbind.batch._preparing import Preparer
 from tensorbind.batch._row_errors import BLANK, Reject, RowError, own_errors
 from tensorbind.batch._tables import as_batch
+from tensorbind.errors import InvalidTypeError
 from tensorbind.formats import Endpoints, ModelSource, model_source, source_files
 from tensorbind.formats.saved_model import StringInput, string_inputs
 from tensorbind.loading import load
@@ -145,6 +146,8 @@ class Predictor:
 
     def map_batches(self, batches: Iterable[TableT]) -> Iterator[TableT]:
         """For Spark's `mapInArrow`, and whatever else passes an iterator."""
+        if not isinstance(batches, Iterable) or getattr(batches, "shape", None) == ():
+            raise InvalidTypeError(f"expected an iterator of tables, but got {short_repr(batches)}")
         return (self(batch) for batch in batches)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -39,10 +39,12 @@ class ColumnOptions:
         columns = {name: as_names(each, "map") for name, each in _by_name(map, "map").items()}
         if empty := [name for name in columns if not columns[name]]:
             raise InvalidArgumentError(f"expected a column for {short_reprs(empty)}, but got none")
-        if image_scale not in (None, *SCALES):
+        if not isinstance(image_scale, str | None) or image_scale not in (None, *SCALES):
             raise unknown_name("image scale", image_scale, SCALES)
         if image_size is not None:
-            sides = tuple(image_size) if isinstance(image_size, Iterable) else (image_size,) * 2
+            sides = (
+                one_or_many(image_size) if isinstance(image_size, Iterable) else [image_size] * 2
+            )
             image_size = tuple(integer("a side of image_size", side) for side in sides)
         return cls(
             tuple(dict.fromkeys(as_names(keep, "keep"))),

@@ -15,6 +15,7 @@ from tensorbind._base.messages import short_repr
 from tensorbind.batch._columns._cells import is_text, plain_column
 from tensorbind.errors import InvalidTypeError
 
+_NOT_UNICODE = re.compile("[\ud800-\udfff]")  # how Python holds bytes that it could not decode
 _WHOLE = re.compile(r"(-?[0-9]{1,30})(?:\.0+)?")
 _NO_FRACTION = ("", ".0", ".00", ",0", ",00")
 
@@ -22,7 +23,8 @@ _NO_FRACTION = ("", ".0", ".00", ",0", ",00")
 def as_markers(given: object) -> tuple[str, ...]:
     """The values of `na_values`, as text. A blank cell is missing without being named."""
     values = [] if given is None else one_or_many(given)
-    if not all(isinstance(each, str | numbers.Real) for each in values):
+    is_typed = all(isinstance(each, str | numbers.Real) for each in values)
+    if not is_typed or any(_NOT_UNICODE.search(str(each)) for each in values):
         raise InvalidTypeError(
             f"expected texts or numbers as na_values, but got {short_repr(given)}"
         )

@@ -85,11 +85,15 @@ def predict(
     began = time.monotonic()
     if not isinstance(predictor, Predictor):
         raise InvalidTypeError(f"expected a Predictor, but got {short_repr(predictor)}")
-    if on_error not in ("stop", "skip"):
+    if not isinstance(on_error, str) or on_error not in ("stop", "skip"):
         raise InvalidArgumentError(f'expected "stop" or "skip", but got {short_repr(on_error)}')
+    if not isinstance(scheduler, str | None):
+        raise InvalidArgumentError(
+            f"expected a scheduler's address as text, but got {short_repr(scheduler)}"
+        )
     resume, overwrite = flag("resume", resume), flag("overwrite", overwrite)
     escape_formulas, progress = flag("escape_formulas", escape_formulas), flag("progress", progress)
-    target = None if output == "-" else _destination.real_place(output)
+    target = None if isinstance(output, str) and output == "-" else _destination.real_place(output)
     if target is None and (resume or scheduler):
         raise InvalidArgumentError("--resume and --scheduler need an output file, not -")
     kind = output_format(_destination.named_place(output).name) if target else ("csv", False)

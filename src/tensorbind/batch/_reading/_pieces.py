@@ -64,7 +64,7 @@ class ReadOptions:
                 "expected one ASCII character or 'tab' as the delimiter, but got "
                 + short_repr(self.delimiter)
             )
-        if self.decimal not in (None, ".", ","):
+        if not isinstance(self.decimal, str | None) or self.decimal not in (None, ".", ","):
             raise InvalidArgumentError(
                 f"expected '.' or ',' as the decimal mark, but got {short_repr(self.decimal)}"
             )
