@@ -193,6 +193,17 @@ def config_file(path, **models):
     return temporary.replace(path)
 
 
+def reload(server, labels=(), **models):
+    request = _messages.ReloadConfigRequest()
+    request.config.model_config_list.SetInParent()
+    for name, (base, versions) in models.items():
+        entry = request.config.model_config_list.config.add(name=name, base_path=str(base))
+        entry.version_labels.update(labels)
+        if versions:
+            entry.model_version_policy.specific.versions.extend(versions)
+    assert server.rpc("HandleReloadConfigRequest", request).status.error_code == 0
+
+
 def refusal(*arguments):
     """What a server says that gives up before it looks for models, and so can in this process."""
     return invoke("serve", *arguments, status=1).output

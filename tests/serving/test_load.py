@@ -1,8 +1,11 @@
 """Batching, queues, time limits and clients that go, through the application in this process."""
 
 import asyncio
+import gc
 import json
 import logging
+import shutil
+import socket
 
 import numpy as np
 import pytest
@@ -10,7 +13,8 @@ import pytest
 import tensorbind as tb
 from tensorbind import ops, serving
 from tensorbind.serving._models import _batching
-from tests.serving.support import ROWS, official_models, save_adder, save_looper
+from tensorbind.serving._server import _http
+from tests.serving.support import ROWS, official_models, save_adder, save_looper, until
 
 FOREVER = 10**15
 
@@ -199,6 +203,42 @@ def test_it_is_made_and_mounted_inside_a_running_application():
         assert (await ask(app, "/health/ready"))[0] == 503
 
     asyncio.run(scenario())
+
+
+def test_an_application_that_is_dropped_frees_its_models(tmp_path, monkeypatch):
+    archive = shutil.make_archive(tmp_path / "m", "zip", save_adder(tmp_path / "m", 1))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    app = serving.app({"m": archive})
+    (unpacked,) = tmp_path.glob("tensorbind-*")
+    del app
+    gc.collect()
+    until(lambda: not unpacked.exists())
+
+
+def test_a_connection_that_falls_silent_between_requests_is_closed(tmp_path, monkeypatch):
+    monkeypatch.setattr(_http, "_IDLE_SECONDS", 0.2)
+
+    async def answer(address, *pieces):
+        reader, writer = await asyncio.open_connection(*address)
+        for piece in pieces:
+            writer.write(piece)
+            await asyncio.sleep(0.05)
+        text = await asyncio.wait_for(reader.read(), 60)
+        writer.close()
+        return text
+
+    async def scenario(app, listener):
+        server, address = _http.HttpServer(app._api, 1), listener.getsockname()
+        running = asyncio.create_task(server.serve([listener]))
+        refused = b"POST /absent HTTP/1.1\r\nContent-Length: 2\r\n\r\n"
+        assert await answer(address) == await answer(address, b"\r\n") == b""
+        assert (await answer(address, refused, b"{}")).startswith(b"HTTP/1.1 404")
+        server.should_exit = True
+        await running
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    with listener, serving.app({"m": save_adder(tmp_path / "m", 1)}) as app:
+        asyncio.run(scenario(app, listener))
 
 
 @pytest.mark.parametrize(

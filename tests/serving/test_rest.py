@@ -132,6 +132,8 @@ def test_large_arrays_in_each_form(server):
         ("half:predict", {"instances": []}, 400, "one or more rows"),
         ("half:predict", {"instances": ["a"]}, 400, "float32"),
         ("half:predict", {"instances": [1] * 9000 + ["a" * 400_000]}, 400, "strings"),
+        ("half:predict", {"inputs": {"img": [1]}}, 400, "no input 'img'"),
+        ("half:predict", {"instances": [{"img": 1}]}, 400, "no input 'img'"),
         ("half:predict", {"instances": [None]}, 400, "float32"),
         ("half:predict", {"instances": [1], "signature_name": "x"}, 400, "'regress'"),
         ("half:predict", {"instances": [1], "signature_name": 1}, 400, "signature_name"),

@@ -9,12 +9,12 @@ import grpc
 import numpy as np
 import pytest
 
-from tensorbind.serving import _messages
 from tests.serving.support import (
     Server,
     config_file,
     official_models,
     predict_request,
+    reload,
     save_adder,
     save_looper,
     until,
@@ -121,17 +121,6 @@ def test_no_request_fails_over_100_swaps_and_memory_stays(tmp_path):
         for each in clients:
             each.result()
     assert min(sizes[-10:]) - max(sizes[10:30]) < 20  # the weights of those swaps are 280 MB
-
-
-def reload(server, labels=(), **models):
-    request = _messages.ReloadConfigRequest()
-    request.config.model_config_list.SetInParent()
-    for name, (base, versions) in models.items():
-        entry = request.config.model_config_list.config.add(name=name, base_path=str(base))
-        entry.version_labels.update(labels)
-        if versions:
-            entry.model_version_policy.specific.versions.extend(versions)
-    assert server.rpc("HandleReloadConfigRequest", request).status.error_code == 0
 
 
 def test_policies_and_labels_from_a_polled_file(tmp_path):

@@ -2,13 +2,16 @@
 
 import importlib.util as _util
 
+from tensorbind._base.discovery import is_packed as _is_packed
 from tensorbind._base.exports import offer as _offer
 from tensorbind.errors import UnavailableError as _UnavailableError
 
 _NEEDED = ("grpc_health", "orjson", "prometheus_client", "simdjson", "uvicorn")
 if not all(map(_util.find_spec, _NEEDED)):
     raise _UnavailableError(
-        "serving needs more packages; install tensorbind's `serve` extra, as in "
+        "this deployment was packed without the server; pack the model again with --serve"
+        if _is_packed()
+        else "serving needs more packages; install tensorbind's `serve` extra, as in "
         "pip install 'tensorbind[serve]'"
     )
 

@@ -1,5 +1,6 @@
 """`app`: the REST API as an ASGI application."""
 
+import weakref
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
@@ -29,6 +30,8 @@ class App(Closing):
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self._api = RestApi(repository, Workload(repository.settings.max_held_bytes))
+        # The threads that look for versions would otherwise keep the models for ever.
+        weakref.finalize(self, repository.close).atexit = False
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":

@@ -65,6 +65,10 @@ def _by_name(given: Any, signature: Signature) -> Mapping[str, Any]:
     first = given[0] if type(given) is list and given else given
     if len(inputs) == 1 and (type(first) is not dict or _is_bytes(first)):
         return {next(iter(inputs)): given}
+    if len(inputs) == 1 and first and first.keys().isdisjoint(inputs):
+        (info,) = inputs.values()
+        if info.kind == "dense" and info.dtype != "string":  # so the object cannot be its value
+            raise unknown_name("input", next(iter(first)), inputs)
     features = {name: signature.features(name) or () for name in inputs}
     if (named := inputs_by_name(given, features)) is None:
         raise InvalidArgumentError(

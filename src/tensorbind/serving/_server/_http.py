@@ -22,28 +22,44 @@ class _Bounded(HttpToolsProtocol):
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self.timeout_keep_alive_task = self.loop.call_later(
-            _IDLE_SECONDS, self.timeout_keep_alive_handler
-        )
+        self._close_if_left_idle()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        # A timer would keep the last request in memory. After a reset, uvicorn leaves its own.
+        self._unset_keepalive_if_required()
+        self._end_head()
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
-        if self._head_bytes is not None and not self.transport.is_closing():
+        if self.transport.is_closing():
+            return
+        if self._head_bytes is not None:
             self._head_bytes += len(data)
             if self._head_bytes > _MAX_HEAD_BYTES:
                 self.send_400_response("The request's headers are too large.")
             elif self._head_timer is None:
                 self._head_timer = self.loop.call_later(_HEAD_SECONDS, self.transport.close)
+        elif self.cycle is None or self.cycle.response_complete:
+            self._close_if_left_idle()  # it was a blank line, or the rest of a refused body
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
         self._head_bytes = 0
 
     def on_headers_complete(self) -> None:
+        self._end_head()
+        super().on_headers_complete()
+
+    def _close_if_left_idle(self) -> None:
+        self.timeout_keep_alive_task = self.loop.call_later(
+            _IDLE_SECONDS, self.timeout_keep_alive_handler
+        )
+
+    def _end_head(self) -> None:
         if self._head_timer is not None:
             self._head_timer.cancel()
         self._head_bytes = self._head_timer = None
-        super().on_headers_complete()
 
 
 class HttpServer(uvicorn.Server):
