@@ -1,9 +1,12 @@
 import pytest
 
+from tests.robustness.form_names import ENGINES, LOCAL
 
-@pytest.mark.parametrize(("seed", "count"), [(0, 25), pytest.param(1, 400, marks=pytest.mark.long)])
+
+@pytest.mark.parametrize(("seed", "count"), [(0, 20), pytest.param(1, 200, marks=pytest.mark.long)])
 def test_wrong_arguments_give_our_errors(run, seed, count):
-    found = run("arguments", seed, count)
+    found = run("arguments", seed, count, *ENGINES)
+    print(found)
     assert found["foreign"] == {}
     assert found["accepted"] > count
     assert found["refused"] > count
@@ -18,11 +21,23 @@ def test_a_wrong_value_for_any_public_parameter_gives_our_error(run, count):
     assert min(found["accepted"], found["refused"]) > 100
 
 
-@pytest.mark.parametrize(("seed", "count"), [(0, 6), pytest.param(1, 150, marks=pytest.mark.long)])
-def test_damaged_files_give_the_right_answer_or_our_error(run, tmp_path, seed, count):
-    outcomes = run("damage", tmp_path, seed, count)
-    assert sum(outcomes.values()) == 9 * count
-    assert outcomes["DataLossError"] > count
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("count", [0, pytest.param(100, marks=pytest.mark.long)])
+def test_a_wrong_value_for_opening_converting_scoring_or_serving_gives_our_error(run, count):
+    found = run("entry_points", 0, count, timeout=1700)
+    print(found)
+    assert found["foreign"] == {}
+    assert found["refused"] > 100 and found["accepted"] > 0
+
+
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize(("seed", "count"), [(0, 8), pytest.param(1, 200, marks=pytest.mark.long)])
+def test_damaged_files_give_an_answer_or_our_error(run, tmp_path, seed, count):
+    """The program itself checks that the answer is right wherever a checksum covers the damage."""
+    outcomes = run("damage", tmp_path, seed, count, *LOCAL, timeout=1700)
+    print(*outcomes.items(), sep="\n")
+    assert [sum(each.values()) for each in outcomes.values()] == [count] * len(LOCAL)
+    assert sum(each.get("refused", 0) for each in outcomes.values()) > count * len(LOCAL) / 3
 
 
 def test_limits_are_refused_under_a_memory_cap(run, tmp_path):

@@ -1,25 +1,46 @@
 import pytest
 
-
-def test_eight_threads_call_load_and_close_at_once(run):
-    outcomes = run("lifetimes", "threads", 6)
-    assert outcomes["right"] > 0
-    assert outcomes.keys() <= {"right", "ClosedError"}
+from tests.robustness.form_names import ENGINES
 
 
-def test_objects_are_closed_and_collected_in_any_order(run):
-    outcomes = run("lifetimes", "collection", 10)
-    assert outcomes.keys() == {"right", "ClosedError"}
+@pytest.mark.timeout(1000)
+@pytest.mark.parametrize(
+    ("count", "forms"),
+    [(1, ENGINES), pytest.param(8, [*ENGINES, "keras", "checkpoint"], marks=pytest.mark.long)],
+)
+def test_eight_threads_call_load_and_close_at_once(run, count, forms):
+    found = run("lifetimes", "threads", count, *forms, timeout=900)
+    print(found)
+    for outcomes in found.values():
+        assert outcomes["right"] > 0
+        assert outcomes.keys() <= {"right", "ClosedError"}
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("case", ["threads", "collection"])
-def test_many_more_orders(run, case):
-    assert run("lifetimes", case, 100).keys() == {"right", "ClosedError"}
+@pytest.mark.parametrize("count", [10, pytest.param(100, marks=pytest.mark.long)])
+def test_objects_are_closed_and_collected_in_any_order(run, count):
+    assert run("lifetimes", "collection", count).keys() == {"right", "ClosedError"}
 
 
 def test_exit_with_work_in_flight(run):
     assert run("lifetimes", "exit_in_flight", 3) == {"started": 4}
+
+
+@pytest.mark.parametrize(
+    "form", ["tflite", "onnxruntime", "openvino", pytest.param("keras", marks=pytest.mark.long)]
+)
+def test_exit_while_daemon_threads_call_and_load(run, form):
+    assert run("lifetimes", "exit_during_calls", 3, form, is_tidy=False) == {"started": 3}
+
+
+def test_a_forked_child_is_refused_the_parents_models(run):
+    """For each: calling the parent's model, closing it, and loading it anew."""
+    refused = "FailedPreconditionError"
+    assert run("forks", "tflite", "onnxruntime", "openvino", "split_onnxruntime") == {
+        "tflite": [refused, "right", "right"],
+        "onnxruntime": [refused, "right", "right"],
+        "openvino": [refused, "right", "right"],  # on TensorFlow, with a warning
+        "split_onnxruntime": [refused, "right", refused],
+    }
 
 
 def test_a_graph_is_read_while_it_grows(run):

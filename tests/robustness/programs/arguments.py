@@ -9,6 +9,7 @@ import sys
 import tempfile
 import warnings
 
+from forms import FORMS
 from small_model import PATH, X, check
 from wrong_values import (
     VALUES,
@@ -27,17 +28,8 @@ from tensorbind import ops
 
 rng, count = random.Random(sys.argv[2]), int(sys.argv[3])
 CALLS = [
-    lambda a: model(a),
-    lambda a: model(x=a),
     lambda a: closed_model(x=a),
     lambda a: model.signatures["text"](x=a),
-    lambda a: model.signatures["rows"](x=a),
-    lambda a: model.signature(a),
-    lambda a: model.signature().select(a),
-    lambda a: model.signature().with_options(timeout=a),
-    lambda a: model.variables[a],
-    lambda a: model(x=X)[a],
-    lambda a: tb.load(PATH, a),
     lambda a: tb.inspect(a),
     lambda a: tb.inspect(PATH, signature=a),
     lambda a: tb.read_checkpoint(a),
@@ -80,14 +72,39 @@ CALLS = [
     lambda a, b, c: tb.Sparse(a, b, c),
 ]
 
+
+def calls_of(model):
+    return [
+        lambda a: model(a),
+        lambda a: model(x=a),
+        lambda a: model.signatures["rows"](x=a),
+        lambda a: model.signature(a),
+        lambda a: model.signature().select(a)(X),
+        lambda a: model.signature().with_options(timeout=a)(X),
+        lambda a: model.signature().with_options(run_options=a)(X),
+        lambda a: model.signature().with_options(check_shapes=False)(a),
+        lambda a: model.signature("rows").with_options(check_shapes=False, timeout=60)(a),
+        lambda a: model.variables[a],
+        lambda a: model(x=X)[a],
+    ]
+
+
+def attempt_all(calls, prefix=""):
+    for call in calls:
+        columns = [rng.sample(VALUES * 10, count) for _ in range(call.__code__.co_argcount)]
+        label = prefix + inspect.getsource(call).partition(":")[2].strip(" ,\n")
+        for arguments in zip(*columns, strict=True):
+            tally.attempt(label, call, *arguments)
+
+
 tally = Tally()
 warnings.simplefilter("ignore")
 with tempfile.TemporaryDirectory() as empty:
     os.chdir(empty)  # some of the values are relative paths
-    for call in CALLS:
-        columns = [rng.sample(VALUES * 10, count) for _ in range(call.__code__.co_argcount)]
-        label = inspect.getsource(call).partition(":")[2].strip(" ,\n")
-        for arguments in zip(*columns, strict=True):
-            tally.attempt(label, call, *arguments)
+    attempt_all(CALLS)
+    for form in sys.argv[4:]:
+        with FORMS[form].load() as loaded:
+            attempt_all(calls_of(loaded), f"{form}: ")
+            check(loaded(x=X))
 check(model(x=X))
 print(json.dumps(vars(tally)))

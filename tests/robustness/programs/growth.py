@@ -1,26 +1,36 @@
-"""Prints the megabytes by which resident memory grows, for each argument KIND=COUNT."""
+"""Prints what the process gains in memory, files and threads, for each argument KIND:FORM=COUNT."""
 
+import gc
 import itertools
 import json
 import sys
+import tempfile
+import threading
 
 import numpy as np
-from small_model import PATH, WEIGHTS, X, load_and_call, outcome, resident_mb
+import usage
+from forms import FORMS
+from small_model import WEIGHTS, X, outcome
 
 import tensorbind as tb
 from tensorbind._native import heap
 from tensorbind.train import losses, optimizers
 
 NO_ROWS = np.full(200, 99, "i")
-model = tb.load(PATH)
 
 
-def numbers():
-    batches = itertools.cycle([X, X, X, X, np.ones((64, 8), "f")])
+def numbers(form):
+    model, batches = form.load(), itertools.cycle([X, X, X, X, np.ones((64, 8), "f")])
     return lambda: model(x=next(batches))
 
 
-def strings():
+def timed(form):
+    signature = form.load().signature().with_options(timeout=60)
+    return lambda: signature(x=X)
+
+
+def strings(form):
+    model = form.load()
     batches = itertools.cycle([["long " * 200], [b"a", b"b" * 900], ["word " * 20] * 30])
     return lambda: model.signatures["text"](x=next(batches))
 
@@ -34,26 +44,27 @@ def failing(*cases):
     return fail
 
 
-def errors():
+def errors(form):
     """In turn from a kernel, and from the check of a signature's inputs."""
     graph = tb.Graph()
     with graph.as_default():
         rows = graph.placeholder(tb.Int32)
         picked = tb.ops.gather(tb.Float32(WEIGHTS), rows)
-    return failing((tb.Session(graph).runner([picked], feeds=[rows]), NO_ROWS), (model, X.T))
+    runner = tb.Session(graph).runner([picked], feeds=[rows])
+    return failing((runner, NO_ROWS), (form.load(), X.T))
 
 
-def inner_errors():
-    """From a kernel inside a saved function."""
-    return failing((model.signatures["rows"], NO_ROWS))
+def inner_errors(form):
+    """From inside the model."""
+    return failing((form.load().signatures["rows"], NO_ROWS))
 
 
-def eager():
+def eager(_):
     x = tb.Float32(WEIGHTS)
     return lambda: (x + 1.0).numpy()
 
 
-def training():
+def training(_):
     w, optimizer, x = tb.Variable(WEIGHTS), optimizers.Adam(), tb.Float32(X)
 
     def step():
@@ -65,25 +76,33 @@ def training():
     return lambda: next(steps)()
 
 
-def loads():
-    return load_and_call
+def loads(form):
+    """Every third model is dropped without being closed."""
+    ways = itertools.cycle([form.load_and_call, form.load_and_call, lambda: form.load()(x=X)])
+    return lambda: next(ways)()
 
 
-def measured():
+def resident_mb():
     """As it is, and without the free pages of the heap, which a leak could fill unseen."""
-    whole = resident_mb()
+    gc.collect()
+    whole = usage.resident_mb()
     heap.release()
-    return np.array([whole, resident_mb()])
+    return np.array([whole, usage.resident_mb()])
 
 
-def growth(action, count):
-    for _ in range(max(count // 20, 10)):
+def growth(kind, form, count):
+    action = globals()[kind](FORMS[form])
+    for _ in range(max(count // 20, 3 if kind == "loads" else 10)):
         action()
-    before = measured()
+    for thread in threading.enumerate():  # OpenVINO may be compiling for the shapes that it saw
+        if not (thread.daemon or thread is threading.current_thread()):
+            thread.join()
+    memory, counts = resident_mb(), usage.counts(tempfile.gettempdir())
     for _ in range(count):
         action()
-    return round((measured() - before).max(), 2)
+    megabytes = round((resident_mb() - memory).max(), 2)
+    return {"megabytes": megabytes, **usage.added(counts, tempfile.gettempdir())}
 
 
 asked = dict(argument.split("=") for argument in sys.argv[2:])
-print(json.dumps({kind: growth(globals()[kind](), int(count)) for kind, count in asked.items()}))
+print(json.dumps({work: growth(*work.split(":"), int(count)) for work, count in asked.items()}))

@@ -1,10 +1,12 @@
 """Prints resident megabytes around the life of a model with 200 MB of weights."""
 
+import gc
 import json
 import sys
 
 import numpy as np
-from small_model import load_and_call, resident_mb
+import usage
+from small_model import load_and_call
 
 import tensorbind as tb
 from tensorbind._native import heap
@@ -21,6 +23,11 @@ def write(path):
         return x
 
     tb.save(path, serve.trace(x=tb.Spec(tb.Float32, [None, 1000])))
+
+
+def resident_mb():
+    gc.collect()
+    return usage.resident_mb()
 
 
 def used(path):

@@ -1,5 +1,6 @@
-"""Runs the case that is named, with a count, and prints how often each outcome came."""
+"""Runs the named case, with a count and any forms, and prints how often each outcome came."""
 
+import atexit
 import gc
 import json
 import random
@@ -7,8 +8,10 @@ import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
+from forms import FORMS
 from small_model import PATH, WEIGHTS, X, check, load_and_call, outcome
 
 import tensorbind as tb
@@ -18,17 +21,26 @@ def call(model):
     check(model(x=X))
 
 
-def threads(count):
-    models = [tb.load(PATH), tb.load(PATH)]
+def call_with_timeout(model):
+    check(model.signature().with_options(timeout=60)(x=X))
+
+
+def threads(count, *forms):
+    return {form: _threads(count, FORMS[form]) for form in forms}
+
+
+def _threads(count, form):
+    models = [form.load(), form.load()]
 
     def work(seed):
         rng, seen = random.Random(seed), Counter()
         for _ in range(count):
             at = rng.randrange(2)
             model = models[at]
-            seen.update(outcome(call, model) for _ in range(rng.randrange(40)))
+            ways = rng.choices([call, call_with_timeout], [3, 1], k=rng.randrange(40))
+            seen.update(outcome(way, model) for way in ways)
             model.close()
-            models[at] = tb.load(PATH)
+            models[at] = form.load()
         return seen
 
     sys.setswitchinterval(1e-5)
@@ -84,12 +96,8 @@ def collection(count):
     return seen
 
 
-def exit_in_flight(count):
-    model, square, context = (
-        tb.load(PATH),
-        np.ones((300, 300), "f"),
-        tb.EagerContext(asynchronous=True),
-    )
+def in_daemon_threads(actions, count):
+    """Returns how many have been done `count` times. They go on for ever."""
     started = threading.Semaphore(0)
 
     def for_ever(action):
@@ -99,20 +107,48 @@ def exit_in_flight(count):
         while True:
             action()
 
+    for action in actions:
+        threading.Thread(target=for_ever, args=(action,), daemon=True).start()
+    return sum(started.acquire(timeout=60) for _ in actions)
+
+
+def exit_in_flight(count):
+    model, square = tb.load(PATH), np.ones((300, 300), "f")
     actions = [
         load_and_call,
         lambda: model(x=np.ones((20_000, 8), "f")),
         lambda: model.signatures["text"](x=["word"] * 1000),
         lambda: tb.Float32(square) @ square,
     ]
-    for action in actions:
-        threading.Thread(target=for_ever, args=(action,), daemon=True).start()
-    running = sum(started.acquire(timeout=60) for _ in actions)
-    with context.as_default():
+    running = in_daemon_threads(actions, count)
+    with tb.EagerContext(asynchronous=True).as_default():
         queued = tb.Float32(square)
         for _ in range(50):
             queued = queued @ queued
     return {"started": running}
+
+
+def exit_during_calls(count, *forms):
+    """An exit handler that is older than the models waits for a call in a daemon thread."""
+    actions, many = [], np.ones((20_000, 8), "f")
+    asked, answered = threading.Event(), threading.Event()
+
+    def answer_late():
+        asked.wait()
+        call(model)
+        answered.set()
+
+    @atexit.register
+    def ask_late():
+        asked.set()
+        assert answered.wait(60)
+
+    threading.Thread(target=answer_late, daemon=True).start()
+    for form in map(FORMS.get, forms):
+        model = form.load()
+        timed = model.signature().with_options(timeout=60)
+        actions += [partial(model, x=many), partial(timed, x=X), form.load_and_call]
+    return {"started": in_daemon_threads(actions, count)}
 
 
 def growing_graph(count):
@@ -141,4 +177,4 @@ def spoiled_graph(count):
     return seen + Counter(outcome(call, model) for _ in range(count))
 
 
-print(json.dumps(globals()[sys.argv[2]](int(sys.argv[3]))))
+print(json.dumps(globals()[sys.argv[2]](int(sys.argv[3]), *sys.argv[4:])))

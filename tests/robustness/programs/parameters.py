@@ -112,7 +112,6 @@ BY_CALL = {
     "Operation.attr": {"name": "dtype"},
     "Dataset.from_tfrecord": {"paths": "empty.tfrecord"},
     "ops.eye": {"rows": 2},
-    "compare": {"old": model, "new": model, "seconds": 0},
     "cond": {"predicate": True, "if_true": lambda: X, "if_false": lambda: X},
     "control_dependencies": {"before": []},
     "device": {"spec": "cpu:0"},
@@ -174,8 +173,8 @@ OWNERS = {
 }
 # These change the process, start others, or are hooks for subclasses to define.
 LEFT_OUT = {
-    *("configure", "load_library", "register_gradient", "Server", "optimize", "profile"),
-    "convert",
+    *("configure", "load_library", "register_gradient", "Server", "profile"),
+    *("load", "convert", "optimize", "compare"),  # these are in entry_points.py
     *("Layer", "Layer.build", "Layer.call", "Pretrained.call", "metrics.Metric"),
     *("optimizers.Optimizer", "Optimizer.shared", "Optimizer.update", "Optimizer.update_sparse"),
     *("Session.save", "Session.restore", "custom_gradient", "gradients", "Optimizer.slots"),
