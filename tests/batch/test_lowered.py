@@ -9,7 +9,7 @@ from tensorbind.batch import Predictor, _predictor
 from tensorbind.batch._jobs._job import _writer
 from tensorbind.batch._jobs._job_identity import identity
 from tensorbind.batch._reading import ReadOptions
-from tensorbind.formats.saved_model._engine_manifest import FOLDER
+from tensorbind.formats.saved_model import ENGINE_FOLDER
 from tests.batch.support import saved
 from tests.engines.lowering_by_hand import add_engine_files
 
@@ -32,6 +32,6 @@ def test_a_job_is_not_resumed_on_other_engine_files(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("TENSORBIND_TUNED", "0")
         assert digest() == plain
-    shutil.rmtree(model / FOLDER)
+    shutil.rmtree(model / ENGINE_FOLDER)
     add_engine_files(model, "onnxruntime", ["serving_default"])
     assert digest() not in (plain, lowered)

@@ -14,8 +14,7 @@ from PIL import Image
 import tensorbind as tb
 from tensorbind.deploy._pack_engine import lowering_of
 from tensorbind.formats import framed
-from tensorbind.formats.saved_model import Feature, encode_examples, read_saved_model
-from tensorbind.formats.saved_model._engine_manifest import FOLDER
+from tensorbind.formats.saved_model import ENGINE_FOLDER, Feature, encode_examples, read_saved_model
 from tests.cli.support import as_json
 from tests.deploy.environments import environment, run
 from tests.deploy.test_pack import names, wheel_of
@@ -135,13 +134,13 @@ def test_a_wheel_selects_tensorflow(model, tmp_path):
     report = as_json("pack", model, "-o", root, "--wheel", wheel_of(tmp_path))
     assert report["engines"] == ["tensorflow"]
     assert names(root / "model/variables") == names(model / "variables")
-    assert not (root / "model" / FOLDER).exists()
+    assert not (root / "model" / ENGINE_FOLDER).exists()
     assert "onnx" not in "".join(required(root))
 
 
 def test_damaged_engine_files_select_tensorflow(model, tmp_path):
     copy = shutil.copytree(model, tmp_path / "model")
-    (copy / FOLDER / "pixels.onnx").write_bytes(b"damaged")
+    (copy / ENGINE_FOLDER / "pixels.onnx").write_bytes(b"damaged")
     with pytest.warns(tb.TensorbindWarning, match=r"pixels\.onnx is damaged"):
         assert lowering_of(copy, read_saved_model(copy)) is None
 
