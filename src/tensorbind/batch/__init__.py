@@ -2,10 +2,12 @@
 
 import importlib.util as _util
 
+from tensorbind._base.discovery import is_packed as _is_packed
 from tensorbind.errors import UnavailableError as _UnavailableError
 
 if _util.find_spec("pyarrow") is None:
-    raise _UnavailableError("scoring files needs pyarrow; install tensorbind's `batch` extra")
+    _remedy = "run `pip install pyarrow`" if _is_packed() else "install tensorbind's `batch` extra"
+    raise _UnavailableError(f"scoring files needs pyarrow; {_remedy}")
 
 from tensorbind.batch._jobs import Summary, predict
 from tensorbind.batch._predictor import Predictor, Scored
