@@ -331,3 +331,11 @@ def test_nothing_is_written_for_what_cannot_be_saved(tmp_path, model, options, m
     with pytest.raises(tb.TensorbindError, match=message):
         save(tmp_path / "new/model", given, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_name_that_promises_another_format_gives_a_warning(tmp_path):
+    negate = tb.function(lambda x: -x).trace(tb.Spec(tb.Float32, []))
+    with pytest.warns(tb.errors.TensorbindWarning, match=r"not a \.h5 file") as caught:
+        save(tmp_path / "tuned.h5", negate)
+    assert caught[0].filename == __file__
+    assert (tmp_path / "tuned.h5/saved_model.pb").is_file()

@@ -10,13 +10,14 @@ from pathlib import Path
 
 from tensorbind import errors
 from tensorbind._base.arguments import flag
-from tensorbind._base.messages import short_str
+from tensorbind._base.messages import short_str, warn
 
 PathLike = str | os.PathLike[str]
 
 # What makes a folder a model, in order of preference.
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt", "tfhub_module.pb", "saved_model.cpb")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # pathlib folds "gs://bucket" into "gs:/bucket"
+_OTHER_FORMATS = (".h5", ".hdf5", ".keras", ".tflite", ".onnx")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _ERRORS = {
     errno.ENOENT: errors.PathNotFoundError,
@@ -116,6 +117,12 @@ def atomic_folder(path: Path, overwrite: bool) -> Iterator[Path]:
     A symbolic link stays, and the folder that it points to is written.
     """
     overwrite = flag("overwrite", overwrite)
+    if path.suffix.lower() in _OTHER_FORMATS:
+        warn(
+            f"{short_str(path)} will be a SavedModel's folder, and not a {path.suffix} file; "
+            "leave out the suffix",
+            stacklevel=4,
+        )
     with file_errors("write", path):
         target = Path(os.path.realpath(path))
         _is_occupied(target, overwrite)
