@@ -1,9 +1,14 @@
 import json
 import re
+import runpy
+import sys
 
 import numpy as np
+import pytest
+from click.testing import CliRunner
 
 import tensorbind as tb
+from tensorbind.cli import main
 from tests.support import REPOSITORY, run_python
 
 EXAMPLES = REPOSITORY / "examples"
@@ -33,22 +38,30 @@ def test_the_committed_model_is_small_and_names_no_source_file():
     assert not any(re.search(rb"site-packages|\w\.py\b", data) for data in files)
 
 
-def accuracies(done):
-    return [float(found) for found in re.findall(r"accuracy[ a-z]*: ([\d.]+)%", done.stdout)]
+@pytest.fixture
+def accuracies_of(monkeypatch, capsys):
+    """Runs an example in this process, and gives the percentages that it printed."""
+
+    def run(name, folder):
+        monkeypatch.setattr(sys, "argv", [name, str(folder)])
+        with tb.EagerContext(threads=1):  # more would only wait for each other
+            runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        printed = capsys.readouterr().out
+        return [float(found) for found in re.findall(r"accuracy[ a-z]*: ([\d.]+)%", printed)]
+
+    return run
 
 
-def test_a_trained_network_reads_held_out_digits_from_the_command_line(tmp_path):
-    (accuracy,) = accuracies(run_python(EXAMPLES / "train_digits.py", tmp_path / "model"))
+def test_a_trained_network_reads_held_out_digits_from_the_command_line(accuracies_of, tmp_path):
+    (accuracy,) = accuracies_of("train_digits.py", tmp_path / "model")
     assert accuracy >= 97
-    done = run_python(
-        "from tensorbind.cli import main; main()",
-        *("run", tmp_path / "model", f"image={DIGITS / 'images.npy'}", "--json"),
-    )
-    assert np.argmax(json.loads(done.stdout)["probabilities"], axis=1).tolist() == LABELS
+    arguments = ["run", str(tmp_path / "model"), f"image={DIGITS / 'images.npy'}", "--json"]
+    printed = CliRunner().invoke(main, arguments).stdout
+    assert np.argmax(json.loads(printed)["probabilities"], axis=1).tolist() == LABELS
 
 
-def test_fine_tuning_teaches_the_keras_export_shifted_digits(tmp_path):
-    before, after = accuracies(run_python(EXAMPLES / "fine_tune.py", tmp_path / "tuned"))
+def test_fine_tuning_teaches_the_keras_export_shifted_digits(accuracies_of, tmp_path):
+    before, after = accuracies_of("fine_tune.py", tmp_path / "tuned")
     assert before < 65
     assert after > 93
     with tb.load(tmp_path / "tuned") as model:

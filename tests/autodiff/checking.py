@@ -17,6 +17,7 @@ from tensorbind.core.tensor._construction import as_tensor
 # With a tape, eagerly and in a traced function; then in a graph that lacks sizes, or even ranks.
 MODES = ("eager", "traced", "sizes", "rank")
 _MOST_PROBES = 24
+_RANDOM_DIRECTIONS = 2
 # Optimising these small graphs would take longer than running them.
 _UNOPTIMISED = tb.proto.ConfigProto()
 _UNOPTIMISED.graph_options.rewrite_options.disable_meta_optimizer = True
@@ -53,6 +54,7 @@ class Case:
             at for at, a in enumerate(self.arrays) if a.dtype.kind in "fc" and at not in constant
         ]
         precise = all(np.finfo(self.arrays[at].dtype).bits == 64 for at in self.varied)
+        self.is_precise = precise and (tolerance or 0) <= 1e-5
         self.tolerance = tolerance or (1e-6 if precise else 1e-2)
         self.step = step or (1e-6 if precise else 4e-3)
 
@@ -108,23 +110,30 @@ class Case:
 
     @functools.cached_property
     def reference(self):
-        """For each differentiated array, some flat positions and the gradient at them."""
+        """For each differentiated array, some flat directions and the slope along each."""
         if self.expected is not None:
-            return [(np.arange(np.size(e)), np.ravel(e)) for e in self.expected]
+            return [(np.eye(np.size(e)), np.ravel(e)) for e in self.expected]
         found = []
         for at in self.varied:
-            x = self.arrays[at]
-            probes = np.random.default_rng(at).permutation(x.size)[:_MOST_PROBES]
-            units = [1, 1j] if x.dtype.kind == "c" else [1]
-            found.append((probes, [sum(u * self._slope(at, p, u) for u in units) for p in probes]))
+            directions = self._directions(at)
+            found.append((directions, [self._slope(at, each) for each in directions]))
         return found
 
-    def _slope(self, at, position, unit):
-        sides = []
+    def _directions(self, at):
+        """Any wrong element shows along a random direction, unless rounding would hide it."""
+        x, random = self.arrays[at], np.random.default_rng(at)
+        if self.is_precise and x.size > _RANDOM_DIRECTIONS:
+            real, imaginary = random.uniform(0.5, 1, (2, _RANDOM_DIRECTIONS, x.size))
+            signs = random.choice([-1, 1], (2, *real.shape))
+            return real * signs[0] + (1j * imaginary * signs[1] if x.dtype.kind == "c" else 0)
+        axes = np.eye(x.size)[random.permutation(x.size)[:_MOST_PROBES]]
+        return np.vstack([axes, 1j * axes]) if x.dtype.kind == "c" else axes
+
+    def _slope(self, at, direction):
+        x, sides = self.arrays[at], []
         for sign in (1, -1):
             arrays = list(self.arrays)
-            arrays[at] = arrays[at].copy()
-            arrays[at].flat[position] += sign * unit * self.step
+            arrays[at] = np.asarray(x + sign * self.step * direction.reshape(x.shape), x.dtype)
             sides.append(self.values(arrays))
         change = sum(
             np.vdot(w, np.subtract(up, down, dtype=complex)).real
@@ -162,11 +171,12 @@ def check(case, mode):
     with _noting_rules() as ran:
         gradients = case.gradients(mode)
     assert case.varied, "the case differentiates nothing"
-    for at, found, (probes, wanted) in zip(case.varied, gradients, case.reference, strict=True):
+    for at, found, (along, wanted) in zip(case.varied, gradients, case.reference, strict=True):
         x, what = case.arrays[at], f"{case.id}: input {at}, {mode}"
         assert (found.shape, found.dtype) == (x.shape, x.dtype), what
         slack = case.tolerance * np.abs(wanted).max(initial=1)
-        np.testing.assert_allclose(found.flat[probes], wanted, 0, slack, False, what)
+        slopes = (along.conj() @ found.ravel()).real
+        np.testing.assert_allclose(slopes, wanted, 0, slack, False, what)
     if case.order > 1 and mode in ("eager", "sizes"):
         ran |= check(case.second, mode)
     return ran

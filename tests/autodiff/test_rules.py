@@ -19,10 +19,26 @@ def rules_checked_by(case, mode):
     return _checked[case, mode]
 
 
+# A trace knows the shapes, as an eager tape does, and builds a graph, as "sizes" does. Where a
+# case has both of those, only every fourth one is traced by default.
+TRACED_IN_THE_SWEEP = [
+    case
+    for at, case in enumerate(CASES)
+    if at % 4 and {"eager", "traced", "sizes"} <= {*case.modes}
+]
+
+
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.id)
 def test_gradient(case):
     for mode in case.modes:
-        rules_checked_by(case, mode)
+        if mode != "traced" or case not in TRACED_IN_THE_SWEEP:
+            rules_checked_by(case, mode)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("case", TRACED_IN_THE_SWEEP, ids=lambda case: case.id)
+def test_traced_gradient(case):
+    check(case, "traced")
 
 
 def test_every_rule_is_checked():
@@ -50,11 +66,12 @@ def test_the_table_names_only_real_ops():
     "wrong",
     [
         lambda op, g: g * op.outputs[0] * 1.0001,
+        lambda op, g: g * op.outputs[0] * np.array([[1, 1, 1], [1, 1.001, 1]]),
         lambda op, g: op.outputs[0],
         lambda op, g: g * np.nan,
         lambda op, g: None,
     ],
-    ids=["slightly off", "ignores what arrives", "nan", "none"],
+    ids=["slightly off", "one element off", "ignores what arrives", "nan", "none"],
 )
 def test_the_checker_catches_a_wrong_rule(monkeypatch, wrong, mode):
     case = Case("exp", op("Exp"), normal(2, 3))

@@ -1,5 +1,6 @@
 """The engine: what is recorded, and how gradients pass through functions and control flow."""
 
+import itertools
 import weakref
 
 import numpy as np
@@ -97,17 +98,32 @@ def square(x):
     return x * x, lambda gradient: gradient * twice
 
 
-@modes
-@pytest.mark.parametrize("order", [1, 2])
+def fourth_power_by_custom_gradients(x):
+    return square(square(x))
+
+
+FOURTH_POWERS = [
+    fourth_power_by_nested_loops,
+    fourth_power_by_branches,
+    fourth_power_by_growing_state,
+    fourth_power_by_list,
+    fourth_power_by_loop,
+    fourth_power_by_custom_gradients,
+]
+
+
+def marks_for(mode, order, function):
+    """Second derivatives make large graphs. The first four functions try just one kind of graph."""
+    position = FOURTH_POWERS.index(function)
+    is_default = order == 1 or position >= 4 or mode in (eagerly, MODES[position + 1])
+    return () if is_default else pytest.mark.long
+
+
 @pytest.mark.parametrize(
-    "function",
+    ("mode", "order", "function"),
     [
-        fourth_power_by_loop,
-        fourth_power_by_nested_loops,
-        fourth_power_by_branches,
-        fourth_power_by_growing_state,
-        fourth_power_by_list,
-        lambda x: square(square(x)),
+        pytest.param(*each, marks=marks_for(*each))
+        for each in itertools.product(MODES, [1, 2], FOURTH_POWERS)
     ],
 )
 def test_derivatives_of_a_fourth_power(mode, order, function):

@@ -96,11 +96,17 @@ def test_records_of_official_tensorflow(folder, expected):
     assert records == [b"x" * 0x088B1F, *expected["records"] * 3]
 
 
+@pytest.mark.parametrize("step", [19, pytest.param(1, marks=pytest.mark.long)])
 @pytest.mark.parametrize("name", ["plain.tfrecord", "packed.tfrecord", "packed_zlib.tfrecord"])
-def test_every_cut_and_flipped_byte_is_found(folder, expected, tmp_path, name):
+def test_every_cut_and_flipped_byte_is_found(folder, expected, tmp_path, name, step):
     whole, path = (folder / name).read_bytes(), tmp_path / "damaged"
     ends = np.cumsum([len(record) + 16 for record in expected["records"]]).tolist()
-    for position in range(1, len(whole), 3):
+    # Headers and checksums lie at the file's two ends, and on both sides of a record's end.
+    edges = [0, len(whole), *(ends[:1] if name.startswith("plain") else [])]
+    near_edges = {edge + offset for edge in edges for offset in range(-14, 17, 3)}
+    for position in range(1, len(whole)):
+        if position % step and position not in near_edges:
+            continue
         if name.startswith("packed") or position not in ends:
             path.write_bytes(whole[:position])
             with pytest.raises(errors.DataLossError, match="damaged"):

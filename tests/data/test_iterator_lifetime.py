@@ -8,7 +8,7 @@ from tests.support import run_python
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("count", [200, pytest.param(1000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("count", [100, pytest.param(1000, marks=pytest.mark.long)])
 def test_dropped_iterators_leave_no_threads_or_memory(count):
     program = """
         import gc, os, sys, time

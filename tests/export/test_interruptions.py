@@ -11,8 +11,17 @@ from tests.support import run_python
 pytestmark = pytest.mark.parametrize("kind", ["traced", "loaded", "checkpoint"])
 
 
-def interrupted(kind, fault, root):
-    return run_python(Path(__file__).with_name("interrupt_save.py"), kind, fault, root, check=False)
+@pytest.fixture(scope="module")
+def interrupted(tmp_path_factory):
+    """Gives the folder that a kind of save left after a fault, which ended it with that status."""
+    top = tmp_path_factory.mktemp("interrupted")
+    done = run_python(Path(__file__).with_name("interrupt_save.py"), top)
+
+    def left_by(kind, fault, status):
+        assert int((top / kind / fault / "status").read_text()) == status, done.stderr
+        return top / kind / fault
+
+    return left_by
 
 
 def version(kind, folder):
@@ -26,29 +35,28 @@ def version(kind, folder):
     return number
 
 
-def test_a_full_disk(kind, tmp_path):
-    done = interrupted(kind, "full", tmp_path)
-    assert done.stdout.split() == ["True"] * 3, done.stderr
-    assert version(kind, tmp_path / "files") == 1
-    assert not list(tmp_path.glob("files/.*"))
+def test_a_full_disk(kind, interrupted):
+    root = interrupted(kind, "fill_the_disk", 0)
+    assert version(kind, root / "files") == 1
+    assert not list(root.glob("files/.*"))
 
 
-def test_dying_in_the_middle_of_a_write(kind, tmp_path):
-    assert interrupted(kind, "die in a write", tmp_path).returncode == -signal.SIGXFSZ
-    assert version(kind, tmp_path / "files") == 1
+def test_dying_in_the_middle_of_a_write(kind, interrupted):
+    root = interrupted(kind, "die_in_a_write", -signal.SIGXFSZ)
+    assert version(kind, root / "files") == 1
 
 
-def test_a_kill_between_any_two_steps(kind, tmp_path):
-    assert interrupted(kind, "kill", tmp_path).returncode == -signal.SIGKILL
-    versions = [version(kind, each) for each in sorted(tmp_path.glob("step-*"))]
+def test_a_kill_between_any_two_steps(kind, interrupted):
+    root = interrupted(kind, "kill", -signal.SIGKILL)
+    versions = [version(kind, each) for each in sorted(root.glob("step-*"))]
     assert versions == sorted(versions)
     assert set(versions) == {1, 2}
-    assert version(kind, tmp_path / "files") in (1, 2)
-    assert list(tmp_path.glob("files/.*.partial"))
+    assert version(kind, root / "files") in (1, 2)
+    assert list(root.glob("files/.*.partial"))
 
     w = tb.Variable([3.0] * 150_000)
     if kind == "checkpoint":
-        tb.save_checkpoint(tmp_path / "files/saved", {"w": w})
+        tb.save_checkpoint(root / "files/saved", {"w": w})
     else:
-        tb.save(tmp_path / "files/saved", tb.function(w.read).trace(), overwrite=True)
-    assert version(kind, tmp_path / "files") == 3
+        tb.save(root / "files/saved", tb.function(w.read).trace(), overwrite=True)
+    assert version(kind, root / "files") == 3

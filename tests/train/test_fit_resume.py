@@ -1,10 +1,9 @@
 import json
 import os
-import random
 import signal
 import subprocess
 import sys
-import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,31 +11,12 @@ import pytest
 import tensorbind as tb
 from tensorbind import errors, nn, train
 from tensorbind.train._fitting import _resume
-from tests.support import run_official, run_python
+from tests.support import REPOSITORY, run_official, run_python
+from tests.train import killed_fit
+from tests.train.killed_fit import outcome, steps, wait_for_step
 
 X = np.random.default_rng(0).normal(size=(40, 3))
 Y = X.sum(axis=1, keepdims=True)
-
-PROGRAM = """
-import json, sys
-import numpy as np
-from tensorbind import data, nn, train
-
-x = np.random.default_rng(0).normal(size=(100, 4)).astype("f")
-y = (x[:, 0] > x[:, 1]).astype(int)
-model = nn.Sequential(
-    [nn.Dense(8, "relu"), nn.BatchNorm(), nn.Dropout(0.3), nn.Dense(2, "softmax")]
-)
-dataset = data.Dataset.from_arrays((x, y)).shuffle(30).batch(8)
-given = (x, y) if sys.argv[2] == "arrays" else [dataset]
-history = train.fit(
-    model, *given, loss="sparse_categorical_crossentropy", optimizer=train.optimizers.Adam(0.01),
-    epochs=30, batch_size=8, metrics=["accuracy"], validation=(x[:20], 1 - y[:20]), seed=7,
-    early_stopping=train.EarlyStopping(patience=6), checkpoint_dir=sys.argv[1], checkpoint_every=3,
-)
-weights = [variable.numpy().tolist() for variable in model.variables]
-print(json.dumps([dict(history), history.best_epoch, history.stopped_early, weights]))
-"""
 
 
 def fit(folder, model=None, x=X, **options):
@@ -46,45 +26,26 @@ def fit(folder, model=None, x=X, **options):
     return train.fit(model, x, Y, **{**defaults, **options})
 
 
-def steps(folder):
-    return sorted(int(path.stem[5:]) for path in folder.glob("*.index"))
-
-
-def wait_for(condition, process):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert process.poll() is None
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
-
-
 @pytest.mark.parametrize("kind", ["arrays", "dataset"])
 def test_a_killed_run_ends_as_an_unbroken_one(tmp_path, kind):
-    unbroken = json.loads(run_python(PROGRAM, tmp_path / "whole", kind).stdout)
+    unbroken = json.loads(outcome(tmp_path / "whole", kind))
     assert unbroken[2], "early stopping should be part of what is resumed"
-    folder, moments = tmp_path / "broken", random.Random(kind)
-    for _ in range(3):
-        goal = max(steps(folder), default=0) + moments.randint(1, 15)
-        with subprocess.Popen([sys.executable, "-c", PROGRAM, folder, kind]) as process:
-            try:
-                wait_for(lambda goal=goal: max(steps(folder), default=0) >= goal, process)
-                time.sleep(moments.uniform(0, 0.02))
-            finally:
-                process.kill()
-        assert process.returncode == -signal.SIGKILL
-    done = run_python(PROGRAM, folder, kind)
+    done = run_python(Path(killed_fit.__file__), tmp_path / "broken", kind)
     assert done.stderr.startswith("resuming from step")
     assert json.loads(done.stdout) == unbroken
-    assert sorted(os.listdir(folder)) == sorted(os.listdir(tmp_path / "whole"))
+    assert sorted(os.listdir(tmp_path / "broken")) == sorted(os.listdir(tmp_path / "whole"))
 
 
 def test_ctrl_c_stops_an_epoch_that_would_not_end(tmp_path):
-    program = PROGRAM.replace("epochs=30", "steps_per_epoch=10**9")
-    program = "import signal; signal.signal(2, signal.default_int_handler)" + program
-    command = [sys.executable, "-c", program, tmp_path, "arrays"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    program = (
+        "import signal, sys; signal.signal(2, signal.default_int_handler)\n"
+        "from tests.train.killed_fit import outcome\n"
+        "outcome(sys.argv[1], 'arrays', steps_per_epoch=10**9)"
+    )
+    command = [sys.executable, "-c", program, tmp_path]
+    with subprocess.Popen(command, cwd=REPOSITORY, stderr=subprocess.PIPE, text=True) as process:
         try:
-            wait_for(lambda: steps(tmp_path), process)
+            wait_for_step(tmp_path, 1, lambda: process.poll() is None)
             process.send_signal(signal.SIGINT)
             assert "KeyboardInterrupt" in process.communicate(timeout=20)[1]
         finally:

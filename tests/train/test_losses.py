@@ -24,8 +24,15 @@ def test_every_loss_is_compared():
     assert len(losses.__all__) == 16
 
 
-@pytest.mark.parametrize("known", ["eager", "batch", "rank", "nothing"])
-@pytest.mark.parametrize("rank", [2, 3])
+@pytest.mark.parametrize(
+    ("rank", "known"),
+    [
+        *[(2, "eager"), (3, "eager"), (2, "batch"), (3, "rank"), (2, "nothing")],
+        pytest.param(3, "batch", marks=pytest.mark.long),
+        pytest.param(2, "rank", marks=pytest.mark.long),
+        pytest.param(3, "nothing", marks=pytest.mark.long),
+    ],
+)
 @pytest.mark.parametrize("at", range(len(cases.LOSSES)), ids=[case[0] for case in cases.LOSSES])
 def test_values_and_gradients_equal_keras(at, rank, known):
     name, _, data, options = cases.LOSSES[at]

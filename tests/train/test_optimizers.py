@@ -38,8 +38,14 @@ def trained(make, mode, sparse):
     return np.vstack([each.numpy() for each in variables])
 
 
-@pytest.mark.parametrize("sparse", [False, True])
-@pytest.mark.parametrize("mode", ["eager", "traced", "graph"])
+@pytest.mark.parametrize(
+    ("mode", "sparse"),
+    [
+        *[("eager", False), ("eager", True), ("traced", True), ("graph", False)],
+        pytest.param("traced", False, marks=pytest.mark.long),
+        pytest.param("graph", True, marks=pytest.mark.long),
+    ],
+)
 @pytest.mark.parametrize("at", range(len(cases.OPTIMIZERS)), ids=[c[0] for c in cases.OPTIMIZERS])
 def test_steps_equal_keras(at, mode, sparse):
     name, options = cases.OPTIMIZERS[at]
