@@ -7,6 +7,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -149,6 +150,7 @@ def test_workers_share_no_folder_with_the_client(cluster, start, tmp_path):  # n
     assert not [name for name in server.files if ".work" in name]
     asked = [(x.command, x.path) for x in server.requests if "worker" in x.headers["Authorization"]]
     assert asked.count(("GET", "/bucket/model/saved_model.pb")) == 1
+    assert asked.count(("HEAD", "/bucket/model")) <= 2  # the two looks of a single fetch
     assert sum(method == "PUT" and path.endswith("/rows") for method, path in asked) == 3
     assert list(theirs.rglob("saved_model.pb"))
 
@@ -262,6 +264,12 @@ def test_an_unreachable_scheduler(monkeypatch, capfd):
 def test_a_bad_address(address):
     with pytest.raises(errors.InvalidArgumentError, match="expected a scheduler's address"):
         results(address, [int])
+
+
+def test_a_task_that_cannot_be_pickled(capfd):
+    with pytest.raises(errors.InvalidTypeError, match="`prepare` function"):
+        results("", [threading.Lock().locked])
+    assert capfd.readouterr().err == ""
 
 
 def test_without_dask(monkeypatch):

@@ -7,15 +7,19 @@ import shutil
 import threading
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import tensorbind as tb
+from tensorbind import data as tb_data
 from tensorbind import errors
 from tensorbind.batch import Predictor, RowError, Summary, predict
 from tensorbind.batch._jobs import _job, _task
 from tensorbind.batch._jobs._work_folder import DiskWorkFolder
+from tests.batch.support import saved
 from tests.support import made_by_official
 
 
@@ -103,7 +107,18 @@ def test_an_undeclared_size_spreads_only_if_all_rows_agree(model):
     assert cells("mixed.csv") == [["steps"], ["[2,3]"], ["[3,4,5]"]]
 
 
-FORMULAS = ["=1+1", "+A1", "-1+A1", "@SUM(A1)", "\t=1", " =1", '=HYPERLINK("a","b")', "=\n1"]
+FORMULAS = [
+    "\uff1d1",
+    "\n=1",
+    "=1+1",
+    "+A1",
+    "-1+A1",
+    "@SUM(A1)",
+    "\t=1",
+    " =1",
+    '=HYPERLINK("a","b")',
+    "=\n1",
+]
 HARMLESS = ["-5", "-1.5e-3", "-1,5", "000123", "a=b", "-", 'a "b", c', "a\r\nb", "é", " x "]
 
 
@@ -309,6 +324,18 @@ def test_resuming_scores_only_what_is_missing_or_damaged(interrupted, monkeypatc
     assert read("out.csv") == read("whole.csv")
     assert read("out.rejects.csv") == read("whole.rejects.csv")
     assert not Path(".out.csv.work").exists()
+
+
+def test_parts_of_the_last_reading_are_scored_again_only_if_a_column_now_matches(monkeypatch):
+    features = {"x": tb_data.Feature(tb.Float32), "top_up": tb_data.Feature(tb.Float32, default=0)}
+    parses = saved(lambda x: tb_data.parse_example(x, features), x=tb.Spec(tb.String, [None]))
+    inputs = [write("a.csv", "x,top_up\n1.5,1\n"), write("b.csv", "x,Top Up\n2,2\n")]
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("tensorbind.batch._jobs._work_folder._READING", 2)
+        patch.setattr(_job._Job, "finish", mock.Mock(side_effect=KeyboardInterrupt))
+        predict(Predictor(parses), inputs, "out.csv")
+    with pytest.warns(errors.TensorbindWarning, match="1 of 2 finished part"):
+        assert predict(Predictor(parses), inputs, "out.csv", resume=True).rows == 2
 
 
 def test_leftover_work_is_explained(interrupted):

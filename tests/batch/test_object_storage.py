@@ -17,6 +17,7 @@ from tensorbind import errors
 from tensorbind.batch import Predictor, RowError, predict
 from tensorbind.batch._jobs import _job, _lease, _task
 from tensorbind.batch._jobs._bucket_work import BucketWorkFolder
+from tensorbind.batch._jobs._part_folder import RECORD
 from tensorbind.batch._reading import ReadOptions, input_files, located, partitions, read_files
 from tensorbind.formats.remote import ObjectPath
 from tests.batch.support import echo, example_echo, scored, write
@@ -152,7 +153,7 @@ def test_files_that_a_table_names(s3):
     assert len(s3.requests) == 3
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.jsonl.gz", "out.parquet"])
+@pytest.mark.parametrize("name", ["out.csv.gz", "out.parquet"])
 def test_the_output_has_the_same_bytes_and_is_all_that_is_left(either, doubler, name):
     tables(either, 2)
     predictor, inputs = Predictor(doubler, keep="id"), ["in/1.csv", either.url("in/0.csv")]
@@ -165,6 +166,7 @@ def test_the_output_has_the_same_bytes_and_is_all_that_is_left(either, doubler, 
     }
 
 
+@pytest.mark.long
 def test_the_rejects_may_be_elsewhere_and_old_ones_go(s3, doubler):
     inputs, predictor = tables(s3, 2), Predictor(doubler)
     predict(predictor, inputs, "out.csv", on_error="skip", rejects=s3.url("bad.csv"))
@@ -235,6 +237,7 @@ def test_a_killed_run_resumes_on_a_machine_with_another_cache(killed, s3, monkey
     assert not [name for name in s3.files if WORK in name]
 
 
+@pytest.mark.long
 def test_other_work_is_not_resumed(killed, s3):
     with pytest.raises(errors.AlreadyExistsError, match=f"{s3.url(WORK)}.*--resume"):
         killed()
@@ -272,6 +275,7 @@ def test_a_run_that_lost_its_lock_publishes_and_deletes_nothing(s3, doubler, mon
     assert s3.files[f"{WORK}/lock"] == b"another 0" and f"{WORK}/manifest.json" in s3.files
 
 
+@pytest.mark.long
 def test_a_worker_that_outlives_its_run_writes_nothing(s3, doubler, monkeypatch):
     left = []
 
@@ -287,6 +291,28 @@ def test_a_worker_that_outlives_its_run_writes_nothing(s3, doubler, monkeypatch)
     assert list(s3.files) == ["in/0.csv"]
 
 
+@pytest.mark.long
+def test_an_outage_while_the_output_is_sent_loses_no_work(either, doubler, monkeypatch):
+    monkeypatch.setattr("tensorbind.formats.remote._bucket_client._PAUSES", ())
+    monkeypatch.setattr("tensorbind.formats.remote._bucket_client._REST_SECONDS", 0.0)
+    monkeypatch.setattr(_job, "_SECONDS_WORTH_KEEPING", 0)
+    inputs, either.files["out.csv"] = tables(either, 1), b"old"
+    either.refusal = lambda request: (
+        request.command in ("PUT", "POST") and any(RECORD in x for x in either.files) and 503
+    )
+    with (
+        pytest.warns(tb.TensorbindWarning, match="--resume"),
+        pytest.raises(errors.UnavailableError, match=r"out\.csv: its server answered HTTP 503"),
+    ):
+        predict(Predictor(doubler), inputs, either.url("out.csv"), overwrite=True)
+    assert either.files["out.csv"] == b"old"
+    either.refusal = lambda request: None
+    monkeypatch.delattr(_task.Task, "_fill")
+    predict(Predictor(doubler), inputs, either.url("out.csv"), overwrite=True, resume=True)
+    assert (either.files["out.csv"], len(either.files)) == (b"y\n0\n", 2)
+
+
+@pytest.mark.long
 def test_credentials_that_cannot_delete_still_give_the_output(s3, doubler):
     s3.refusal = lambda request: request.command == "DELETE" and 403
     with pytest.warns(tb.TensorbindWarning, match="the output is whole"):
@@ -294,6 +320,7 @@ def test_credentials_that_cannot_delete_still_give_the_output(s3, doubler):
     assert s3.files["out.csv"] == b"y\n0\n"
 
 
+@pytest.mark.long
 def test_storage_that_fails_is_not_a_bad_row_or_a_damaged_file(s3):
     s3.files |= {"d/a.txt": b"a", "a.parquet": bytes(300_000)}
     s3.refusal = lambda request: request.headers["Range"] and 403

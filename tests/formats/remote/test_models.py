@@ -53,6 +53,13 @@ def test_only_the_version_that_is_used_is_fetched(bucket):
     assert sorted(bucket.downloads) == [f"m/10/{name}" for name in WHOLE]
 
 
+def test_a_folder_stands_for_its_only_model_file(bucket):
+    bucket.files |= dict.fromkeys(("m/a.keras", "m/a.weights.h5", "m/notes.txt"), b"1")
+    assert names(bucket.url("m")) == ["a.keras"]
+    bucket.files["m/b.tflite"] = b"1"
+    assert "a model inside it" in refusal(bucket.url("m"), errors.PathNotFoundError)
+
+
 def test_a_model_may_fill_a_bucket_and_have_markers_for_folders(bucket):
     bucket.files = {name: (DIGITS / "model" / name).read_bytes() for name in WHOLE}
     assert names(bucket.url("")) == WHOLE
@@ -95,11 +102,11 @@ def test_a_folder_of_another_format_is_fetched_from_a_bucket(bucket):
     keras = ["config.json", "metadata.json", "model.weights.h5"]
     bucket.files = {f"keras/{name}": b"1" for name in (*keras, "notes.txt")}
     bucket.files |= {"run/m.meta": b"1", "run/m-9.index": INDEX, "run/m-10.index": INDEX}
-    bucket.files |= {f"run/m-10.{DATA}": b"1", "frozen/graph.pb": b"1", "other/a.h5": b"1"}
+    bucket.files |= {f"run/m-10.{DATA}": b"1", "frozen/graph.pb": b"1", "other/a.pt": b"1"}
     assert names(bucket.url("keras")) == keras
     assert names(bucket.url("run")) == [f"m-10.{DATA}", "m-10.index", "m.meta"]
     assert names(bucket.url("frozen")) == ["graph.pb"]
-    assert "It holds 'a.h5'" in refusal(bucket.url("other"), errors.PathNotFoundError)
+    assert "It holds 'a.pt'" in refusal(bucket.url("other"), errors.PathNotFoundError)
 
 
 @pytest.mark.parametrize("name", ["../../../../../escaped", "x" * 300, "a/" * 70 + "b"], ids=len)

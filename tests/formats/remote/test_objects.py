@@ -65,7 +65,7 @@ def test_odd_names_and_sizes(bucket, monkeypatch):
 
 
 def test_an_object_that_is_stored_as_gzip_comes_as_stored(bucket):
-    bucket.files["a"] = gzip.compress(DATA, 1)
+    at(bucket, "a").write_bytes(gzip.compress(DATA, 1))
     bucket.validators = lambda data: {"Content-Encoding": "gzip"}
     assert gzip.decompress(at(bucket, "a").read_bytes()) == DATA
 

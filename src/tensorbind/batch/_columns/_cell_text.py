@@ -15,6 +15,7 @@ _TEXT = pa.large_string()
 # Semicolons and tabs are quoted too, since a spreadsheet may split at them.
 _NEEDS_QUOTES = r'[",;\t\r\n]'
 _FORMULA = r"(?s)^(\s*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}].|[\t\r])"
+_MAY_START_FORMULA = np.isin(np.arange(256), list(b" \t\n\v\f\r=+-@\xef"))
 _NUMBER = r"^ *[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)? *$"
 
 
@@ -83,10 +84,17 @@ def _cell_texts(column: Any) -> Any:
 
 
 def _is_formula(texts: Any) -> Any:
-    starts = pc.match_substring_regex(texts, _FORMULA)
-    if not starts.true_count:
-        return starts
-    return pc.and_not(starts, pc.match_substring_regex(texts, _NUMBER))
+    """The patterns are slow, so they are tried only where a cell's first byte allows a match."""
+    found = np.zeros(len(texts), bool)
+    _, offsets, data = texts.buffers()
+    if len(texts) and data:
+        starts = np.frombuffer(offsets, np.int64, len(texts), 8 * texts.offset)
+        firsts = np.frombuffer(data, np.uint8).take(starts, mode="clip")
+        rows = np.flatnonzero(_MAY_START_FORMULA[firsts])
+        some = texts.take(rows)
+        runs = pc.and_not(*(pc.match_substring_regex(some, each) for each in (_FORMULA, _NUMBER)))
+        found[rows] = runs.fill_null(False).to_numpy(zero_copy_only=False)
+    return pa.array(found)
 
 
 def _json_values(column: Any) -> Any:

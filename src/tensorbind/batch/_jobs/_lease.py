@@ -46,8 +46,9 @@ class Lease:
 
     def release(self) -> None:
         self._released.set()
-        self._renewer.join()
-        if self.is_held():
+        # A server that keeps a renewal waiting is not waited for again. The lease then lapses.
+        self._renewer.join(PATIENCE_SECONDS)
+        if not self._renewer.is_alive() and self.is_held():
             delete_objects([self._path])
 
     def _keep(self) -> None:

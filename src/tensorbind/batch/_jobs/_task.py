@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from tensorbind.batch._jobs._writing import Sink, Writer
 from tensorbind.batch._predictor import Predictor
 from tensorbind.batch._reading import Chunk, Partition
 from tensorbind.batch._row_errors import Reject, RowError, described
+from tensorbind.formats import ModelSource
 
 REJECT_COLUMNS = ("file", "row", "column", "reason")
 _FILES_IN_A_CHUNK = 512
@@ -60,13 +62,15 @@ class Task:
 
     def __call__(self, on_chunk: Callable[[int, int], None] | None = None) -> Record:
         """`on_chunk` is told the rows and the input's bytes of each chunk that is written."""
-        return self.part.record() or self.part.write(lambda *sinks: self._fill(*sinks, on_chunk))
+        return self.part.record() or self.part.write(functools.partial(self._fill, on_chunk))
 
     def _fill(
-        self, rows: Sink, rejects: Sink, on_chunk: Callable[[int, int], None] | None
+        self, on_chunk: Callable[[int, int], None] | None, rows: Sink, rejects: Sink
     ) -> Record:
         record, escaped = Record(), 0
         predictor = _unused_copy(self.predictor)
+        if predictor._source.url and "_local_source" not in vars(predictor):
+            predictor._local_source = _fetched(predictor._source, self.part.path.parent.name)
         with contextlib.ExitStack() as stack:
             stack.enter_context(noting(record.notes))
             chunks = ahead(self._chunks(), record.notes)
@@ -136,6 +140,12 @@ def _unused_copy(predictor: Predictor) -> Predictor:
     copy = object.__new__(type(predictor))
     vars(copy).update(vars(predictor), _scorers={})
     return copy
+
+
+@functools.lru_cache(1)
+def _fetched(source: ModelSource, _run: str) -> ModelSource:
+    """A worker asks the model's server once in a run, and not for each task."""
+    return source.local()
 
 
 def _texts(cells: Sequence[str | None]) -> Any:

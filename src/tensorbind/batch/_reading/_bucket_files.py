@@ -16,7 +16,6 @@ from tensorbind.errors import PathNotFoundError
 from tensorbind.formats.remote import Listed, ObjectPath
 
 _WILDCARD = re.compile(r"[*?\[]")
-Objects = Mapping[str, Listed]
 
 
 def bucket_files(path: ObjectPath) -> list[ListedUrl]:
@@ -50,7 +49,7 @@ def _pattern_root(path: ObjectPath) -> ObjectPath:
     return ObjectPath(path.scheme, path.bucket, _WILDCARD.split(path.key)[0]).with_name("")
 
 
-def _candidates(folder: ObjectPath, pattern: Sequence[str]) -> Objects:
+def _candidates(folder: ObjectPath, pattern: Sequence[str]) -> dict[str, Listed]:
     """Subfolders that cannot match are not listed, since they may hold most of the bucket."""
     if pattern[0] == "**":
         return folder.below()
@@ -64,7 +63,9 @@ def _candidates(folder: ObjectPath, pattern: Sequence[str]) -> Objects:
     return objects
 
 
-def _taken(folder: ObjectPath, objects: Objects, pattern: Sequence[str]) -> Iterator[str]:
+def _taken(
+    folder: ObjectPath, objects: Mapping[str, Listed], pattern: Sequence[str]
+) -> Iterator[str]:
     folders = {name[:at] for name in objects for at in _slashes(name)}
     spelled, steps = set(pattern), list(filter(None, pattern))
 

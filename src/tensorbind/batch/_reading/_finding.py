@@ -107,6 +107,10 @@ def partitions(
             f"{short_reprs(examples.values())}; choose with a pattern such as 'folder/*.jpg'"
         )
     found: list[Partition] = []
+    more: dict[str, dict[str, object]] = {
+        "tsv": {"usual": "\t"},
+        "parquet": {"cuts_groups": names_files},
+    }
     for kind, run in itertools.groupby(files, lambda each: each[1]):
         # Imported on demand, since pyarrow's readers are slow to load.
         split = importlib.import_module(f"{__package__}.{_READERS[kind]}").split
@@ -121,7 +125,6 @@ def partitions(
                 if total and not file_size(path):
                     warn(f"{short_str(path)} is empty")
                     continue
-            more = {"tsv": {"usual": "\t"}, "parquet": {"cuts_groups": names_files}}
             found += split(path, options, table_bytes, **more.get(kind, {}))
     return found
 

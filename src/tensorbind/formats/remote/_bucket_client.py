@@ -112,6 +112,7 @@ class BucketClient:
             attempt = self._start(request)
         if isinstance(error, errors.UnavailableError | errors.DeadlineExceededError):
             self._given_up = time.monotonic(), type(error)(str(error))
+            self._has_answered = False
         elif isinstance(error, DENIED):
             _client.cache_clear()  # so that credentials that are mended are read again
         raise error

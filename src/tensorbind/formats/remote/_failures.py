@@ -74,7 +74,7 @@ def explained(error: BaseException, url: Url) -> errors.TensorbindError:
     if isinstance(error, FileNotFoundError):
         return of_status(404, url)
     return errors.InvalidArgumentError(
-        f"cannot read {name} ({kind}); check the URL and the settings for its server"
+        f"cannot use {name} ({kind}); check the URL and the settings for its server"
     )
 
 

@@ -114,7 +114,7 @@ class ObjectPath:
 
     def _names(self, pages: Iterable[Page]) -> tuple[dict[str, Listed], list[str]]:
         """Some tools mark a folder with an empty object whose name ends in a slash."""
-        objects, folders, cut = {}, [], len(self._prefix)
+        objects, folders, cut = dict[str, Listed](), list[str](), len(self._prefix)
         for page in pages:
             objects |= {key[cut:]: x for key, x in page.objects.items() if not key.endswith("/")}
             folders += [prefix[cut:-1] for prefix in page.folders]

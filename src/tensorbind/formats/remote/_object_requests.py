@@ -164,6 +164,12 @@ class GcsRequests(Requests):
             facts = map(response.headers.get, ("Content-Range", "x-goog-generation"))
             return await self._piece(response.content, span, *facts)
 
+    async def write(self, key: str, data: bytes) -> None:
+        if len(data) < _CHUNK:
+            await super().write(key, data)
+        else:  # gcsfs would send it in a way that aiohttp warns of
+            await self.complete(key, await self.begin(key), (), 0, data)
+
     async def begin(self, key: str) -> str:
         address = f"{self.system._location}/upload/storage/v1/b/{self.bucket}/o"
         headers, _ = await self.system._call(

@@ -11,13 +11,13 @@ from tensorbind.formats.checkpoint import shard_suffixes
 from tensorbind.formats.remote._downloads import Downloads, is_plain
 from tensorbind.formats.remote._store import Entry, Store
 from tensorbind.formats.remote._url import Url
-from tensorbind.formats.saved_model import asset_files, read_saved_model
+from tensorbind.formats.saved_model import MODEL_PARTS, asset_files, read_saved_model
 
 Children = Mapping[str, Entry | None]
 
-_SAVED_MODEL = (*GRAPH_FILES, "fingerprint.pb", "variables", "assets", "assets.extra")
 _EXTRAS = ("fingerprint.pb", "assets.extra/tensorbind.json", "assets.extra/tensorbind-order.json")
 _KERAS = re.compile(r"(config|metadata)\.json|model(_\d+)?\.weights\.\w+|assets")
+_MODEL_FILE = re.compile(r"(?i)[^.].*((?<!\.weights)\.h5|\.hdf5|\.keras|\.tflite)")
 _CHECKPOINT_PART = re.compile(r"(.+)\.(meta|index|data-\d{5}-of-\d{5})")
 _NEWEST_CHECKPOINT = re.compile(r'^model_checkpoint_path: *"(?:.*[/\\])?(.+)"', re.MULTILINE)
 _STEP = re.compile(r"-\d+$")
@@ -96,6 +96,10 @@ class _Folder:
             return True
         if self._take_tf1(children):
             return True
+        files = {k: v for k, v in children.items() if v and _MODEL_FILE.fullmatch(k)}
+        if len(files) == 1:
+            self._take_listed(files)
+            return True
         raise PathNotFoundError(
             f"{short_str(self._url)} has no saved_model.pb, and no numbered version that has; "
             f"pass the URL of a model inside it. It holds {short_reprs(sorted(children))}"
@@ -104,7 +108,7 @@ class _Folder:
     def take_saved_model(self, children: Children | None) -> bool:
         if children is not None:
             if is_model := any(map(children.get, GRAPH_FILES)):
-                self._take_listed({k: v for k, v in children.items() if k in _SAVED_MODEL})
+                self._take_listed({k: v for k, v in children.items() if k in MODEL_PARTS})
             return is_model
         graph = next(filter(None, map(self.take, GRAPH_FILES[:3])), None)
         if graph is None:
