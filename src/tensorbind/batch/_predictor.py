@@ -25,14 +25,14 @@ from tensorbind.batch._columns import (
 )
 from tensorbind.batch._decimal_marks import with_mark_from
 from tensorbind.batch._fed_rows import FedRows, fed_rows
-from tensorbind.batch._jobs import Part, Scorer
+from tensorbind.batch._jobs import Part, Scorer, SideBySideScorer, suits_side_by_side
 from tensorbind.batch._label_files import read_labels
 from tensorbind.batch._preparing import Preparer
 from tensorbind.batch._row_errors import BLANK, Reject, RowError, own_errors
 from tensorbind.batch._tables import as_batch
 from tensorbind.errors import InvalidTypeError
 from tensorbind.formats import Endpoints, ModelSource, model_source, source_files
-from tensorbind.formats.saved_model import StringInput, string_inputs
+from tensorbind.formats.saved_model import StringInput, cores, string_inputs
 from tensorbind.loading import load
 from tensorbind.model import SavedModelBundle, Signature, engine_of
 
@@ -151,7 +151,7 @@ class Predictor:
         return (self(batch) for batch in batches)
 
     def __getstate__(self) -> dict[str, Any]:
-        cached = ("_local_source", "_model", "_signature", "_answers", "_decodings")
+        cached = ("_local_source", "_version", "_model", "_signature", "_answers", "_decodings")
         state = {name: value for name, value in vars(self).items() if name not in cached}
         return state | {"_scorers": {}}
 
@@ -163,13 +163,26 @@ class Predictor:
         return self._source.local()
 
     @functools.cached_property
+    def _version(self) -> object:
+        return _stamp(self._local_source)
+
+    @functools.cached_property
     def _model(self) -> SavedModelBundle:
+        return self._loaded_with(self._load_options)
+
+    def _loaded_with(self, options: _LoadOptions) -> SavedModelBundle:
         with _LOADING:
-            return _loaded(self._local_source, _stamp(self._local_source), self._load_options)
+            return _loaded(self._local_source, self._version, options)
 
     @functools.cached_property
     def _signature(self) -> Signature:
-        whole = self._model.signature(self._key)
+        return self._signature_of(self._model)
+
+    def _on_one_thread(self) -> Signature:
+        return self._signature_of(self._loaded_with(self._load_options._replace(threads=1)))
+
+    def _signature_of(self, model: SavedModelBundle) -> Signature:
+        whole = model.signature(self._key)
         names = [require(name, whole.outputs, "output") for name in self._select]
         signature = whole.select(*names) if names else whole
         if not takes_bare_rows(signature):
@@ -219,7 +232,7 @@ class Predictor:
         """The first `count` of the rows."""
         plan, scorer = self._scorer_for(rows.batch, rows.unprepared)
         batch = with_mark_from(rows.batch.slice(0, count), plan.number_columns)
-        step = scorer.fixed_rows or self._batch_size or self._rows_for(plan)
+        step = scorer.rows_at_once or self._batch_size or self._rows_for(plan)
         parts: list[Part] = []
         rejects: list[Reject] = []
         try:
@@ -257,6 +270,10 @@ class Predictor:
                 for note in plan.notes:
                     warn(note, stacklevel=5)
             scorer = Scorer(self._signature, plan)
+            if suits_side_by_side(self._signature, plan):
+                scorer = SideBySideScorer(
+                    self._signature, plan, threads or cores(), self._on_one_thread
+                )
             scorer.has_warned = any(other.has_warned for _, other in earlier)
             self._scorers[key] = plan, scorer
         return self._scorers[key]

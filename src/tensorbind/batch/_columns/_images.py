@@ -73,6 +73,7 @@ class Pixels:
                 f"input {short_repr(name)} is {info}, which does not take images of "
                 f"{self._size[0]}x{self._size[1]}; change or leave out --image-size"
             )
+        self.area: int = self._size[0] * self._size[1]
         self._dtype = dtypes.to_numpy(dtypes.CODES[info.dtype])
         if info.dtype == "int8":
             raise InvalidArgumentError(

@@ -2,5 +2,10 @@
 
 from tensorbind._base.exports import offer
 
-_OFFERED = {"_job": "predict", "_scoring": "Part Scorer", "_summary": "Summary"}
+_OFFERED = {
+    "_image_scoring": "SideBySideScorer suits_side_by_side",
+    "_job": "predict",
+    "_scoring": "Part Scorer",
+    "_summary": "Summary",
+}
 __getattr__ = offer(__name__, _OFFERED)

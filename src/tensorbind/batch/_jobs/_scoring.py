@@ -30,6 +30,7 @@ class Scorer:
         # A model may take a fixed number of rows, or one row with no dimension for it.
         self._is_bare = all(shape == () for shape in shapes)
         self.fixed_rows = 1 if self._is_bare else next((s[0] for s in shapes if s and s[0]), None)
+        self.rows_at_once = self.fixed_rows  # what `score` should be given, if it matters
         self._has_compared = self.has_warned = False
 
     def score(self, batch: Any, skips: bool, first_row: int) -> tuple[list[Part], list[Reject]]:
