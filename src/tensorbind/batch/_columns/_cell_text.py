@@ -32,8 +32,15 @@ def as_bytes(lines: Any) -> Any:
     return data[int(ends[lines.offset]) : int(ends[lines.offset + len(lines)])]
 
 
-def csv_lines(columns: Sequence[Any], delimiter: str, escapes: bool) -> Any:
-    cells = [_csv_cells(column, escapes) for column in columns]
+def csv_lines(
+    columns: Sequence[Any], delimiter: str, escapes: bool, widths: Sequence[int] = ()
+) -> Any:
+    """`widths` says how many of each column's values go on a line. By default, one does."""
+    cells = [
+        _in_runs(_csv_cells(column, escapes), width, delimiter)
+        for column, width in zip(columns, widths or [1] * len(columns), strict=True)
+        if width
+    ]
     if len(cells) == 1:  # readers pass over an empty line
         cells[0] = pc.if_else(pc.equal(cells[0].fill_null(""), ""), _scalar('""'), cells[0])
     cells[-1] = joined(cells[-1], "\n")
@@ -74,6 +81,13 @@ def _csv_cells(column: Any, escapes: bool) -> Any:
         texts = pc.if_else(_is_formula(texts), joined("'", texts), texts)
     enclosed = joined('"', pc.replace_substring(texts, '"', '""'), '"')
     return pc.if_else(pc.match_substring_regex(texts, _NEEDS_QUOTES), enclosed, texts)
+
+
+def _in_runs(cells: Any, width: int, delimiter: str) -> Any:
+    if width == 1:
+        return cells
+    runs = pa.LargeListArray.from_arrays(np.arange(0, len(cells) + 1, width), cells.fill_null(""))
+    return pc.binary_join(runs, _scalar(delimiter))
 
 
 def _cell_texts(column: Any) -> Any:

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tensorbind._base.messages import short_repr, short_reprs
 from tensorbind.batch._columns import (
@@ -147,13 +146,12 @@ class Writer:
     def _text(self, batch: Any, layout: Layout) -> Any:
         if self.kind == "jsonl":
             return self._packed(as_bytes(json_objects(layout.schema.names, batch.columns, "\n")))
-        return self._packed(csv_lines(_csv_columns(batch, layout), self._delimiter, self.escapes))
+        columns = _flat_columns(batch, layout)
+        widths = [math.prod(shape or ()) for shape in layout.shapes]
+        return self._packed(csv_lines(columns, self._delimiter, self.escapes, widths))
 
     def _escaped(self, batch: Any, layout: Layout) -> int:
-        if not self._escapes_cells:
-            return 0
-        pairs = zip(batch.columns, layout.shapes, strict=True)
-        return formula_count([_flat(column, shape) for column, shape in pairs])
+        return formula_count(_flat_columns(batch, layout)) if self._escapes_cells else 0
 
     def _packed(self, data: Any) -> Any:
         """Gzip members that follow one another are one file."""
@@ -187,23 +185,15 @@ def output_format(name: str) -> tuple[str, bool]:
     return _KINDS[Path(plain).suffix], plain != name.lower()
 
 
-def _csv_columns(batch: Any, layout: Layout) -> list[Any]:
+def _flat_columns(batch: Any, layout: Layout) -> list[Any]:
     pairs = zip(batch.columns, layout.shapes, strict=True)
-    return [each for column, shape in pairs for each in _spread(column, shape)]
+    return [_flat(column, shape) for column, shape in pairs]
 
 
 def _flat(column: Any, shape: Shape) -> Any:
     for _ in shape or ():
         column = column.flatten()
     return column
-
-
-def _spread(column: Any, shape: Shape) -> list[Any]:
-    if not shape:
-        return [column]
-    width = math.prod(shape)
-    rows = pa.FixedSizeListArray.from_arrays(_flat(column, shape), width)
-    return [pc.list_element(rows, at) for at in range(width)]
 
 
 def _names(layout: Layout) -> list[str]:
