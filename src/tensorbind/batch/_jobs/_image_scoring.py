@@ -11,6 +11,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
+
 from tensorbind.batch._columns import ImageFeed, Plan
 from tensorbind.batch._jobs._scoring import Part, Scorer
 from tensorbind.batch._row_errors import Reject, RowError
@@ -19,6 +21,7 @@ from tensorbind.model import Signature
 # Smaller images are too little work for a call each, and larger ones take too much memory.
 _AREAS = range(128 * 128, 724 * 724)
 _IMAGES_A_THREAD = 16
+_SCRATCH_BYTES = 16 << 20
 _THREADS_FOR_ONE_IMAGE = 8
 
 
@@ -37,6 +40,9 @@ class SideBySideScorer(Scorer):
         super().__init__(signature, plan)
         self._threads, self._on_one_thread = threads, functools.cache(on_one_thread)
         self.rows_at_once = _IMAGES_A_THREAD * threads
+        # Once glibc has freed a block of this size, it keeps as much for reuse. Otherwise each
+        # image's memory goes back to the system, and getting it back doubles the cost of decoding.
+        np.empty(_SCRATCH_BYTES, np.uint8)
 
     def score(self, batch: Any, skips: bool, first_row: int) -> tuple[list[Part], list[Reject]]:
         # A few images are done sooner in turn, each on all the model's threads.
