@@ -42,6 +42,18 @@ def test_keras_weights(name):
     assert not paths[0].startswith("optimizer")
 
 
+@pytest.mark.parametrize("name", ["ref", "resource"])
+def test_assigning_checks_names_and_shapes(name):
+    with tb.load(tf1(name)) as model:
+        weights, before = model.variables["w"], model(X)[0]
+        for factor in (3, 2):
+            model.variables.assign({"w:0": factor * weights})
+        assert_refused(lambda: model.variables.assign({"w": weights, "v": weights}), "'v'")
+        assert_refused(lambda: model.variables.assign({"w": weights[:1]}), "variable 'w' expects")
+        assert_refused(lambda: model.variables.assign([weights]), "by name")
+        np.testing.assert_allclose(model(X)[0], 2 * before, atol=1e-5)
+
+
 def test_a_variable_beside_a_custom_saver():
     with tb.load(tf2("custom_saveable")) as model:
         assert dict(model.variables) == {"factor": 5}

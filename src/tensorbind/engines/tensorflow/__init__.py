@@ -9,5 +9,6 @@ _OFFERED = {
     "_op_support": "check_attributes explain unusable_ops",
     "_overloads": "Match choose",
     "_startup": "runnable start",
+    "_variables": "Variables",
 }
 __getattr__ = offer(__name__, _OFFERED)

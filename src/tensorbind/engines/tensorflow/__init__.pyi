@@ -6,3 +6,4 @@ from ._onednn import SWITCH as SWITCH
 from ._op_support import check_attributes as check_attributes, explain as explain, unusable_ops as unusable_ops
 from ._overloads import Match as Match, choose as choose
 from ._startup import runnable as runnable, start as start
+from ._variables import Variables as Variables

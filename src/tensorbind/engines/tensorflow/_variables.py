@@ -1,15 +1,16 @@
-"""Reading the variables of a loaded model."""
+"""Reading and setting the variables of a loaded model."""
 
 import functools
 import math
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import tensorbind.proto as proto
 from tensorbind._base.dtypes import Array
-from tensorbind._base.messages import unknown_name
+from tensorbind._base.messages import short_repr, unknown_name
 from tensorbind.core.session import Runner
 from tensorbind.engines.tensorflow._engine import TensorFlowEngine
-from tensorbind.errors import FailedPreconditionError
+from tensorbind.errors import FailedPreconditionError, InvalidTypeError
 from tensorbind.formats.graphdef import VARIABLE_OPS, attr, node_name, typed_node
 from tensorbind.formats.saved_model import object_graph
 
@@ -26,12 +27,11 @@ class Variables(Mapping[str, Array]):
     def __init__(self, engine: TensorFlowEngine) -> None:
         self._engine = engine
         self._runners: dict[tuple[str, ...], Runner] = {}
+        self._assigners: dict[tuple[str, ...], Runner] = {}
 
     def __getitem__(self, name: str) -> Array:
         self._engine.check_open()
-        node = self._node_of(name)
-        if node is None:
-            raise unknown_name("variable", name, self)
+        node = self._known_node(name)
         reader, group = self._readers[node]
         try:
             return self._read(reader, group)
@@ -50,22 +50,42 @@ class Variables(Mapping[str, Array]):
     def __repr__(self) -> str:
         return f"<variables {list(self)}>"
 
-    def assign(self, values: Mapping[str, Array]) -> None:
-        """Set those of these variables that the model has."""
+    def assign(self, values: Mapping[str, Any]) -> None:
+        """Set these variables, by name. None is set if a name, a dtype or a shape is wrong."""
+        self._engine.check_open()
+        if not isinstance(values, Mapping):
+            raise InvalidTypeError(
+                f"expected the variables' values by name, but got {type(values).__name__}"
+            )
+        if (names := tuple(values)) not in self._assigners:
+            self._assigners[names] = self._assigner(names)
         self._engine.is_exposed = True
-        graph, known = self._engine.graph, self._nodes
-        by_handle = {known[path]: value for path, value in values.items() if path in known}
+        self._assigners[names]._run(values.values())
+
+    def _assigner(self, names: tuple[str, ...]) -> Runner:
+        graph = self._engine.graph
         scope, fed, targets = graph.new_prefix(), {}, []
         nodes: list[proto.NodeDef] = []
-        for number, handle in enumerate(by_handle):
-            dtype, name = attr(graph.nodes[handle], "dtype").type, f"{scope}{number}"
-            value = f"{name}/value"
-            nodes.append(typed_node(value, "Placeholder", (), dtype=dtype))
-            nodes.append(typed_node(name, "AssignVariableOp", [handle, value], dtype=dtype))
-            fed[value] = "a variable's value"
-            targets.append(name)
+        for number, name in enumerate(names):
+            variable = graph.nodes[self._known_node(name)]
+            dtype, target = attr(variable, "dtype").type, f"{scope}{number}"
+            value = typed_node(f"{target}/value", "Placeholder", (), dtype=dtype)
+            if variable.op != "Variable":  # which writes an unknown shape as a scalar's
+                value.attr["shape"].CopyFrom(attr(variable, "shape"))
+            inputs = [variable.name, value.name]
+            if variable.op == "VarHandleOp":
+                nodes += [value, typed_node(target, "AssignVariableOp", inputs, dtype=dtype)]
+            else:
+                nodes += [value, typed_node(target, "Assign", inputs, T=dtype)]
+            fed[value.name] = f"variable {short_repr(name)}"
+            targets.append(target)
         graph.add(nodes)
-        self._engine.runner(fed, [], targets)._run(by_handle.values())
+        return self._engine.runner(fed, [], targets)
+
+    def _known_node(self, name: str) -> str:
+        if (node := self._node_of(name)) is None:
+            raise unknown_name("variable", name, self)
+        return node
 
     @functools.cached_property
     def _nodes(self) -> dict[str, str]:
