@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import tensorbind.proto as proto
 from tensorbind._base.messages import short_repr, short_reprs, short_str
 from tensorbind.core import load_library
-from tensorbind.core.runtime import graph_version, has_kernel, op_def, runtime_version
+from tensorbind.core.runtime import graph_version, has_kernel, kernel_defs, op_def, runtime_version
 from tensorbind.errors import MissingOpError, TensorbindError
 from tensorbind.formats import graphdef
 
@@ -38,6 +38,16 @@ def unusable_ops(index: graphdef.GraphIndex) -> dict[str, str]:
         # XLA has kernels of its own, which the registry does not list until it first compiles.
         problems.update({op: _no_kernel(op) for op in bare & index.outside_xla()})
     return dict(sorted(problems.items()))
+
+
+def gpu_only_ops(ops: set[str], device_types: set[str]) -> dict[str, str]:
+    """Those that need a GPU which is not among these devices, in the form of `unusable_ops`."""
+    kernels = {op: {each.device_type for each in kernel_defs(op)} for op in ops - _EVERYDAY}
+    return {
+        op: "has a kernel only for GPUs, and this session has none"
+        for op, kinds in kernels.items()
+        if "GPU" in kinds and kinds.isdisjoint({*device_types, "DEFAULT"})
+    }
 
 
 def _load_installed(unknown: set[str]) -> dict[str, str]:

@@ -9,12 +9,12 @@ from tensorbind._base.files import PathLike, restorable
 from tensorbind._base.messages import warn
 from tensorbind._native import runtime
 from tensorbind.core import load_libraries
-from tensorbind.core.runtime import kernel_defs, list_devices
+from tensorbind.core.runtime import list_devices
 from tensorbind.core.session import Session
 from tensorbind.engines.tensorflow import _onednn
 from tensorbind.engines.tensorflow._engine import TensorFlowEngine
 from tensorbind.engines.tensorflow._model_graph import ModelGraph
-from tensorbind.engines.tensorflow._op_support import check_attributes, unusable_ops
+from tensorbind.engines.tensorflow._op_support import check_attributes, gpu_only_ops, unusable_ops
 from tensorbind.errors import NotFoundError
 from tensorbind.formats.graphdef import node_name
 from tensorbind.formats.repairs import unfed_placeholders
@@ -89,20 +89,10 @@ def _new_engine(
     session = Session(graph.graph, config, threads=threads)
     session._native.handle.what = graph.graph._native.handle.what = "model"
     # One node that fits no device would stop the session from running anything.
-    unusable |= _gpu_only({node.op for node in graph.nodes.values()} - unusable.keys(), session)
+    ops = {node.op for node in graph.nodes.values()} - unusable.keys()
+    unusable |= gpu_only_ops(ops, {kind for _, kind, _ in session._native.devices()})
     dropped = graph.exclude(unusable) if unusable else {}
     return TensorFlowEngine(stored, graph, session, unusable, dropped)
-
-
-def _gpu_only(ops: set[str], session: Session) -> dict[str, str]:
-    """The ops that need a GPU which the session lacks, in the form of `unusable_ops`."""
-    here = {kind for _, kind, _ in session._native.devices()} | {"DEFAULT"}
-    devices = {op: {kernel.device_type for kernel in kernel_defs(op)} for op in ops}
-    return {
-        op: "has a kernel only for GPUs, and this session has none"
-        for op, kinds in devices.items()
-        if "GPU" in kinds and not kinds & here
-    }
 
 
 def _signature_tensors(engine: TensorFlowEngine, specs: Mapping[str, SignatureSpec]) -> list[str]:
