@@ -8,14 +8,12 @@ from tensorbind._native.graph import Output
 from tensorbind.core.dispatch import op_spec
 from tensorbind.core.graph import Graph
 from tensorbind.formats import array_to_proto, shape_to_proto
-from tensorbind.formats.graphdef import LOOP_OPS, GraphIndex
+from tensorbind.formats.graphdef import LOOP_OPS, SCALAR_PLACEHOLDERS_SINCE, GraphIndex
 from tensorbind.ir._net import Net, Node, Ref
 from tensorbind.ir._net_reading import output_names
 
 # Larger constants decide no shape, so inference is spared their contents.
 _SHAPE_SIZED = 256
-# From this version of GraphDef on, a placeholder's empty shape means a scalar and not any shape.
-SCALAR_PLACEHOLDERS = 22
 
 
 def to_graph_def(net: Net, versions: proto.VersionDef, *, outline: bool = False) -> proto.GraphDef:
@@ -47,7 +45,7 @@ def infer_shapes(net: Net, versions: proto.VersionDef) -> None:
             for argument, shape in zip(body.arguments, given, strict=True):
                 argument.set_attrs(shape=shape)
             infer_shapes(
-                body, proto.VersionDef(producer=max(versions.producer, SCALAR_PLACEHOLDERS))
+                body, proto.VersionDef(producer=max(versions.producer, SCALAR_PLACEHOLDERS_SINCE))
             )
 
 

@@ -39,7 +39,7 @@ def only_reads_feeds(graph: Graph, nodes: Iterable[Pointer], config: proto.Confi
         return False
     if any("XLA" in node.device or "TPU" in node.device for node in definitions):
         return False
-    return all(map(_lets_go, {node.op for node in definitions} - graph._functions.keys()))
+    return all(map(_releases_inputs, {node.op for node in definitions} - graph._functions.keys()))
 
 
 def _saved_configs(nodes: Iterable[proto.NodeDef]) -> set[bytes]:
@@ -59,7 +59,7 @@ def is_for_xla(item: proto.NodeDef | proto.FunctionDef) -> bool:
     return any(name in marks and (marks[name].b or marks[name].s) for name in _XLA_MARKS)
 
 
-def _lets_go(op: str) -> bool:
+def _releases_inputs(op: str) -> bool:
     is_known = op in builtin_ops()  # a custom op's kernel could do anything
     return is_known and is_reader(op) and op not in _KEEPERS and not op.startswith(_XLA_OPS)
 

@@ -150,6 +150,4 @@ class Runner:
 
 
 def _copy(data: Data, feed: Feed) -> dtypes.Array:
-    if isinstance(data, np.ndarray):
-        return data.copy()
-    return as_array(list(data.items), feed.dtype, feed.label).reshape(data.shape)
+    return data.copy() if isinstance(data, np.ndarray) else as_array(data, feed.dtype, feed.label)

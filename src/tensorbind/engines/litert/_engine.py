@@ -2,21 +2,18 @@
 
 import concurrent.futures
 import functools
-import os
 import threading
 import time
-import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from tensorbind._base.dtypes import Array
 from tensorbind._base.messages import shape_text, short_repr, short_str
+from tensorbind.engines._threaded import ThreadedEngine
 from tensorbind.engines.litert._interpreter import FAILURES, Interpreter, translated
 from tensorbind.engines.litert._values import Input, check_dtype, result
 from tensorbind.errors import (
-    ClosedError,
     DeadlineExceededError,
-    FailedPreconditionError,
     InvalidArgumentError,
     MissingOpError,
     TensorbindError,
@@ -36,14 +33,15 @@ _MAX_PARTS = 4
 _GLANCE_SECONDS = 0.1
 
 
-class LiteRtEngine:
+class LiteRtEngine(ThreadedEngine):
     def __init__(self, model: LiteModel, stored: StoredModel, threads: int | None) -> None:
         label = short_str(model.source.label)
         if model.problems:
             raise MissingOpError(f"{label} cannot run: {model.problems[0]}")
-        self.stored, self.is_closed = stored, False
+        super().__init__()
+        self.stored = stored
         self._model: LiteModel | None = model
-        self._threads, self._is_inherited = threads or cores(), False
+        self._threads = threads or cores()
         self._has_state = model.has_state
         self._turn = threading.Lock()
         self._interpreters: dict[_Part, Interpreter] = {}
@@ -55,7 +53,6 @@ class LiteRtEngine:
             failure = translated(error, f"LiteRT cannot load {label}")
             failure.args = (f"{failure}; upgrade ai-edge-litert, or {COPY_AGAIN}",)
             raise failure from None
-        _LIVE.add(self)
 
     def engines(self, key: str, options: "proto.RunOptions | None") -> tuple[str, ...]:
         return ("litert",)
@@ -91,7 +88,7 @@ class LiteRtEngine:
         timeout = _timeout(request.options)
 
         def call(values: Collection[Any]) -> Result:
-            self._open_model()
+            self.check_open()
             arrays = [each.array(value) for each, value in zip(fed, values, strict=True)]
             if timeout:
                 return Result(positions, self._within(timeout, functools.partial(run, arrays)))
@@ -109,18 +106,14 @@ class LiteRtEngine:
     def close(self) -> None:
         """A call that is under way keeps its interpreter until it ends."""
         self.is_closed, self._model = True, None
-        if not self._is_inherited:
+        if not self.is_inherited:
             self._interpreters = {}
         self.stored.folder.close()
 
     def _open_model(self) -> LiteModel:
-        if self._is_inherited:
-            raise FailedPreconditionError(
-                "cannot use the model: it was loaded before this process was forked, and its "
-                'threads are gone; load it after the fork, or use the "spawn" start method'
-            ) from None
-        if (model := self._model) is None:
-            raise ClosedError("the model is closed; make or load a new one") from None
+        model = self._model
+        self.check_open()
+        assert model is not None
         return model
 
     def _interpreter(self, part: _Part) -> Interpreter:
@@ -150,14 +143,14 @@ class LiteRtEngine:
         try:
             results = self._interpreter(part).run(subgraph, inputs, [end.tensor for end in wanted])
         except FAILURES as error:
-            self._open_model()
+            self.check_open()
             if isinstance(error, TensorbindError):
                 raise
             if not self._has_state:  # a failure can leave it half prepared
                 self._interpreters.pop(part, None)
             shapes = [f"{each.label} {shape_text(inputs[each.number].shape)}" for each in fed]
             raise translated(error, "LiteRT failed on these inputs", shapes) from None
-        self._open_model()
+        self.check_open()
         return list(map(result, results, wanted))
 
     def _take_turn(self, deadline: float | None) -> bool:
@@ -167,7 +160,7 @@ class LiteRtEngine:
                 return False
             if self._turn.acquire(timeout=min(left, _GLANCE_SECONDS)):
                 return True
-            self._open_model()
+            self.check_open()
 
     def _within(self, timeout: float, run: Callable[[], list[Array]]) -> list[Array]:
         """LiteRT cannot be stopped, so a late call is left to finish in a thread of its own."""
@@ -190,7 +183,7 @@ class LiteRtEngine:
                 raise
             while not future.done() and (left := deadline - time.monotonic()) > 0:
                 concurrent.futures.wait([future], min(left, _GLANCE_SECONDS))
-                self._open_model()
+                self.check_open()
         if not future.done():
             raise DeadlineExceededError(f"the call ran past its timeout of {timeout:g} s")
         return future.result()
@@ -204,19 +197,3 @@ def _timeout(options: "proto.RunOptions | None") -> float:
             "run_options are TensorFlow's, and LiteRT can honour only a timeout; leave them out"
         )
     return max(options.timeout_in_ms, 0) / 1000
-
-
-_LIVE: "weakref.WeakSet[LiteRtEngine]" = weakref.WeakSet()
-
-
-def _disown_all() -> None:
-    """In a forked child, both using and freeing a model would wait for threads that are gone."""
-    for engine in _LIVE:
-        if not engine.is_closed:
-            import ctypes
-
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine._interpreters))
-            engine.is_closed = engine._is_inherited = True
-
-
-os.register_at_fork(after_in_child=_disown_all)

@@ -6,8 +6,6 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 import tensorbind.proto as proto
 from tensorbind._base import dtypes
 from tensorbind._base.conversion import as_array
@@ -239,6 +237,4 @@ def _failed_check(checks: Sequence[str], number: int) -> InvalidArgumentError:
 
 
 def _copy(data: Array | Strings) -> Array:
-    if isinstance(data, np.ndarray):
-        return data.copy()
-    return as_array(list(data.items), dtypes.STRING, "an input").reshape(data.shape)
+    return as_array(data, dtypes.STRING, "an input") if isinstance(data, Strings) else data.copy()

@@ -1,12 +1,11 @@
 """A model whose signatures follow the routes of a manifest, and run on TensorFlow otherwise."""
 
-import os
 import threading
-import weakref
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING
 
 from tensorbind._base.messages import warn
+from tensorbind.engines._threaded import ThreadedEngine
 from tensorbind.engines.lowered._calls import RouteCall
 from tensorbind.engines.lowered._parts import Parts
 from tensorbind.engines.lowered._routes import (
@@ -15,12 +14,7 @@ from tensorbind.engines.lowered._routes import (
     tensors,
     unfed_inputs,
 )
-from tensorbind.errors import (
-    ClosedError,
-    DataLossError,
-    FailedPreconditionError,
-    RuntimeUnavailableError,
-)
+from tensorbind.errors import DataLossError, RuntimeUnavailableError
 from tensorbind.formats.saved_model import Route, SignatureSpec, StoredModel, ignoring
 from tensorbind.model import Call, Request
 
@@ -29,7 +23,7 @@ if TYPE_CHECKING:
     from tensorbind.engines.tensorflow import TensorFlowEngine
 
 
-class LoweredEngine:
+class LoweredEngine(ThreadedEngine):
     """`start_tensorflow` is called when TensorFlow is first needed, which may be never."""
 
     def __init__(
@@ -39,14 +33,12 @@ class LoweredEngine:
         parts: Parts,
         start_tensorflow: Callable[[], "TensorFlowEngine"],
     ) -> None:
+        super().__init__()
         self.stored, self.specs, self.parts = stored, specs, parts
         self.tensorflow: TensorFlowEngine | None = None
-        self.is_closed = False
-        self._is_inherited = False
         self._routes = checked_routes(parts.manifest, specs)
         self._start_tensorflow = start_tensorflow
         self._lock = threading.Lock()
-        _LIVE.add(self)
 
     def prepare(self, key: str | None) -> None:
         """Load a signature's files now, rather than on its first call."""
@@ -83,8 +75,7 @@ class LoweredEngine:
             except DataLossError as error:
                 self.on_tensorflow(f"the engine's files cannot be used ({error})")
                 self._routes.pop(request.key, None)
-                message = ignoring(self.stored.folder.path, error)
-                warn(message, stacklevel=5)
+                warn(ignoring(self.stored.folder.path, error), stacklevel=5)
         return self.on_tensorflow("this call runs on TensorFlow").bind(request)
 
     def on_tensorflow(self, why: str = "this use of the model needs it") -> "TensorFlowEngine":
@@ -102,20 +93,11 @@ class LoweredEngine:
 
     def close(self) -> None:
         self.is_closed = True
-        if not self._is_inherited:
+        if not self.is_inherited:
             self.parts.close()
         if self.tensorflow is not None:
             self.tensorflow.close()
         self.stored.folder.close()
-
-    def check_open(self) -> None:
-        if self._is_inherited:
-            raise FailedPreconditionError(
-                "cannot use the model: it was loaded before this process was forked, and its "
-                'threads are gone; load it after the fork, or use the "spawn" start method'
-            ) from None
-        if self.is_closed:
-            raise ClosedError("the model is closed; make or load a new one") from None
 
     def _route(self, key: str, options: "proto.RunOptions | None") -> Route | None:
         """Of all run options, the other engines can honour only a timeout."""
@@ -124,19 +106,3 @@ class LoweredEngine:
         if options and any(field.name != "timeout_in_ms" for field, _ in options.ListFields()):
             return None
         return self._routes.get(key)
-
-
-_LIVE: "weakref.WeakSet[LoweredEngine]" = weakref.WeakSet()
-
-
-def _disown_all() -> None:
-    """In a forked child, both using and freeing a model would wait for threads that are gone."""
-    for engine in _LIVE:
-        if not engine.is_closed:
-            import ctypes
-
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine.parts))
-            engine.is_closed = engine._is_inherited = True
-
-
-os.register_at_fork(after_in_child=_disown_all)

@@ -7,9 +7,9 @@ that follows. It is so in whatever was raised from TF1's forms.
 import tensorbind.proto as proto
 from tensorbind._base.shapes import Shape, common_shape
 from tensorbind.errors import TensorbindError
-from tensorbind.formats.graphdef import LOOP_OPS
+from tensorbind.formats.graphdef import LOOP_OPS, SCALAR_PLACEHOLDERS_SINCE
 from tensorbind.ir._net import Net, Node, Ref
-from tensorbind.ir._net_writing import SCALAR_PLACEHOLDERS, infer_shapes
+from tensorbind.ir._net_writing import infer_shapes
 
 _READS = ("TensorListGetItem", "TensorListStack", "TensorListGather", "TensorListPopBack")
 _WRITES = ("TensorListSetItem", "TensorListPushBack")
@@ -108,7 +108,7 @@ def _infer(body: Net, shapes: list[Shape]) -> bool:
         argument.set_attrs(shape=shape)
     try:
         for _ in range(_MAX_ROUNDS):
-            infer_shapes(body, proto.VersionDef(producer=SCALAR_PLACEHOLDERS))
+            infer_shapes(body, proto.VersionDef(producer=SCALAR_PLACEHOLDERS_SINCE))
             if not sum(map(run, body.with_bodies())):
                 break
     except TensorbindError:  # a step would fail with these shapes, but there may be none
