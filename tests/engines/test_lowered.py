@@ -13,7 +13,7 @@ import tensorbind as tb
 from tensorbind import errors, proto
 from tensorbind.core.dispatch._dispatch import apply
 from tensorbind.model import engine_of
-from tests.engines.lowering_by_hand import IDS, TABLE, WEIGHTS, X, Y, save_chained
+from tests.engines.lowering_by_hand import IDS, TABLE, WEIGHTS, X, Y, add_engine_files, save_chained
 from tests.support import run_python
 
 # OpenVINO cannot be stopped inside a loop.
@@ -201,6 +201,14 @@ def test_profile_lists_the_engines_own_ops(lowered, engine):
     assert {"MatMul", "FullyConnected"} & {each.op for each in report.ops}
     assert all(each.count == 1 for each in report.nodes)
     assert "open the engine" in report.phases
+
+
+def test_profile_of_calls_that_the_engine_hands_to_tensorflow(tmp_path, engine):
+    tb.save(tmp_path, tb.function(lambda n: n + 1).trace(tb.Spec("int64", [None])))
+    add_engine_files(tmp_path, engine, ["serving_default"])
+    report = tb.profile(tmp_path, inputs=[2**40], seconds=0.01, batch_sizes=[1])
+    assert report.timed_by == ("tensorflow" if engine == "openvino" else engine)
+    assert any(each.op.startswith("Add") for each in report.ops)
 
 
 ALONE = """

@@ -17,11 +17,8 @@ from tensorbind._base.messages import shape_text, short_str
 from tensorbind._base.phases import recording
 from tensorbind._base.sparse_and_ragged import Ragged, Sparse
 from tensorbind.engines.litert import LiteRtEngine
-from tensorbind.errors import (
-    InvalidArgumentError,
-    PathNotFoundError,
-    TensorbindError,
-)
+from tensorbind.engines.lowered import CALLS_BEFORE_FIXING
+from tensorbind.errors import InvalidArgumentError, PathNotFoundError, TensorbindError
 from tensorbind.formats import Endpoints, model_source
 from tensorbind.formats.saved_model import TensorInfo
 from tensorbind.formats.tflite import no_graph
@@ -29,7 +26,7 @@ from tensorbind.loading import load
 from tensorbind.model import SavedModelBundle, Signature, engine_of
 from tensorbind.tuning._resizing import batch_size, by_name, with_batch
 from tensorbind.tuning._samples import sample_inputs
-from tensorbind.tuning.profile._engine_times import WARM_UP_CALLS, profiled_calls
+from tensorbind.tuning.profile._engine_times import profiled_calls
 from tensorbind.tuning.profile._report import Latency, NodeTime, OpTime, Profile
 from tensorbind.tuning.profile._timeline import Event, read_events, waiting_ops, write_chrome_trace
 
@@ -155,11 +152,11 @@ def measure(
 
     engines = signature.engines
     # Only TensorFlow gives a timeline, or one table for a signature that runs in stages.
-    timed_by = "tensorflow" if plan.trace is not None or "tensorflow" in engines else engines[0]
-    if timed_by == "tensorflow":
-        calls = _traced_calls(signature, values, waiting_ops(index), turn)
-    else:
+    timed_by, calls = engines[0], []
+    if plan.trace is None and "tensorflow" not in engines:
         calls = profiled_calls(signature, values, turn, range(_MIN_CALLS, _MAX_TRACED_CALLS))
+    if not calls:
+        timed_by, calls = "tensorflow", _traced_calls(signature, values, waiting_ops(index), turn)
     if plan.trace is not None:
         write_chrome_trace(min(calls, key=_span), plan.trace)
     nodes = _by_node(calls)
@@ -199,7 +196,7 @@ def _latency(
 ) -> Latency:
     end = time.perf_counter() + seconds
     # Kernels prepare themselves anew for each shape, and OpenVINO compiles for one that repeats.
-    for _ in range(WARM_UP_CALLS if "openvino" in signature.engines else 1):
+    for _ in range(CALLS_BEFORE_FIXING if "openvino" in signature.engines else 1):
         signature(values)
     times: list[float] = []
     while len(times) < _MIN_CALLS or time.perf_counter() < end:
