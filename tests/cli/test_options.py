@@ -8,8 +8,14 @@ from tests.cli.support import invoke
 CONTEXT = click.Context(main)
 COMMANDS = {name: main.get_command(CONTEXT, name) for name in main.list_commands(CONTEXT)}
 # predict and convert write a file rather than a folder, and optimize can keep several signatures.
-# serve's timeout covers a request's wait too.
-EXCEPTIONS = {("predict", "-o"), ("convert", "-o"), ("optimize", "-s"), ("serve", "--timeout")}
+# serve's timeout covers a request's wait too, and predict's --top counts classes.
+EXCEPTIONS = {
+    ("predict", "-o"),
+    ("convert", "-o"),
+    ("optimize", "-s"),
+    ("serve", "--timeout"),
+    ("predict", "--top"),
+}
 
 
 def test_a_flag_is_the_same_in_every_command():

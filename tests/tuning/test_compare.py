@@ -145,7 +145,7 @@ def test_random_outputs_are_left_out():
 def test_the_command_exits_as_diff_does():
     old, new = scaled(1), scaled(1.01)
     np.save("x.npy", np.float32([[1, 2, 100]]))
-    assert "are the same, on 2 made-up samples" in invoke("compare", old, old, *QUICK).stdout
+    assert "same, in 2 calls with made-up inputs" in invoke("compare", old, old, *QUICK).stdout
     report = as_json("compare", old, new, "x.npy", *QUICK, status=1)
     assert (report["same"], report["differences"][0]["absolute"]) == (False, 1)
     invoke("compare", old, new, "x=[[1, 2, 3]]", "--tolerance", "0.02", *QUICK)

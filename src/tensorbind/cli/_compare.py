@@ -10,9 +10,9 @@ import click
 from tensorbind.cli import _inputs, _options
 from tensorbind.cli._failures import reported
 from tensorbind.cli._input_files import is_data_file, refuse_missing
-from tensorbind.cli._predict import image_options
+from tensorbind.cli._predict import image_options, resize_option
 from tensorbind.cli._stopping import interruptibly
-from tensorbind.cli._terminal import echo, echo_json
+from tensorbind.cli._terminal import echo_report
 from tensorbind.formats import ModelSource
 from tensorbind.loading import load
 from tensorbind.tuning.compare import (
@@ -30,16 +30,8 @@ _TABLES = "\nTables, images and folders are read as `predict` reads them."
 @_options.model_and_arguments("NEW [INPUT]...")
 @_options.signature
 @_options.select
-@click.option(
-    "--tolerance",
-    type=float,
-    default=TOLERANCE,
-    show_default=True,
-    help="How far an output may differ, as a share of its largest magnitude.",
-)
-@click.option(
-    "--seconds", type=float, default=SECONDS, show_default=True, help="About how long to call for."
-)
+@_options.tolerance(TOLERANCE)
+@_options.seconds(SECONDS)
 @click.option(
     "--rows",
     type=click.IntRange(1),
@@ -49,6 +41,7 @@ _TABLES = "\nTables, images and folders are read as `predict` reads them."
     help="How many rows of a table, or images, to use.",
 )
 @image_options
+@resize_option
 @_options.tags
 @_options.threads
 @_options.op_libraries
@@ -63,10 +56,7 @@ def command(path: ModelSource, arguments: tuple[str, ...], as_json: bool, **opti
         raise click.UsageError("Missing argument 'NEW'.")
     with reported(status=2):
         report = interruptibly(lambda: _compared(path, arguments[0], arguments[1:], **options))
-    if as_json:
-        echo_json(report.to_dict())
-    else:
-        echo(str(report))
+    echo_report(report, as_json)
     if not report.same:
         raise click.exceptions.Exit(1)
 
@@ -83,6 +73,7 @@ def _compared(
     rows: int,
     image_size: list[int] | None,
     image_scale: str | None,
+    resize: str | None,
     **loading: Any,
 ) -> CompareReport:
     samples: Iterable[Mapping[str, Any]] | None = None
@@ -94,7 +85,11 @@ def _compared(
         if given and all(map(_holds_rows, given)):
             from tensorbind.batch import Predictor, read_samples
 
-            images: dict[str, Any] = {"image_size": image_size, "image_scale": image_scale}
+            images: dict[str, Any] = {
+                "image_size": image_size,
+                "image_scale": image_scale,
+                "resize": resize,
+            }
             predictor = Predictor(old_path, signature=old.key, select=select, **images, **loading)
             predictor._model = model
             old, samples = predictor._signature, read_samples(predictor, given, rows)

@@ -3,11 +3,10 @@
 import click
 
 from tensorbind.cli import _inputs, _options
-from tensorbind.cli._optimize import read_samples, tolerance_option
-from tensorbind.cli._terminal import echo, echo_json
-from tensorbind.errors import AlreadyExistsError
+from tensorbind.cli._optimize import read_samples
+from tensorbind.cli._terminal import echo_report
 from tensorbind.formats import ModelSource
-from tensorbind.tuning.optimize import convert
+from tensorbind.tuning.optimize import TOLERANCE, convert
 
 
 @click.command("convert", epilog=_inputs.HELP)
@@ -15,7 +14,7 @@ from tensorbind.tuning.optimize import convert
 @click.option("-o", "--output", required=True, metavar="FOLDER|FILE.onnx", help="What to write.")
 @_options.signature
 @_options.tags
-@tolerance_option
+@_options.tolerance(TOLERANCE)
 @_options.op_libraries
 @_options.overwrite
 @_options.as_json
@@ -35,20 +34,14 @@ def command(
     An ONNX file is verified on the INPUTs, or else on inputs made up from the signature.
     """
     keys = () if signature is None else (signature,)
-    try:
-        report = convert(
-            path,
-            output,
-            signature=signature,
-            inputs=read_samples(specs, path, tags, keys) if specs else None,
-            tags=tags,
-            op_libraries=op_libraries,
-            tolerance=tolerance,
-            overwrite=overwrite,
-        )
-    except AlreadyExistsError as error:
-        raise AlreadyExistsError(str(error).replace("overwrite=True", "--overwrite")) from None
-    if as_json:
-        echo_json(report.to_dict())
-    else:
-        echo(str(report))
+    report = convert(
+        path,
+        output,
+        signature=signature,
+        inputs=read_samples(specs, path, tags, keys) if specs else None,
+        tags=tags,
+        op_libraries=op_libraries,
+        tolerance=tolerance,
+        overwrite=overwrite,
+    )
+    echo_report(report, as_json)

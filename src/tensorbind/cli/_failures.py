@@ -8,7 +8,7 @@ import click
 
 from tensorbind._base.messages import short_str
 from tensorbind.cli._terminal import echo
-from tensorbind.errors import TensorbindError
+from tensorbind.errors import AlreadyExistsError, TensorbindError
 
 
 @contextlib.contextmanager
@@ -26,6 +26,8 @@ def reported(status: int) -> Iterator[None]:
 
 
 def _explained(error: Exception) -> str:
+    if isinstance(error, AlreadyExistsError):
+        return str(error).replace("pass overwrite=True", "pass --overwrite")
     if isinstance(error, TensorbindError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:

@@ -16,7 +16,7 @@ _COMMANDS = {
     "profile": "Measure where a model's time goes.",
     "optimize": "Write a faster SavedModel with the same signatures.",
     "compare": "Check that two models give the same answers.",
-    "convert": "Write a signature as an ONNX file.",
+    "convert": "Write a model as a SavedModel or an ONNX file.",
     "predict": "Score files of rows or images.",
     "serve": "Serve models over REST and gRPC, as TensorFlow Serving does.",
     "scan": "List the ops that use files, the network or Python.",

@@ -3,8 +3,8 @@
 import click
 
 from tensorbind.cli import _inputs, _options
-from tensorbind.cli._terminal import echo, echo_json
-from tensorbind.errors import AlreadyExistsError, InvalidArgumentError
+from tensorbind.cli._terminal import echo_report
+from tensorbind.errors import InvalidArgumentError
 from tensorbind.formats import ModelSource
 from tensorbind.formats.saved_model import (
     PRECISIONS,
@@ -21,14 +21,6 @@ from tensorbind.tuning.optimize import (
     TOLERANCE,
     kept_signatures,
     optimize,
-)
-
-tolerance_option = click.option(
-    "--tolerance",
-    type=float,
-    default=TOLERANCE,
-    show_default=True,
-    help="How far an output may differ, as a share of its largest magnitude.",
 )
 
 
@@ -51,7 +43,7 @@ tolerance_option = click.option(
     metavar="SECONDS",
     help="The longest that the command may take.",
 )
-@tolerance_option
+@_options.tolerance(TOLERANCE)
 @click.option(
     "--engine",
     type=click.Choice(ENGINES),
@@ -103,29 +95,23 @@ def command(
 
     It is verified and timed on the INPUTs, or else on inputs made up from its signatures.
     """
-    try:
-        report = optimize(
-            path,
-            output,
-            inputs=read_samples(specs, path, tags, keys) if specs else None,
-            signatures=keys or None,
-            tags=tags,
-            op_libraries=op_libraries,
-            time_limit=time_limit,
-            tolerance=tolerance,
-            overwrite=overwrite,
-            progress=True,
-            engine=engine,
-            precision=precision,
-            max_error=max_error,
-            min_agreement=min_agreement,
-        )
-    except AlreadyExistsError as error:
-        raise AlreadyExistsError(str(error).replace("overwrite=True", "--overwrite")) from None
-    if as_json:
-        echo_json(report.to_dict())
-    else:
-        echo(str(report))
+    report = optimize(
+        path,
+        output,
+        inputs=read_samples(specs, path, tags, keys) if specs else None,
+        signatures=keys or None,
+        tags=tags,
+        op_libraries=op_libraries,
+        time_limit=time_limit,
+        tolerance=tolerance,
+        overwrite=overwrite,
+        progress=True,
+        engine=engine,
+        precision=precision,
+        max_error=max_error,
+        min_agreement=min_agreement,
+    )
+    echo_report(report, as_json)
 
 
 def read_samples(

@@ -75,6 +75,16 @@ output_folder = click.option(
 )
 
 
+def tolerance(default: float) -> Callable[[Command], Command]:
+    text = "How far an output may differ, as a share of its largest magnitude."
+    return click.option("--tolerance", type=float, default=default, show_default=True, help=text)
+
+
+def seconds(default: float) -> Callable[[Command], Command]:
+    text = "About how long to call for."
+    return click.option("--seconds", type=float, default=default, show_default=True, help=text)
+
+
 def _reading_options(command: Command) -> Command:
     """The options that say where MODEL is and how to read it."""
     for side in ("output", "input"):

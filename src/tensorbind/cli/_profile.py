@@ -31,9 +31,7 @@ def _split_sizes(ctx: click.Context, param: click.Parameter, text: str | None) -
     callback=_split_sizes,
     help="Time calls at these sizes (1, 8, 32 and the inputs' own).",
 )
-@click.option(
-    "--seconds", type=float, default=SECONDS, show_default=True, help="About how long to call for."
-)
+@_options.seconds(SECONDS)
 @click.option(
     "--top",
     type=click.IntRange(1),

@@ -4,7 +4,7 @@ import click
 
 from tensorbind.cli import _options
 from tensorbind.cli._failures import reported
-from tensorbind.cli._terminal import echo, echo_json
+from tensorbind.cli._terminal import echo_report
 from tensorbind.formats import ModelSource
 from tensorbind.inspection import scan
 
@@ -25,9 +25,6 @@ def command(
     """
     with reported(status=_FAILED):
         report = scan(path, tags=tags, deny_ops=deny_ops)
-        if as_json:
-            echo_json(report.to_dict())
-        else:
-            echo(str(report))
+        echo_report(report, as_json)
     if report.findings:
         raise click.exceptions.Exit(_FOUND)

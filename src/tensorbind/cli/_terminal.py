@@ -2,6 +2,7 @@
 
 import json
 import sys
+from typing import Any
 
 import click
 
@@ -17,3 +18,10 @@ def echo(text: str, *, err: bool = False) -> None:
 
 def echo_json(value: object, *, indent: int | None = 2) -> None:
     click.echo(json.dumps(value, indent=indent, allow_nan=False))
+
+
+def echo_report(report: Any, as_json: bool) -> None:
+    if as_json:
+        echo_json(report.to_dict())
+    else:
+        echo(str(report))

@@ -1,4 +1,4 @@
-"""What the reports of `optimize` and `profile` share."""
+"""What the reports of this package share."""
 
 import dataclasses
 from pathlib import Path

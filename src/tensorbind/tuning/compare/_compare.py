@@ -20,7 +20,7 @@ from tensorbind.tuning._samples import sample_inputs
 from tensorbind.tuning.compare._differences import Tally
 from tensorbind.tuning.compare._pairing import narrowed, paired
 from tensorbind.tuning.compare._report import CompareReport, OutputDifference
-from tensorbind.tuning.verifying import difference_of, inner_roundings
+from tensorbind.tuning.verifying import changed_outputs, inner_roundings
 
 Values = Mapping[str, Any]
 
@@ -30,7 +30,6 @@ _MAX_SECONDS = 3600
 _MADE_UP_BATCHES = (1, 8)
 _REPEATS = 3
 _TIMED_TURNS = 3
-_JITTER = 1e-5  # sums that threads add up in any order differ a little from call to call
 _RANDOM_OP = re.compile("Random|Multinomial|TruncatedNormal|Sample|Timestamp")
 
 
@@ -190,8 +189,8 @@ class _Trial:
         sample, before, after = self._first
         for _ in range(_REPEATS):
             if again := self.call(sample, is_repeat=True):
-                self._changing_in_old |= _changed(before, again[0])
-                self._changing_in_new |= _changed(after, again[1])
+                self._changing_in_old |= changed_outputs(before, again[0])
+                self._changing_in_new |= changed_outputs(after, again[1])
 
     def differences(self) -> tuple[OutputDifference, ...]:
         found = [
@@ -259,10 +258,6 @@ class _Trial:
             elif pair.new in for_new:
                 for_old[pair.old] = for_new[pair.new]
         return for_old, for_new
-
-
-def _changed(first: Values, again: Values) -> set[str]:
-    return {name for name in first if difference_of(first[name], again[name])[0] > _JITTER}
 
 
 def _is_random(signature: Signature, output: str, changing: set[str]) -> bool:

@@ -10,7 +10,7 @@ from tensorbind._base.messages import shape_text
 from tensorbind._base.sparse_and_ragged import Ragged, Sparse
 from tensorbind.tuning.compare._pairing import Pair
 from tensorbind.tuning.compare._report import OutputDifference
-from tensorbind.tuning.verifying import difference_of, is_inexact, is_too_far, parts
+from tensorbind.tuning.verifying import difference_of, is_inexact, is_too_far, parts, rounding_of
 
 
 class Tally:
@@ -37,7 +37,7 @@ class Tally:
             for each, other in zip(old, new, strict=True):
                 self.add(each, other, counts_classes=False)
             return
-        rounding = max(_rounding(old), _rounding(new), self._inner_rounding)
+        rounding = max(rounding_of(old), rounding_of(new), self._inner_rounding)
         (a, a_layout), (b, b_layout) = _taken_apart(old), _taken_apart(new)
         self.is_blank &= bool(np.isnan(a).all()) if is_inexact(a) else not a.size
         if a.shape != b.shape or not all(map(np.array_equal, a_layout, b_layout)):
@@ -77,7 +77,7 @@ class Tally:
             self._fail("NaN or infinity in other places")
         with np.errstate(over="ignore"):
             gap = float(np.abs(a[finite] - b[finite]).max(initial=0))
-            relative, _ = difference_of(a[finite], b[finite])
+            relative = difference_of(a[finite], b[finite])
         if relative == math.inf:
             self._fail("too far apart to measure")
             return
@@ -101,11 +101,6 @@ def _form(value: Any) -> str:
     kind = {Sparse: "sparse ", Ragged: "ragged "}.get(type(value), "")
     is_text = any(part.dtype.kind == "O" for part in parts(value))
     return f"{kind}{'strings' if is_text else 'numbers'}{shape_text(value.shape)}"
-
-
-def _rounding(value: Any) -> float:
-    nothing = [part.ravel()[:0] for part in parts(value) if is_inexact(part)]
-    return difference_of(nothing, nothing)[1]
 
 
 def _taken_apart(value: Any) -> tuple[Array, list[Array]]:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 
+from tensorbind._base.shapes import may_fit
 from tensorbind.formats.saved_model import TensorInfo
 
 BY_NAME = "name"
@@ -45,19 +46,12 @@ def _unpaired(
 
 
 def _are_alike(a: TensorInfo, b: TensorInfo) -> bool:
-    return (a.kind, a.dtype) == (b.kind, b.dtype) and _shapes_agree(a, b)
-
-
-def _shapes_agree(a: TensorInfo, b: TensorInfo) -> bool:
-    if a.shape is None or b.shape is None:
-        return True
-    sizes = zip(a.shape, b.shape, strict=False)
-    return len(a.shape) == len(b.shape) and all(x == y or None in (x, y) for x, y in sizes)
+    return (a.kind, a.dtype) == (b.kind, b.dtype) and may_fit(a.shape, b.shape)
 
 
 def narrowed(a: TensorInfo, b: TensorInfo) -> TensorInfo:
     """`a`, with the sizes that it leaves free and `b` fixes."""
-    if b.shape is None or not _shapes_agree(a, b):
+    if b.shape is None or not may_fit(a.shape, b.shape):
         return a
     sizes = zip(b.shape if a.shape is None else a.shape, b.shape, strict=True)
     return dataclasses.replace(a, shape=tuple(y if x is None else x for x, y in sizes))

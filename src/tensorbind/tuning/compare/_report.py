@@ -71,9 +71,9 @@ class CompareReport:
         return fields
 
     def __str__(self) -> str:
-        samples = counted(self.calls, "made-up sample" if self.made_up else "sample")
+        calls = counted(self.calls, "call") + (" with made-up inputs" if self.made_up else "")
         verdict = "the same" if self.same else "not the same"
-        basis = f", on {samples} and at tolerance {self.tolerance:g}" if self.calls else ""
+        basis = f", in {calls}, at tolerance {self.tolerance:g}" if self.calls else ""
         lines = [f"The answers are {verdict}{basis}."]
         if self.failure:
             lines.append(f"The new model fails where the old one does not: {self.failure}")

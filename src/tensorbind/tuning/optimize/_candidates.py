@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tensorbind.formats.saved_model import FILE, FOLDER, Settings, cores, write_settings
+from tensorbind.formats.saved_model import ENGINE_FOLDER, FILE, Settings, cores, write_settings
 from tensorbind.tuning.optimize._child import Child, Failure, OutOfTime
 
 TENSORFLOW, FLOAT32 = "tensorflow", "float32"
@@ -103,7 +103,7 @@ class Harness:
 
     def with_engine_files(self, variant: Variant, lowering: Lowering, seconds: float) -> Variant:
         """The same graph, with these files for an engine in place of any that it has."""
-        folder = self._linked(variant.folder, without=FOLDER)
+        folder = self._linked(variant.folder, without=ENGINE_FOLDER)
         self.ask(
             "write_lowered",
             seconds,

@@ -48,13 +48,22 @@ class Child:
 
     def ask(self, task: str, until: float, **arguments: object) -> Any:
         """The task's result. If the monotonic clock passes `until` first, the child is ended."""
+        reply = json.loads(self._exchange(json.dumps([task, arguments]).encode(), until))
+        if "error" not in reply:
+            return reply["result"]
+        cls = getattr(errors, reply["error"], None)
+        failure = Failure(reply["message"] if cls else f"{reply['error']}: {reply['message']}")
+        failure.error = cls and cls(reply["message"])
+        raise failure
+
+    def _exchange(self, request: bytes, until: float) -> bytes:
         requests, replies = self._process.stdin, self._process.stdout
         assert requests is not None
         assert replies is not None
         if requests.closed:
             raise Failure("its process had ended")
         with contextlib.suppress(BrokenPipeError):  # the missing reply reports it
-            requests.write(json.dumps([task, arguments]).encode() + b"\n")
+            requests.write(request + b"\n")
         waiting = select.poll()
         waiting.register(replies, select.POLLIN)
         line = b""
@@ -68,13 +77,7 @@ class Child:
                     self.close()
                     raise Failure(f"its process crashed (status {self._process.returncode})")
                 line += more
-        reply = json.loads(line)
-        if "error" not in reply:
-            return reply["result"]
-        cls = getattr(errors, reply["error"], None)
-        failure = Failure(reply["message"] if cls else f"{reply['error']}: {reply['message']}")
-        failure.error = cls and cls(reply["message"])
-        raise failure
+        return line
 
     def close(self) -> None:
         self._process.kill()

@@ -64,7 +64,7 @@ class PrecisionRace:
             raise Failure("the signature that takes the samples was not lowered")
         harness.progress("Running the original on all rows")
         harness.ask("record_rows")
-        keys = harness.ask("twins", skipped=variant.lowering.skipped)
+        keys = harness.ask("same_as_first", skipped=variant.lowering.skipped)
         stages = {key: each for key, each in variant.lowering.stages.items() if key in keys}
         plan = self._plan(lowered) if precision == "int8" else None
         names = [engine] if engine != AUTO else installed_engines() if plan else ["openvino"]

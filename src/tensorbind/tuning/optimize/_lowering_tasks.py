@@ -59,7 +59,7 @@ class LoweringTasks:
         models = models if plan is None else with_plan(models, plan)
         write_engine_files(Path(folder), manifest, models, self._job["tags"])
 
-    def twins(self, skipped: list[str]) -> list[str]:
+    def same_as_first(self, skipped: list[str]) -> list[str]:
         """The first signature, and those that are one and the same ONNX model as it is."""
         routes, main = self._partition(skipped).routes, self._job["signatures"][0]
         files = {key: [stage.file for stage in route.stages] for key, route in routes.items()}

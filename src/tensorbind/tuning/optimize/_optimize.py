@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import tensorbind.proto as proto
-from tensorbind._base.arguments import flag, number, seconds
+from tensorbind._base.arguments import flag, number, one_or_many, seconds
 from tensorbind._base.files import PathLike, as_path, atomic_folder, scratch_folder
 from tensorbind._base.folders import copy_contents, folder_bytes
 from tensorbind._base.messages import printable, short_reprs, short_str, unknown_name
 from tensorbind.core import library_paths
-from tensorbind.errors import InvalidArgumentError, InvalidTypeError
+from tensorbind.errors import InvalidArgumentError
 from tensorbind.formats import Endpoints, model_source
 from tensorbind.formats.saved_model import (
-    FOLDER,
+    ENGINE_FOLDER,
     choose_meta_graph,
     default_key,
     read_saved_model,
@@ -117,7 +117,7 @@ def optimize(
             winner = choice.winner
             copy_contents(winner.variant.folder if winner else source, folder)
             if not (winner and winner.variant.lowering):  # any that it has are the original's
-                shutil.rmtree(folder / FOLDER, ignore_errors=True)
+                shutil.rmtree(folder / ENGINE_FOLDER, ignore_errors=True)
             if winner and winner.settings:
                 write_settings(folder, winner.settings, meta_graph.meta_info_def.tags)
             before = _figures(choice.original, size, meta_graph)
@@ -197,9 +197,7 @@ def kept_signatures(meta_graph: proto.MetaGraphDef, keys: str | Iterable[str] | 
     specs = signature_specs(meta_graph)
     if keys is None:
         keys = sorted(specs)
-    elif not isinstance(keys, Iterable):
-        raise InvalidTypeError(f"expected keys as signatures, but got {type(keys).__name__}")
-    elif not (keys := [keys] if isinstance(keys, str) else list(keys)):
+    elif not (keys := one_or_many(keys)):
         raise InvalidArgumentError(f"expected one or more signatures of {short_reprs(specs)}")
     for key in keys:
         if not isinstance(key, str) or key not in specs:

@@ -31,12 +31,8 @@ class Search:
     ) -> None:
         self.best, self.was_cut_short = best, False
         self.dropped: dict[str, str] = {}
-        self._harness, self._until, self._log, self._start_weight = (
-            harness,
-            until,
-            log,
-            start_weight,
-        )
+        self._harness, self._until = harness, until
+        self._log, self._start_weight = log, start_weight
 
     @property
     def _settings(self) -> Settings:

@@ -228,6 +228,15 @@ def _write_whole(path: Path, values: object) -> None:
     path.with_stem("partial").rename(path)
 
 
+def reply_to(request: bytes, worker: Worker) -> str:
+    task, arguments = json.loads(request)
+    try:
+        owner = worker if hasattr(worker, task) else worker.lowering
+        return json.dumps({"result": getattr(owner, task)(**arguments)})
+    except Exception as error:
+        return json.dumps({"error": type(error).__name__, "message": str(error)[:1000]})
+
+
 def _listen(requests: "queue.SimpleQueue[bytes]") -> None:
     for line in sys.stdin.buffer:
         requests.put(line)
@@ -241,13 +250,7 @@ def main() -> None:
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     worker = Worker(json.loads(Path("job.json").read_text()))
     while True:
-        task, arguments = json.loads(requests.get())
-        try:
-            owner = worker if hasattr(worker, task) else worker.lowering
-            reply = {"result": getattr(owner, task)(**arguments)}
-        except Exception as error:
-            reply = {"error": type(error).__name__, "message": str(error)[:1000]}
-        print(json.dumps(reply), file=replies, flush=True)
+        print(reply_to(requests.get(), worker), file=replies, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Calibrating a lowered model for int8, and finding the layers that must stay in float32."""
 
+import bisect
 import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypedDict, cast
@@ -81,14 +82,11 @@ def _most_that_fit(trials: "_Trials", layers: list[_Located], bounds: Bounds) ->
         return accuracy.error + (0 if accuracy.agreement is None else 1 - accuracy.agreement)
 
     ranked = [layer for group in sorted(groups, key=harm) for layer in group]
-    good, bad = 0, len(ranked)
-    while bad - good > 1:
-        middle = (good + bad) // 2
-        if bounds.allow(trials.accuracy(ranked[:middle])):
-            good = middle
-        else:
-            bad = middle
-    if not good:
+
+    def is_too_many(count: int) -> bool:
+        return not bounds.allow(trials.accuracy(ranked[:count]))
+
+    if not (good := bisect.bisect_left(range(1, len(ranked)), True, key=is_too_many)):
         raise FailedPreconditionError(
             f"even with only the least sensitive layer in int8, {trials.accuracy(ranked[:1])} "
             "on the calibration rows, which leaves no room within the bounds"

@@ -3,7 +3,7 @@
 from tensorbind._base.exports import offer
 
 _OFFERED = {
-    "_comparing": "difference_of is_inexact is_too_far parts",
+    "_comparing": "changed_outputs difference_of is_inexact is_too_far parts rounding_of",
     "_inner_rounding": "inner_roundings",
     "_nan_calls": "NanCall Run record_nans",
     "_probing": "Unverifiable",

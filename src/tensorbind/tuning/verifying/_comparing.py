@@ -19,6 +19,7 @@ Roundings = Mapping[str, Mapping[str, float]]
 
 ROUNDINGS = 4  # so many pass, whatever the tolerance, unless that is 0
 _SMALLEST_SCALE = 1e-6
+_JITTER = 1e-5  # sums that threads add up in any order differ a little from call to call
 
 
 def compare(
@@ -37,8 +38,8 @@ def compare(
                 f"signature {short_repr(key)} has other outputs: {short_reprs(after)}"
             )
         for name in (name for name in before if name not in random[key]):
-            difference, rounding = difference_of(before[name], after[name])
-            rounding = max(rounding, (inner or {}).get(key, {}).get(name, 0.0))
+            difference = difference_of(before[name], after[name])
+            rounding = max(rounding_of(before[name]), (inner or {}).get(key, {}).get(name, 0.0))
             if is_too_far(difference, rounding, tolerance):
                 amount = f" by {difference:.1e}" if difference < math.inf else ""
                 raise DataLossError(
@@ -52,26 +53,36 @@ def is_too_far(difference: float, rounding: float, tolerance: float) -> bool:
     return difference > (tolerance and max(tolerance, rounding))
 
 
-def difference_of(expected: Any, found: Any) -> tuple[float, float]:
-    """How far apart two values are, and how far a few roundings in their dtype may take them."""
+def difference_of(expected: Any, found: Any) -> float:
+    """How far apart two values are, as a share of the first one's largest magnitude."""
     before, after = parts(expected), parts(found)
     if [(a.dtype, a.shape) for a in before] != [(b.dtype, b.shape) for b in after]:
-        return math.inf, 0.0
-    difference = rounding = 0.0
+        return math.inf
+    difference = 0.0
     for a, b in zip(before, after, strict=True):
         if not is_inexact(a):
             if not np.array_equal(a, b):
-                return math.inf, 0.0
+                return math.inf
             continue
-        rounding = ROUNDINGS * float(ml_dtypes.finfo(a.dtype).eps)  # type: ignore[no-untyped-call]
         wide = np.complex128 if a.dtype.kind == "c" else np.float64
         a, b = a.astype(wide), b.astype(wide)
         finite = np.isfinite(a) & np.isfinite(b)
         if not np.array_equal(a[~finite], b[~finite], equal_nan=True):
-            return math.inf, 0.0
+            return math.inf
         scale = np.abs(a[finite]).max(initial=_SMALLEST_SCALE)
         difference = max(difference, float(np.abs(a[finite] - b[finite]).max(initial=0) / scale))
-    return difference, rounding
+    return difference
+
+
+def rounding_of(value: Any) -> float:
+    """How far a few roundings in its dtype may take a value."""
+    steps = (ml_dtypes.finfo(part.dtype).eps for part in parts(value) if is_inexact(part))  # type: ignore[no-untyped-call]
+    return ROUNDINGS * float(max(steps, default=0))
+
+
+def changed_outputs(first: Mapping[str, Any], again: Mapping[str, Any]) -> set[str]:
+    """The names of those that one model answered otherwise when a call was repeated."""
+    return {name for name in first if difference_of(first[name], again[name]) > _JITTER}
 
 
 def parts(value: Any) -> list[Array]:

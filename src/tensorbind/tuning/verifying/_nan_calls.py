@@ -19,6 +19,7 @@ from tensorbind.tuning.verifying._comparing import (
     is_inexact,
     is_too_far,
     parts,
+    rounding_of,
 )
 
 # Calls a signature by its key. If the model refuses the inputs, it raises a TensorbindError.
@@ -107,8 +108,8 @@ def compare_nans(
                 raise DataLossError(f"{where} {does} an error")
             continue
         for name in (name for name in expected if name not in random[call.key]):
-            difference, rounding = difference_of(expected[name], found[name])
-            rounding = max(rounding, inner.get(call.key, {}).get(name, 0.0))
+            difference = difference_of(expected[name], found[name])
+            rounding = max(rounding_of(expected[name]), inner.get(call.key, {}).get(name, 0.0))
             if not is_too_far(difference, rounding, tolerance):
                 continue
             if call.is_guarded:

@@ -15,8 +15,8 @@ from tensorbind.tuning.verifying._comparing import (
     Call,
     Outputs,
     Roundings,
+    changed_outputs,
     compare,
-    difference_of,
     is_inexact,
     parts,
 )
@@ -24,7 +24,6 @@ from tensorbind.tuning.verifying._inner_rounding import inner_roundings
 from tensorbind.tuning.verifying._nan_calls import NanCall, Run, compare_nans
 from tensorbind.tuning.verifying._probing import Probe, Unverifiable
 
-_JITTER = 1e-5  # sums that threads add up in any order differ a little, and are not random
 _MAX_REFUSED = 6
 _WRITING_OPS = {"WriteFile", "Save", "SaveV2", "SaveSlices", "MergeV2Checkpoints"}
 
@@ -117,8 +116,7 @@ def _random_outputs(
 ) -> dict[str, list[str]]:
     random: dict[str, list[str]] = {}
     for (key, _), first, second in zip(calls, results, again, strict=True):
-        differing = [n for n in first if difference_of(first[n], second[n])[0] > _JITTER]
-        random[key] = sorted({*random.get(key, ()), *differing})
+        random[key] = sorted(changed_outputs(first, second).union(random.get(key, ())))
     return random
 
 
