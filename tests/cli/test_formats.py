@@ -95,7 +95,7 @@ def test_official_tensorflow_loads_what_was_converted(made, tmp_path):
 @pytest.mark.parametrize(
     "name", ["model.h5", pytest.param("model.ckpt.meta", marks=pytest.mark.long)]
 )
-def test_optimize_profile_and_pack(name, made, tmp_path):
+def test_optimize_profile_and_pack(name, made, tmp_path, untimed, in_process):
     model = arguments_for(name, made)
     report = as_json("optimize", *model, "-o", tmp_path / "fast", "--engine", "onnxruntime")
     assert report["stages"] == {"serving_default": ["onnxruntime"]}

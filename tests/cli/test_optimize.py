@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import tensorbind as tb
-from tensorbind.tuning.optimize import _choosing, _search
 from tests.cli.support import as_json, error, invoke, start
 
 
@@ -18,9 +17,7 @@ def model(tmp_path_factory):
     return folder
 
 
-def test_progress_and_table(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(_search.Search, "has_time", lambda self: False)
-    monkeypatch.setattr(_choosing, "_time_starts_again", lambda *_: None)
+def test_progress_and_table(model, tmp_path, untimed):
     np.save(tmp_path / "x.npy", np.ones((4, 2), "f"))
     options = ("--inputs", f"x={tmp_path}/x.npy", "--engine", "onnxruntime")
     result = invoke("optimize", model, "-o", tmp_path / "out", *options)
@@ -56,7 +53,9 @@ def is_running(pid):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.long), signal.SIGKILL]
+)
 def test_stopping_it_ends_its_children(model, tmp_path, number):
     with start("optimize", model, "-o", tmp_path / "out") as process:
         assert any("Rewriting" in line for line in process.stderr)

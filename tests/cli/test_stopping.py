@@ -1,8 +1,10 @@
 """Signals and full disks: a command ends promptly, and what it writes is whole or absent."""
 
 import os
+import resource
 import shutil
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -11,9 +13,8 @@ import pytest
 
 import tensorbind as tb
 from tensorbind import ops
-from tests.cli.support import start
+from tests.cli.support import invoke, start
 
-FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600))"
 # Once all is written under a temporary name, just before it would be renamed.
 SIGNAL_WHILE_WRITING = """
 import os, pathlib, time
@@ -104,8 +105,17 @@ def test_a_call_that_never_returns_is_stopped(models, earlier, command, number):
     assert contents() == earlier
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-@pytest.mark.parametrize("command", WRITERS)
+@pytest.mark.parametrize(
+    ("command", "number"),
+    [
+        *((command, signal.SIGINT) for command in WRITERS),
+        *((command, signal.SIGKILL) for command in ("run", "optimize", "predict")),
+        *(
+            pytest.param(each, signal.SIGKILL, marks=pytest.mark.long)
+            for each in ("show", "profile")
+        ),
+    ],
+)
 def test_a_signal_during_the_write_leaves_the_earlier_output(models, earlier, command, number):
     arguments, pattern = WRITERS[command]
     prelude = SIGNAL_WHILE_WRITING.format(pattern=pattern, number=int(number))
@@ -120,10 +130,15 @@ def test_a_signal_during_the_write_leaves_the_earlier_output(models, earlier, co
 
 
 @pytest.mark.parametrize("command", [*WRITERS, "pack"])
-def test_a_full_disk_leaves_the_earlier_output(models, earlier, command):
+def test_a_full_disk_leaves_the_earlier_output(models, earlier, monkeypatch, command):
     arguments = "-o packed" if command == "pack" else WRITERS[command][0]
-    status, errors = ended(start(command, models / "quick", *arguments.split(), prelude=FULL_DISK))
-    assert status == 1
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # Python would keep a cut-off file
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (600, limits[1]))
+    try:
+        errors = invoke(command, models / "quick", *arguments.split(), status=1).stderr
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert errors.splitlines()[-1].startswith("Error: cannot write")
     assert "File too large" in errors
     assert contents() == earlier

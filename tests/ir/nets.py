@@ -3,6 +3,7 @@
 import collections
 
 import numpy as np
+import pytest
 
 import tensorbind as tb
 from tensorbind.core.dispatch._dispatch import apply
@@ -17,6 +18,12 @@ def op(name, *inputs, **attrs):
 
 def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
+
+
+def seeds(default, total):
+    """Those past the first `default` run only with the long tests."""
+    later = (pytest.param(seed, marks=pytest.mark.long) for seed in range(default, total))
+    return [*range(default), *later]
 
 
 def spec(*shape):

@@ -5,8 +5,6 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import tensorbind as tb
 import tensorbind.proto as proto
@@ -14,7 +12,7 @@ from tensorbind import ops
 from tensorbind.ir import Net
 from tensorbind.ir.passes import freeze, prune
 from tests import graphs
-from tests.ir.nets import Rewritten, op, rewritten, spec
+from tests.ir.nets import Rewritten, op, rewritten, seeds, spec
 from tests.support import run_official
 
 ROWS = tb.Spec(tb.Float32, [None, 4])
@@ -219,10 +217,10 @@ STEPS = {
 }
 
 
-@settings(max_examples=25, derandomize=True, deadline=None, database=None)
-@given(st.lists(st.sampled_from(sorted(STEPS)), min_size=2, max_size=7), st.integers(0, 6))
-def test_random_graphs_keep_their_answers(tmp_path_factory, names, tapped):
-    w = weights(4, 4)
+@pytest.mark.parametrize("seed", seeds(10, 40))
+def test_random_graphs_keep_their_answers(tmp_path, seed):
+    w, random = weights(4, 4), np.random.default_rng(seed)
+    names, tapped = random.choice(sorted(STEPS), random.integers(2, 8)), random.integers(7)
 
     def function(x):
         values = [x]
@@ -230,7 +228,9 @@ def test_random_graphs_keep_their_answers(tmp_path_factory, names, tapped):
             values.append(STEPS[name](values[-1], w))
         return {"last": values[-1], "inner": values[tapped % len(values)]}
 
-    rewritten(tmp_path_factory.mktemp("random"), function, ROWS).assert_equal(X, X[:1])
+    # Far below zero, GELU's `1 + erf` has fewer exact digits than the original's `erfc`.
+    tolerance = 1e-3 if "gelu" in names else 1e-4
+    rewritten(tmp_path, function, ROWS).assert_equal(X, X[:1], tolerance=tolerance)
 
 
 def test_ones_that_stretch_a_tensor_stay(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorbind as tb
-from tests.ir.nets import normal, op, rewritten, spec
+from tests.ir.nets import normal, op, rewritten, seeds, spec
 from tests.support import run_official, run_python
 
 UNFUSED = ["fuse bias and activation"]
@@ -270,7 +270,7 @@ def random_size(seed):
     return (11, 12, None)[seed % 3]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", seeds(10, 24))
 def test_random_nets_keep_their_results(tmp_path, seed):
     checked(tmp_path, random_net(seed), (random_size(seed), random_size(seed), 4), skipped=())
 

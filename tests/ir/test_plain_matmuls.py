@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.ir.nets import normal, op, rewritten, spec
+from tests.ir.nets import normal, op, rewritten, seeds, spec
 
 # Later passes would hide the products that these tests count.
 LATER = ["fuse bias and activation"]
@@ -11,7 +11,7 @@ def einsum(equation, a, b):
     return op("Einsum", [a, b], equation=equation)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(16, 40))
 def test_random_einsums(tmp_path, seed):
     rng = np.random.default_rng(seed)
     letters = iter("abcdefghij")
@@ -104,7 +104,7 @@ def test_a_projection_with_another_user_is_not_scaled(tmp_path):
     rewritten(tmp_path, function, spec(None, None, 8)).assert_equal(normal(2, 3, 8))
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", seeds(9, 25))
 def test_random_graphs_around_projections(tmp_path, seed):
     def function(x):
         rng, made = np.random.default_rng(seed), [x]

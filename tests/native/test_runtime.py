@@ -110,8 +110,8 @@ assert counts == (2, 10, 11), counts
 """)
 
 
-def test_beside_the_tensorflow_package():
-    after = """
+def test_the_tensorflow_package_may_be_imported_later():
+    program = """
 expected = call(model := load())
 import tensorflow as tf
 assert tf.add(1, 2).numpy() == 3
@@ -119,15 +119,7 @@ config = tf.compat.v1.ConfigProto(device_count={"CPU": 3})
 assert len(tb.list_devices(config)) == 3
 assert np.array_equal(call(model), expected) and np.array_equal(call(load(config=config)), expected)
 """
-    before = """
-import tensorflow as tf, warnings
-assert tf.add(1, 2).numpy() == 3
-with warnings.catch_warnings(record=True) as caught:
-    assert np.isfinite(call(load(threads=3))).all()
-assert "cannot take effect" in str(caught[0].message)
-"""
-    run_official(PRELUDE + after)
-    run_official(PRELUDE + before)
+    run_official(PRELUDE + program)
 
 
 IN_CHILD = """
@@ -163,27 +155,33 @@ call(model)
     )
 
 
-@pytest.mark.parametrize(
-    "computing", ["tf.add(1, 2)", "tf.compat.v1.Session(graph=tf.Graph()).list_devices()"]
-)
-def test_a_child_forked_after_the_tensorflow_package_computed_raises(computing):
-    program = f"""
-import tensorflow as tf
+def test_once_the_tensorflow_package_has_computed_forks_raise_and_threads_are_fixed():
+    forks = """
+import tensorflow as tf, warnings
 def add():
     import tensorbind as tb
     assert tb.Float32(1) + 1 == 2
-def both():
-    {computing}
+def eagerly():
+    assert tf.add(1, 2).numpy() == 3
+def in_a_session():
+    tf.compat.v1.Session(graph=tf.Graph()).list_devices()
+def fork_after(compute):
+    assert in_child(lambda: (compute(), add())) == 0
+    compute()
+    assert in_child(add) == 7  # tensorbind is imported only in the child
+    import tensorbind
+    tensorbind.runtime_version()
+    assert in_child(add) == 7
     add()
-assert in_child(both) == 0
-{computing}
-assert in_child(add) == 7  # tensorbind is imported only in the child
-import tensorbind
-tensorbind.runtime_version()
-assert in_child(add) == 7
-add()
+assert in_child(lambda: fork_after(in_a_session)) == 0
+fork_after(eagerly)
 """
-    run_official(IN_CHILD + program, timeout=100)
+    threads = """
+with warnings.catch_warnings(record=True) as caught:
+    assert np.isfinite(call(load(threads=3))).all()
+assert "cannot take effect" in str(caught[0].message)
+"""
+    run_official(IN_CHILD + forks + PRELUDE + threads, timeout=200)
 
 
 def test_a_function_that_the_c_library_lacks_is_none():

@@ -42,7 +42,7 @@ def test_the_file_has_the_names_and_free_sizes_of_the_signature(tmp_path):
     assert sorted(each.name for each in tmp_path.iterdir()) == ["model", "out.onnx"]
 
 
-def test_the_ops_in_the_way_are_named(tmp_path):
+def test_the_ops_in_the_way_are_named(tmp_path, in_process):
     def function(text):
         return op("Lgamma", op("StringToNumber", text))
 

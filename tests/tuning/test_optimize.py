@@ -10,7 +10,11 @@ import pytest
 import tensorbind as tb
 from tensorbind import errors, ops
 from tensorbind.formats.saved_model import _run_settings
-from tensorbind.tuning.optimize import _choosing, _search
+from tensorbind.ir.passes import fold_shapes
+from tensorbind.tuning.optimize import _candidates, _choosing
+from tensorbind.tuning.optimize._candidates import Harness
+from tensorbind.tuning.optimize._child import Child
+from tests.tuning.shortcuts import ChildInThisProcess
 
 optimize = functools.partial(tb.optimize, engine="tensorflow")
 ROWS = tb.Spec(tb.Float32, [None, 4])
@@ -47,14 +51,6 @@ def model(tmp_path_factory):
     )
 
 
-@pytest.fixture
-def untimed(monkeypatch):
-    """Verification alone decides, so that a busy machine cannot change the outcome."""
-    monkeypatch.setattr(_search.Search, "run", lambda self, trials: None)
-    monkeypatch.setattr(_choosing, "_final_ratio", lambda *_: 0.1)
-    monkeypatch.setattr(_choosing, "_time_starts_again", lambda *_: None)
-
-
 def assert_same(first, second, keys=("serving_default",)):
     with tb.load(first, tuned=False) as before, tb.load(second, tuned=False) as after:
         for key in keys:
@@ -62,7 +58,9 @@ def assert_same(first, second, keys=("serving_default",)):
             np.testing.assert_allclose(after.signatures[key](X)["y"], expected, 1e-5)
 
 
-def test_a_whole_run(model, tmp_path, monkeypatch):
+@pytest.mark.parametrize("child", [ChildInThisProcess, pytest.param(Child, marks=pytest.mark.long)])
+def test_a_whole_run(model, tmp_path, monkeypatch, child):
+    monkeypatch.setattr(_candidates, "Child", child)
     monkeypatch.setattr(_choosing, "_TIE", 100)
     original, steps = contents(model), []
     report = optimize(model, tmp_path / "out", progress=steps.append)
@@ -82,7 +80,7 @@ def test_a_whole_run(model, tmp_path, monkeypatch):
     assert_same(model, report.output, ["serving_default", "double"])
 
 
-def test_keeping_one_signature_and_optimizing_again(model, tmp_path, untimed):
+def test_keeping_one_signature_and_optimizing_again(model, tmp_path, untimed, in_process):
     first = optimize(model, tmp_path / "a", signatures="serving_default", inputs=X)
     assert first.signatures == ("serving_default",)
     assert "Signatures left out: 'double'." in first.notes
@@ -90,7 +88,7 @@ def test_keeping_one_signature_and_optimizing_again(model, tmp_path, untimed):
     assert_same(model, tmp_path / "b")
 
 
-def test_state_is_kept_and_random_outputs_are_named(tmp_path, untimed):
+def test_state_is_kept_and_random_outputs_are_named(tmp_path, untimed, in_process):
     total = tb.Variable(10.0)
 
     def add(x):
@@ -105,7 +103,7 @@ def test_state_is_kept_and_random_outputs_are_named(tmp_path, untimed):
     assert_same(source, report.output, ["read", "serving_default", "serving_default", "read"])
 
 
-def test_a_wholly_random_model_is_copied(tmp_path):
+def test_a_wholly_random_model_is_copied(tmp_path, in_process):
     source = save(tmp_path / "in", serving_default=lambda x: x + ops.random.uniform([4]))
     report = optimize(source, tmp_path / "out")
     assert "random" in report.reason
@@ -113,12 +111,12 @@ def test_a_wholly_random_model_is_copied(tmp_path):
 
 
 @pytest.mark.parametrize("inputs", [X[:0], X * np.nan], ids=["empty", "NaN"])
-def test_samples_that_show_nothing_verify_nothing(model, tmp_path, inputs):
+def test_samples_that_show_nothing_verify_nothing(model, tmp_path, inputs, in_process):
     report = optimize(model, tmp_path / "out", inputs=inputs)
     assert "empty or NaN" in report.reason
 
 
-def test_a_signature_that_writes_files_is_not_run(tmp_path):
+def test_a_signature_that_writes_files_is_not_run(tmp_path, in_process):
     def write(x):
         ops.io.write_file(str(tmp_path / "written"), "text")
         return x + 1.0
@@ -128,38 +126,52 @@ def test_a_signature_that_writes_files_is_not_run(tmp_path):
     assert not (tmp_path / "written").exists()
 
 
-@pytest.mark.parametrize(
-    ("fault", "told"),
-    [
-        ("raise ValueError('no good')", "ValueError: no good"),
-        ("os.kill(os.getpid(), 9)", "crashed"),
-        (
-            "return sum(setattr(n, 'op', 'Tanh') or 1 for n in net.nodes if n.op == 'Relu')",
-            "differs",
-        ),
-    ],
-    ids=["raises", "crashes", "is wrong"],
-)
-def test_a_faulty_pass_is_found_and_dropped(model, tmp_path, monkeypatch, untimed, fault, told):
-    program = f"""
-        import os, sys
-        if "tensorbind.tuning.optimize._worker" in sys.orig_argv:
-            from tensorbind.lowering.tensorflow import _pipeline as p
-            def run(net):
-                {fault}
-            p.fold_shapes.run = run
-            p.NAMES, p.TRIALS, p.STAGES = p.NAMES[:4], [], p.STAGES[:1]
-    """
-    (tmp_path / "sitecustomize.py").write_text(textwrap.dedent(program))
-    monkeypatch.syspath_prepend(tmp_path)
-    report = optimize(model, tmp_path / "out")
+def assert_dropped(model, folder, told):
+    report = optimize(model, folder / "out")
     assert list(report.dropped) == ["fold shapes"]
     assert told in report.dropped["fold shapes"]
     assert "fold constants" in report.passes
     assert_same(model, report.output)
 
 
-def test_a_slower_result_is_not_written(model, tmp_path, monkeypatch, untimed):
+def raising(net):
+    raise ValueError("no good")
+
+
+def wrong(net):
+    return sum(setattr(node, "op", "Tanh") or 1 for node in net.nodes if node.op == "Relu")
+
+
+@pytest.mark.parametrize(("fault", "told"), [(raising, "ValueError: no good"), (wrong, "differs")])
+def test_a_faulty_pass_is_found_and_dropped(
+    model, tmp_path, monkeypatch, untimed, in_process, fault, told
+):
+    monkeypatch.setattr(fold_shapes, "run", fault)
+    assert_dropped(model, tmp_path, told)
+
+
+def test_a_pass_that_crashes_is_found_and_dropped(model, tmp_path, monkeypatch, untimed):
+    program = """
+        import os, sys
+        if "tensorbind.tuning.optimize._worker" in sys.orig_argv:
+            from tensorbind.lowering.tensorflow import _pipeline as p
+            p.fold_shapes.run = lambda net: os.kill(os.getpid(), 9)
+            p.NAMES, p.TRIALS, p.STAGES = p.NAMES[2:4], [], p.STAGES[:1]
+    """
+    (tmp_path / "sitecustomize.py").write_text(textwrap.dedent(program))
+    monkeypatch.syspath_prepend(tmp_path)
+    launch = Harness.launch
+
+    def launch_here(*arguments):  # only the child that runs the passes needs a process
+        with monkeypatch.context() as patch:
+            patch.setattr(_candidates, "Child", ChildInThisProcess)
+            return launch(*arguments)
+
+    monkeypatch.setattr(Harness, "launch", launch_here)
+    assert_dropped(model, tmp_path, "crashed")
+
+
+def test_a_slower_result_is_not_written(model, tmp_path, monkeypatch, untimed, in_process):
     monkeypatch.setattr(_choosing, "_final_ratio", lambda *_: 1.3)
     report = optimize(model, tmp_path / "out")
     assert "no faster" in report.reason
@@ -171,12 +183,12 @@ def test_a_model_that_never_answers_is_copied_when_time_is_up(tmp_path):
         return tb.while_loop(lambda i: i >= 0.0, lambda i: (i + 1.0,), (x[0, 0] * 0.0,))[0]
 
     source = save(tmp_path / "in", serving_default=forever)
-    report = optimize(source, tmp_path / "out", time_limit=2.5)
+    report = optimize(source, tmp_path / "out", time_limit=2)
     assert "time limit" in report.reason
     assert contents(report.output) == contents(source)
 
 
-def test_inputs_that_the_model_refuses_are_an_error(model, tmp_path):
+def test_inputs_that_the_model_refuses_are_an_error(model, tmp_path, in_process):
     with pytest.raises(errors.UnknownNameError, match="no input 'z'"):
         optimize(model, tmp_path / "out", inputs={"z": X})
     assert not list(tmp_path.iterdir())
@@ -199,6 +211,7 @@ def test_the_original_is_never_the_output(model, tmp_path):
         {"signatures": []},
         {"signatures": ["missing"]},
         {"signatures": 3},
+        {"signatures": np.zeros((), "i")},
         {"progress": "yes"},
         {"engine": "tpu"},
         {"inputs": {"x": object()}},
@@ -211,7 +224,14 @@ def test_bad_arguments(model, tmp_path, arguments):
 
 
 @pytest.mark.parametrize("has_guard", [pytest.param(False, marks=pytest.mark.long), True])
-def test_an_original_that_never_ends_on_a_nan(tmp_path, untimed, has_guard):
+def test_an_original_that_never_ends_on_a_nan(tmp_path, monkeypatch, untimed, has_guard):
+    ask = Harness.ask
+
+    def impatient(self, task, seconds=None, **arguments):
+        return ask(self, task, 0.5 if task == "record_nans" else seconds, **arguments)
+
+    monkeypatch.setattr(Harness, "ask", impatient)
+
     def halved(x):
         start = (ops.reduce_sum(x),)
         (y,) = tb.while_loop(

@@ -10,8 +10,9 @@ import pytest
 import tensorbind as tb
 from tensorbind import ops
 from tensorbind.errors import DataLossError
-from tensorbind.formats.saved_model._engine_manifest import FOLDER
-from tensorbind.tuning.optimize import _choosing, _search
+from tensorbind.formats.saved_model import ENGINE_FOLDER
+from tensorbind.lowering.onnx import _table
+from tensorbind.tuning.optimize import _choosing
 from tensorbind.tuning.optimize._candidates import Candidate, Lowering, Variant
 from tensorbind.tuning.verifying import runner
 from tensorbind.tuning.verifying._refusals import check_refusals, record_refusals, with_bad_indices
@@ -22,14 +23,7 @@ W = normal(8, 8)
 IDS = tb.Spec(tb.Int64, [None])
 
 
-@pytest.fixture
-def untimed(monkeypatch):
-    monkeypatch.setattr(_search.Search, "has_time", lambda self: False)
-    monkeypatch.setattr(_choosing, "_final_ratio", lambda *_: 0.1)
-    monkeypatch.setattr(_choosing, "_time_starts_again", lambda *_: None)
-
-
-def test_what_runs_where_and_that_no_old_files_are_carried_over(tmp_path, untimed):
+def test_what_runs_where_and_that_no_old_files_are_carried_over(tmp_path, untimed, in_process):
     table = tb.LookupTable(["a", "b"], [1, 2], 0)
     by_id = tb.function(lambda ids: ops.gather(W, ids) @ W)
     by_word = tb.function(lambda words: by_id(table.lookup(words)))
@@ -45,37 +39,47 @@ def test_what_runs_where_and_that_no_old_files_are_carried_over(tmp_path, untime
         np.testing.assert_allclose(model(["b", "?"])[0], W[[2, 0]] @ W, 1e-5, 1e-5)
     copy = tb.optimize(report.output, tmp_path / "copy", time_limit=0.01)
     assert copy.engine == "tensorflow"
-    assert (report.output / FOLDER).is_dir()
-    assert not (copy.output / FOLDER).exists()
+    assert (report.output / ENGINE_FOLDER).is_dir()
+    assert not (copy.output / ENGINE_FOLDER).exists()
+
+
+def assert_only_that_candidate_is_lost(folder, told):
+    tb.save(folder / "in", tb.function(lambda x: ops.math.tanh(x @ W)).trace(x=spec(None, 8)))
+    report = tb.optimize(folder / "in", folder / "out", engine="onnxruntime")
+    assert (report.rewritten, report.engine) == (True, "tensorflow")
+    assert report.notes[0].startswith("Not on onnxruntime: ")
+    assert told in report.notes[0]
+    assert not (report.output / ENGINE_FOLDER).exists()
 
 
 @pytest.mark.parametrize(
     ("fault", "told"),
     [
-        ("return g.op('Sigmoid', g.tensor(node.inputs[0]))", "differs"),
-        pytest.param("raise ValueError('no good')", "no good", marks=pytest.mark.long),
-        pytest.param("os.kill(os.getpid(), 9)", "crashed", marks=pytest.mark.long),
+        (lambda g, node: g.op("Sigmoid", g.tensor(node.inputs[0])), "differs"),
+        (lambda g, node: int("no good"), "no good"),
     ],
-    ids=["is wrong", "raises", "crashes"],
+    ids=["is wrong", "raises"],
 )
-def test_a_faulty_lowering_costs_only_that_candidate(tmp_path, monkeypatch, untimed, fault, told):
-    program = f"""
+def test_a_faulty_lowering_costs_only_that_candidate(
+    tmp_path, monkeypatch, untimed, in_process, fault, told
+):
+    _table.lowered_ops()
+    monkeypatch.setitem(_table._RULES, "Tanh", (fault, None))
+    assert_only_that_candidate_is_lost(tmp_path, told)
+
+
+@pytest.mark.long
+def test_a_lowering_that_crashes_costs_only_that_candidate(tmp_path, monkeypatch, untimed):
+    program = """
         import os, sys
         if "tensorbind.tuning.optimize._worker" in sys.orig_argv:
             from tensorbind.lowering.onnx import _table
             _table.lowered_ops()
-            @_table.rule("Tanh")
-            def faulty(g, node):
-                {fault}
+            _table.rule("Tanh")(lambda g, node: os.kill(os.getpid(), 9))
     """
     (tmp_path / "sitecustomize.py").write_text(textwrap.dedent(program))
     monkeypatch.syspath_prepend(tmp_path)
-    tb.save(tmp_path / "in", tb.function(lambda x: ops.math.tanh(x @ W)).trace(x=spec(None, 8)))
-    report = tb.optimize(tmp_path / "in", tmp_path / "out", engine="onnxruntime")
-    assert (report.rewritten, report.engine) == (True, "tensorflow")
-    assert report.notes[0].startswith("Not on onnxruntime: ")
-    assert told in report.notes[0]
-    assert not (report.output / FOLDER).exists()
+    assert_only_that_candidate_is_lost(tmp_path, "crashed")
 
 
 def test_an_index_that_the_original_refuses_must_be_refused(tmp_path):

@@ -11,10 +11,10 @@ import tensorbind as tb
 from tensorbind import ops
 from tensorbind.engines import import_onnxruntime
 from tensorbind.errors import DataLossError, InvalidArgumentError
-from tensorbind.formats.saved_model import FOLDER, TensorInfo, processor_kind
+from tensorbind.formats.saved_model import ENGINE_FOLDER, TensorInfo, processor_kind
 from tensorbind.ir import model_from
 from tensorbind.lowering import layers_of, partition, prepare, quantized, with_range_outputs
-from tensorbind.tuning.optimize import _choosing, _lower_precision, _search
+from tensorbind.tuning.optimize import _lower_precision
 from tensorbind.tuning.precision import accuracy_of, split_rows
 from tests.ir.nets import normal, op, spec
 from tests.support import REPOSITORY
@@ -25,20 +25,12 @@ IMAGES = load_digits().images.astype(np.float32)[:600]
 W = normal(16, 16)
 
 
-@pytest.fixture
-def untimed(monkeypatch):
-    monkeypatch.setattr(_search.Search, "has_time", lambda self: False)
-    monkeypatch.setattr(_choosing, "_final_ratio", lambda *_: 0.1)
-    monkeypatch.setattr(_choosing, "_time_starts_again", lambda *_: None)
-    monkeypatch.setattr(_lower_precision, "_call_ratios", lambda *_: (0.5, 0.5))
-
-
 def int8(source, folder, inputs, **options):
     options = {"engine": "onnxruntime", "precision": "int8", **options}
     return tb.optimize(source, folder / "out", inputs=inputs, **options)
 
 
-def test_a_trained_model_in_int8(tmp_path, untimed):
+def test_a_trained_model_in_int8(tmp_path, untimed, in_process):
     report = int8(DIGITS, tmp_path, IMAGES)
     found = report.lower_precision
     assert (report.precision, found.reason, found.int8_layers) == ("int8", None, 2)
@@ -58,12 +50,14 @@ def test_a_trained_model_in_int8(tmp_path, untimed):
     assert found.agreement == np.mean(before["digit"] == after["digit"]) >= 0.98
     with tb.load(report.output, engine="tensorflow") as exact:
         np.testing.assert_allclose(exact(held)[1], before[1], atol=1e-5)
-    portable = onnx.load(report.output / FOLDER / "part0.onnx")
+    portable = onnx.load(report.output / ENGINE_FOLDER / "part0.onnx")
     onnx.checker.check_model(portable)
     assert {node.domain for node in portable.graph.node} == {""}
 
 
-def test_a_sensitive_layer_stays_in_float32_and_other_signatures_on_tensorflow(tmp_path, untimed):
+def test_a_sensitive_layer_stays_in_float32_and_other_signatures_on_tensorflow(
+    tmp_path, untimed, in_process
+):
     """One column is so much larger than the others that 8 bits would round those to nothing."""
     scales = np.float32([1000] + [1] * 15)
     first = W / scales[:, None]
@@ -82,7 +76,7 @@ def test_a_sensitive_layer_stays_in_float32_and_other_signatures_on_tensorflow(t
     assert "for want of samples: 'other'" in str(report)
 
 
-def test_a_model_in_stages_keeps_its_checks(tmp_path, untimed):
+def test_a_model_in_stages_keeps_its_checks(tmp_path, untimed, in_process):
     table = tb.LookupTable(list("abcd"), [0, 1, 2, 3], 99)
     by_word = tb.function(lambda words: ops.gather(W, table.lookup(words)) @ W)
     tb.save(tmp_path / "in", {KEY: by_word.trace(words=tb.Spec(tb.String, [None]))})
@@ -94,7 +88,7 @@ def test_a_model_in_stages_keeps_its_checks(tmp_path, untimed):
             model(["?"])
 
 
-def test_rows_that_were_held_back_are_not_calibrated_on(tmp_path, untimed):
+def test_rows_that_were_held_back_are_not_calibrated_on(tmp_path, untimed, in_process):
     tb.save(tmp_path / "in", {KEY: tb.function(lambda x: x @ W).trace(x=spec(None, 16))})
     rows = normal(64, 16)
     numbers = split_rows(np.arange(64), {"x": TensorInfo("int64", (None,))})
@@ -108,7 +102,9 @@ def test_rows_that_were_held_back_are_not_calibrated_on(tmp_path, untimed):
         np.testing.assert_allclose(model(rows)[0], rows @ W, atol=1e-3)
 
 
-def test_bfloat16_is_measured_and_declined_where_it_is_no_faster(tmp_path, untimed, monkeypatch):
+def test_bfloat16_is_measured_and_declined_where_it_is_no_faster(
+    tmp_path, untimed, in_process, monkeypatch
+):
     monkeypatch.setattr(_lower_precision, "_call_ratios", lambda *_: (1.5, 1.5))
     report = int8(DIGITS, tmp_path, IMAGES[:128], engine="openvino", precision="bfloat16")
     assert report.precision == "float32"
@@ -127,7 +123,7 @@ def test_bfloat16_is_measured_and_declined_where_it_is_no_faster(tmp_path, untim
         (lambda x: op("CheckNumerics", x @ W, message="bad"), {}, "checks for NaN"),
     ],
 )
-def test_other_reasons_to_decline(tmp_path, untimed, function, options, told):
+def test_other_reasons_to_decline(tmp_path, untimed, in_process, function, options, told):
     tb.save(tmp_path / "in", {KEY: tb.function(function).trace(x=spec(None, 16))})
     report = int8(tmp_path / "in", tmp_path, normal(64, 16), **options)
     assert report.precision == "float32"
@@ -136,7 +132,7 @@ def test_other_reasons_to_decline(tmp_path, untimed, function, options, told):
 
 @pytest.mark.long
 @pytest.mark.parametrize("precision", ["int8", "bfloat16"])
-def test_on_openvino(tmp_path, untimed, precision):
+def test_on_openvino(tmp_path, untimed, in_process, precision):
     report = int8(DIGITS, tmp_path, IMAGES, engine="openvino", precision=precision)
     assert (report.engine, report.precision) == ("openvino", precision)
     with tb.load(DIGITS) as original, tb.load(report.output) as model:

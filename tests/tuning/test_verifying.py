@@ -12,7 +12,7 @@ from tensorbind.ir import _nan_guards
 from tensorbind.tuning._resizing import sizes_of, with_size
 from tensorbind.tuning.verifying import _nan_calls, _verifying
 from tests.ir.nets import normal, op, spec
-from tests.support import run_python
+from tests.support import REPOSITORY, run_python
 
 KEY = "serving_default"
 
@@ -135,33 +135,38 @@ _OPTIMIZE = """
     import json, sys
     import numpy as np
     import tensorbind as tb
-    from tensorbind.tuning.optimize import _choosing, _search
+    sys.path.append(sys.argv.pop())
+    from tensorbind.tuning.optimize import _candidates, _choosing, _search
+    from tests.tuning.shortcuts import ChildInThisProcess
 
+    _candidates.Child = ChildInThisProcess
     _search.Search.run = lambda self, trials: None
     _choosing._final_ratio = lambda *_: 0.1
     _choosing._time_starts_again = lambda *_: None
-    report = tb.optimize(*sys.argv[1:], engine="tensorflow")
     x = np.ones((1, 8, 8, 3), "f")
     x[0, 3, 4] = np.nan
-    answers = [tb.load(each)(x)[0].astype(float).tolist() for each in sys.argv[1:]]
-    print(json.dumps([report.to_dict(), str(report), answers]))
+    for source in sys.argv[1:]:
+        report = tb.optimize(source, source + "-out", engine="tensorflow")
+        answers = [tb.load(each)(x)[0].astype(float).tolist() for each in (source, report.output)]
+        print(json.dumps([report.to_dict(), str(report), answers]))
 """
 
 
-@pytest.mark.parametrize("guard", [None, "flag"])
-def test_optimize_with_onednn_keeps_a_nan_or_says_so(tmp_path, guard):
+def test_optimize_with_onednn_keeps_a_nan_or_says_so(tmp_path):
     net = nn.Sequential([nn.Conv2D(16, 3), nn.BatchNorm(), nn.Activation("relu")])
     net(np.ones((1, 8, 8, 3), "f"))
-    last = GUARDS.get(guard, lambda h: h)
-    source = saved(tmp_path / "in", lambda x: last(total(net(x))), x=spec(None, None, None, 3))
-    done = run_python(_OPTIMIZE, source, tmp_path / "out", env={"TF_ENABLE_ONEDNN_OPTS": "1"})
-    report, text, (before, after) = json.loads(done.stdout)
-    assert report["rewritten"]
-    is_kept = np.array_equal(before, after, equal_nan=True)
-    assert is_kept or not guard
-    assert is_kept == (not report["nan_differences"]) == ("With a NaN" not in text)
-    assert report["timed_shapes"] == {"x": [1, 224, 224, 3]}
-    assert f"Timed '{KEY}' on x [1, 224, 224, 3]." in text
+    images = spec(None, None, None, 3)
+    plain = saved(tmp_path / "plain", lambda x: total(net(x)), x=images)
+    guarded = saved(tmp_path / "guarded", lambda x: GUARDS["flag"](total(net(x))), x=images)
+    done = run_python(_OPTIMIZE, plain, guarded, REPOSITORY, env={"TF_ENABLE_ONEDNN_OPTS": "1"})
+    for has_guard, line in zip((False, True), done.stdout.splitlines(), strict=True):
+        report, text, (before, after) = json.loads(line)
+        assert report["rewritten"]
+        is_kept = np.array_equal(before, after, equal_nan=True)
+        assert is_kept or not has_guard
+        assert is_kept == (not report["nan_differences"]) == ("With a NaN" not in text)
+        assert report["timed_shapes"] == {"x": [1, 224, 224, 3]}
+        assert f"Timed '{KEY}' on x [1, 224, 224, 3]." in text
 
 
 def test_an_output_is_only_as_exact_as_the_products_behind_it(tmp_path):

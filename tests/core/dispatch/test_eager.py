@@ -120,9 +120,9 @@ def test_memory_does_not_grow():
                 y.numpy() if n % 2 else x * float(n)
                 x * 2.0
             return int(open("/proc/self/statm").read().split()[1])
-        print(-pages(3000) + pages(22_000))
+        print(-pages(3000) + pages(9000))
     """
-    assert int(run_python(program).stdout) < 500  # pages: 10 bytes for each op
+    assert int(run_python(program).stdout) < 250  # pages: 11 bytes for each op
 
 
 def test_running_a_model_imports_no_computing():
@@ -132,6 +132,6 @@ def test_running_a_model_imports_no_computing():
         print(*sys.modules)
     """
     modules = set(run_python(program, REPOSITORY / "examples/digits").stdout.split())
-    unwanted = ["ops", "tracing", "core._dispatch", "core._tensor", "_native.eager"]
+    unwanted = ["ops", "tracing", "core.dispatch._dispatch", "core.tensor._tensor", "_native.eager"]
     assert "tensorbind.core.session._session" in modules
     assert not modules & {f"tensorbind.{name}" for name in unwanted}

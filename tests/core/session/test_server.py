@@ -20,7 +20,9 @@ from pytest import raises
 import tensorbind as tb
 from tensorbind import errors, ops
 from tensorbind.core.session._server import Server
+from tensorbind.core.session import _remote
 
+_remote._PROBE_SECONDS = 0.25
 ONE = {"worker": ["127.0.0.1:2222"]}
 TWO = {"worker": ["127.0.0.1:2222"], "ps": ["127.0.0.1:2223"]}
 

@@ -7,7 +7,7 @@ import pytest
 import tensorbind as tb
 import tensorbind.proto as proto
 from tensorbind.errors import DeadlineExceededError
-from tests.ir.nets import Rewritten, normal, op, rewritten, spec
+from tests.ir.nets import Rewritten, normal, op, rewritten, seeds, spec
 from tests.support import made_by_official, run_official
 
 FUSED = {"lstm": 1, "state": 1, "stacked": 3}
@@ -142,7 +142,7 @@ def test_dropout_masks_of_ones_do_not_hide_an_lstm(mask, is_fused, tmp_path):
     result.assert_equal({"x": normal(5, 2, 3), "start": normal(2, 4)})
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", seeds(8, 16))
 def test_random_loops(seed, tmp_path):
     random = np.random.default_rng(seed)
     length = [None, 1, 3, 70][seed % 4]

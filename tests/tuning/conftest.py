@@ -1,0 +1,1 @@
+from tests.tuning.shortcuts import in_process, untimed  # noqa: F401
