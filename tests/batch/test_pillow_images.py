@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 import tensorbind as tb
 from tensorbind.batch._columns._images import Pixels
@@ -60,6 +60,18 @@ def difference(files, **options):
 def test_formats_that_decode_alike(kind, mode, options, channels):
     found = difference([encoded(picture(mode), kind, **options)], channels=channels)
     assert found.max() < (1.01 if (kind, channels) == ("PNG", 1) else 0.01)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "L"])
+@pytest.mark.parametrize("gamma", ["sRGB", 0, 0.45455, 0.55556, 1, 2.2])
+def test_a_png_that_states_its_gamma_becomes_the_same_grey(mode, gamma):
+    chunks = PngImagePlugin.PngInfo()
+    if gamma == "sRGB":
+        chunks.add(b"sRGB", b"\0")
+    else:
+        chunks.add(b"gAMA", struct.pack(">I", round(gamma * 100_000)))
+    found = difference([encoded(picture(mode), "PNG", pnginfo=chunks)], size=(45, 70), channels=1)
+    assert found.max() <= 1
 
 
 @pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
