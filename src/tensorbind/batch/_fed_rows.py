@@ -67,7 +67,8 @@ def _with_files(
     start = 0
     with contextlib.closing(contents(rows.batch, columns, table)) as files:
         for run in _runs(files, most):
-            batch, positions = (x[start : start + len(run)] for x in (rows.batch, rows.positions))
+            batch = rows.batch.slice(start, len(run))
+            positions = rows.positions[start : start + len(run)]
             start += len(run)
             rejects: dict[int, Reject] = {}
             for name, cells in zip(columns, zip(*run, strict=True), strict=True):

@@ -66,7 +66,7 @@ def _filtered(
 ) -> Taps:
     """Antialiasing widens the kernel by as much as the image shrinks."""
     step = 1 / (np.float32(new) / np.float32(old))
-    width = np.float32(max(step, 1) if antialias else 1)
+    width = step if antialias and step > 1 else np.float32(1)
     centres = _centres(new) * step
     firsts = np.ceil(centres - radius * width - 0.5).clip(0)
     indices = firsts + np.arange(min(int(2 * radius * width) + 1, old), dtype=np.float32)
