@@ -5,6 +5,7 @@ OpenVINO is on that stack, the process aborts.
 """
 
 import atexit
+import contextlib
 import functools
 import os
 import threading
@@ -15,26 +16,26 @@ from typing import Any, TypeVar, cast
 F = TypeVar("F", bound=Callable[..., Any])
 
 _MAX_WAIT_SECONDS = 5
-_under_way: list[None] = []
+_under_way: list[Any] = []  # a back end for each call
 _exiting_thread: int | None = None
 
 
 def finished_before_exit(method: F) -> F:
-    """Exit waits for the calls that are under way. Another thread that begins one later halts.
+    """For a back end's methods, which must not call each other.
 
-    Such methods must not call each other.
+    Exit stops the calls that are under way and waits for them, and their threads then halt.
     """
 
     @functools.wraps(method)
     def counted(*arguments: Any) -> Any:
-        _under_way.append(None)
-        if _exiting_thread is not None and _exiting_thread != threading.get_ident():
-            _under_way.pop()
-            threading.Event().wait()  # an exception would free its model, within the engine
+        _under_way.append(arguments[0])
         try:
-            return method(*arguments)
+            if _exiting_thread is None or _exiting_thread == threading.get_ident():
+                return method(*arguments)
         finally:
-            _under_way.pop()
+            _under_way.remove(arguments[0])
+            if _exiting_thread is not None and _exiting_thread != threading.get_ident():
+                threading.Event().wait()  # an exception would free its model, within the engine
 
     return cast(F, counted)
 
@@ -53,6 +54,9 @@ class _AfterExitHandlers:
         if self.is_exiting:
             _exiting_thread, end = threading.get_ident(), time.monotonic() + _MAX_WAIT_SECONDS
             while _under_way and time.monotonic() < end:
+                for backend in list(_under_way):
+                    with contextlib.suppress(AttributeError):  # it is still being made
+                        backend.close()
                 time.sleep(0.001)
 
 

@@ -139,8 +139,8 @@ class OpenVino(Backend):
             if deadline is None:
                 self._fix(shapes, self._fixed)
             else:
-                fix = finished_before_exit(self._fix)
-                threading.Thread(target=fix, args=(shapes, self._fixed)).start()
+                fix = finished_before_exit(OpenVino._fix)
+                threading.Thread(target=fix, args=(self, shapes, self._fixed)).start()
         return self._fixed.get(shapes, self._general)
 
     def _fix(self, shapes: Shapes, fixed: dict[Shapes, _Compiled]) -> None:
