@@ -78,7 +78,7 @@ class Source:
         cell = self.value.tolist() if hasattr(self.value, "tolist") else self.value
         try:
             return pa.array([cell] * rows)
-        except (pa.ArrowException, OverflowError):
+        except (pa.ArrowException, OverflowError, UnicodeError):
             raise InvalidTypeError(
                 f"expected a number, a text or a list to set, but got {short_repr(cell)}"
             ) from None
