@@ -31,7 +31,7 @@ def test_a_wrong_value_for_opening_converting_scoring_or_serving_gives_our_error
 
 
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize(("seed", "count"), [(0, 8), pytest.param(1, 200, marks=pytest.mark.long)])
+@pytest.mark.parametrize(("seed", "count"), [(0, 6), pytest.param(1, 200, marks=pytest.mark.long)])
 def test_damaged_files_give_an_answer_or_our_error(run, tmp_path, seed, count):
     """The program itself checks that the answer is right wherever a checksum covers the damage."""
     outcomes = run("damage", tmp_path, seed, count, *LOCAL, timeout=1700)

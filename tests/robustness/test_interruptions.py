@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 import tensorbind as tb
-from tests.robustness.form_names import LOCAL
 from tests.serving.support import until
 
 WORK = ["folder", *(pytest.param(each, marks=pytest.mark.long) for each in ("onnx", "optimize"))]
@@ -31,7 +30,7 @@ def has_ended(process):
         return True
 
 
-@pytest.mark.parametrize("work", ["optimize", pytest.param("folder", marks=pytest.mark.long)])
+@pytest.mark.parametrize("work", ["folder", pytest.param("optimize", marks=pytest.mark.long)])
 def test_a_kill_ends_the_children_and_does_not_hinder_the_next_run(run, models, tmp_path, work):
     children = run("interruptions", tmp_path, work, "kill", status=-signal.SIGKILL, is_tidy=False)
     until(lambda: all(map(has_ended, children)))
@@ -42,5 +41,6 @@ def test_a_kill_ends_the_children_and_does_not_hinder_the_next_run(run, models, 
 
 
 def test_loading_with_no_room_for_temporary_files(run, tmp_path):
-    outcomes = run("interruptions", tmp_path, "folder", "loading_on_a_full_disk", *LOCAL)
-    assert set(outcomes.values()) == {"right", "ResourceExhaustedError"}, outcomes
+    forms = ["zip", "tar", "h5", "keras", "frozen", "checkpoint", "cut"]
+    outcomes = run("interruptions", tmp_path, "folder", "loading_on_a_full_disk", *forms)
+    assert outcomes == dict.fromkeys(forms, "ResourceExhaustedError")

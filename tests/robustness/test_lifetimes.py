@@ -1,6 +1,8 @@
 import pytest
 
+from tests.engines.lowering_by_hand import add_engine_files, save_small
 from tests.robustness.form_names import ENGINES
+from tests.support import run_python
 
 
 @pytest.mark.timeout(1000)
@@ -59,3 +61,23 @@ def test_pools_of_processes(run):
         "spawn": ["right"],
         "forkserver": ["right"],
     }
+
+
+ENDLESS_CALL = """
+    import sys, threading, time
+    import tensorbind as tb
+
+    count = tb.load(sys.argv[1]).signatures["count"]
+    count(1)
+    threading.Thread(target=count, args=(2**31 - 1,), daemon=True).start()
+    time.sleep(0.2)
+"""
+
+
+@pytest.mark.parametrize(
+    "engine", ["onnxruntime", pytest.param("openvino", marks=pytest.mark.long)]
+)
+def test_exit_during_a_daemon_threads_endless_call(tmp_path, engine):
+    save_small(tmp_path)
+    add_engine_files(tmp_path, engine, ["count"])
+    assert not run_python(ENDLESS_CALL, tmp_path).stderr

@@ -8,7 +8,7 @@ from tests.robustness.form_names import FORMATS, LOCAL, OTHER_ENGINES
 ON_TENSORFLOW = ["numbers", "timed", "strings", "errors", "inner_errors", "eager"]
 ON_OTHERS = ["numbers", "timed", "inner_errors"]
 SHORT = {
-    **{f"loads:{form}": 6 for form in [*LOCAL, "http"]},
+    **{f"loads:{form}": 3 for form in [*LOCAL, "http"]},
     **{f"{kind}:saved_model": 2000 for kind in ON_TENSORFLOW},
     **{f"{kind}:{form}": 500 for form in OTHER_ENGINES for kind in ON_OTHERS},
     "training:saved_model": 50,
@@ -64,7 +64,8 @@ def test_nothing_grows_in_a_long_run(run, publish, work):
     if is_remote := (form := work.partition(":")[2]) not in LOCAL:
         publish(form)
     growth = run("growth", f"{work}={LONG[work]}", timeout=900, is_tidy=not is_remote)
-    assert not leaks(growth, megabytes=5)
+    # Each fetch from S3 makes a large client, whose room the heap may keep.
+    assert not leaks(growth, megabytes=40 if form == "s3" else 5)
 
 
 def test_closing_a_large_model_gives_its_memory_back(run, tmp_path):

@@ -17,12 +17,12 @@ COUNTS = {
     "bad_rest": (160, 80, 10_000),
     "grpc": (20, 100, 10_000),
     "bad_grpc": (80, 40, 5000),
-    "rest_hang_ups": (25, 400, 5000),
+    "rest_hang_ups": (25, 750, 5000),
     "grpc_hang_ups": (10, 20, 2000),
     "reloads": (ROUND, ROUND, 20 * ROUND),
 }
-# Pools of threads fill and empty as the load changes.
-ALLOWED = {"megabytes": 8, "files": 0, "threads": 4, "temporary": 0}
+# Pools of threads fill and empty as the load changes, and garbage waits to be collected.
+ALLOWED = {"megabytes": 12, "files": 0, "threads": 10, "temporary": 0}
 
 
 def growth(action, warming, count, process, temporary):

@@ -68,14 +68,14 @@ ADDRESSES, WAITS = {"scheduler"}, {"time_limit", "seconds"}
 
 
 def wrong_values(name):
-    """Some go inside a list or a dict. What a user's own callable raises is not ours."""
+    """Also inside a list and a dict. What a user's own callable raises is not ours."""
     for value in VALUES if count >= len(VALUES) else [*AWKWARD, *rng.sample(VALUES, count)]:
         is_wait = name in WAITS and type(value) in (int, float) and 0 < value < 100
         is_address = name in ADDRESSES and isinstance(value, str | bytes)
         if not (callable(value) or is_wait or is_address):
             yield value
-            if name not in ADDRESSES and rng.random() < 0.3:
-                yield rng.choice([[value], {"x": value}])
+            if name not in ADDRESSES and (count or isinstance(value, str)):
+                yield from ([value], {"x": value})
 
 
 def call(function, arguments, use):

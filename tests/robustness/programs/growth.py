@@ -98,6 +98,7 @@ def growth(kind, form, count):
         if not (thread.daemon or thread is threading.current_thread()):
             thread.join()
     memory, counts = resident_mb(), usage.counts(tempfile.gettempdir())
+    gc.freeze()  # keeps the later collections short
     for _ in range(count):
         action()
     megabytes = round((resident_mb() - memory).max(), 2)
