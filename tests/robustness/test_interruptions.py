@@ -18,6 +18,7 @@ def test_a_full_disk(run, tmp_path, work):
     assert (set(failures), last) == ({"ResourceExhaustedError"}, "right")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("work", WORK)
 def test_the_output_is_whole_before_every_step(run, tmp_path, work):
     assert run("interruptions", tmp_path, work, "steps") == ["earlier", "later"]
@@ -30,7 +31,8 @@ def has_ended(process):
         return True
 
 
-@pytest.mark.parametrize("work", ["folder", pytest.param("optimize", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("work", ["folder", "optimize"])
 def test_a_kill_ends_the_children_and_does_not_hinder_the_next_run(run, models, tmp_path, work):
     children = run("interruptions", tmp_path, work, "kill", status=-signal.SIGKILL, is_tidy=False)
     until(lambda: all(map(has_ended, children)))

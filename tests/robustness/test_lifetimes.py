@@ -8,7 +8,7 @@ from tests.support import run_python
 @pytest.mark.timeout(1000)
 @pytest.mark.parametrize(
     ("count", "forms"),
-    [(1, ENGINES), pytest.param(8, [*ENGINES, "keras", "checkpoint"], marks=pytest.mark.long)],
+    [(1, ENGINES[:4]), pytest.param(8, [*ENGINES, "keras", "checkpoint"], marks=pytest.mark.long)],
 )
 def test_eight_threads_call_load_and_close_at_once(run, count, forms):
     found = run("lifetimes", "threads", count, *forms, timeout=900)
@@ -74,9 +74,8 @@ ENDLESS_CALL = """
 """
 
 
-@pytest.mark.parametrize(
-    "engine", ["onnxruntime", pytest.param("openvino", marks=pytest.mark.long)]
-)
+@pytest.mark.long
+@pytest.mark.parametrize("engine", ["onnxruntime", "openvino"])
 def test_exit_during_a_daemon_threads_endless_call(tmp_path, engine):
     save_small(tmp_path)
     add_engine_files(tmp_path, engine, ["count"])

@@ -3,14 +3,14 @@
 import pytest
 
 from tests.formats.remote.conftest import cache, start  # noqa: F401
-from tests.robustness.form_names import FORMATS, LOCAL, OTHER_ENGINES
+from tests.robustness.form_names import FEW, FORMATS, LOCAL, OTHER_ENGINES
 
 ON_TENSORFLOW = ["numbers", "timed", "strings", "errors", "inner_errors", "eager"]
 ON_OTHERS = ["numbers", "timed", "inner_errors"]
 SHORT = {
-    **{f"loads:{form}": 3 for form in [*LOCAL, "http"]},
+    **{f"loads:{form}": 3 for form in [*FEW, "http"]},
     **{f"{kind}:saved_model": 2000 for kind in ON_TENSORFLOW},
-    **{f"{kind}:{form}": 500 for form in OTHER_ENGINES for kind in ON_OTHERS},
+    **{f"{kind}:{form}": 500 for form in OTHER_ENGINES if form in FEW for kind in ON_OTHERS},
     "training:saved_model": 50,
 }
 LONG = {

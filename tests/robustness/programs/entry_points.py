@@ -25,7 +25,12 @@ from tensorbind import batch, serving
 
 rng, count, only = random.Random(sys.argv[2]), int(sys.argv[3]), "".join(sys.argv[4:])
 TABLE = pa.table({"id": ["a", "b"], "x": X.tolist()})
-LOADED = ("saved_model", "json", "frozen", "checkpoint", "tflite", "onnxruntime")
+LOADED = [
+    "tflite",
+    "onnxruntime",
+    "frozen",
+    *(["saved_model", "json", "checkpoint"] if count else []),
+]
 PREDICTOR = batch.Predictor(PATH)
 SERVED = {"x": PATH.with_name("model.tflite")}
 WRITTEN = {"path": PATH, "output": "written", "overwrite": True}
