@@ -2,14 +2,13 @@
 
 import os
 import shutil
-import subprocess
 import sys
 
 import pytest
 
 from tensorbind._base import discovery
+from tests.deploy.distributions import as_git_url, as_wheel, check, copied_sources
 from tests.deploy.environments import environment, run, text_model
-from tests.support import REPOSITORY
 
 DEPENDENCIES = [
     "cffi",
@@ -37,40 +36,15 @@ main(["--version"])
 """
 
 
-def check(*command):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=850)
-    assert done.returncode == 0, done.stderr[-3000:]
-
-
 def install(source, site):
     """Builds in an isolated environment, as for a user, so it needs the package index."""
     check(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, source)
 
 
-@pytest.fixture
-def sources(tmp_path):
-    copy = tmp_path / "sources"
-    shutil.copytree(REPOSITORY / "src", copy / "src", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
-        shutil.copy(REPOSITORY / name, copy)
-    return copy
-
-
-def as_wheel(sources):
-    check(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", sources / "dist", sources)
-    return next(sources.glob("dist/*-py3-none-any.whl"))
-
-
-def as_git_url(sources):
-    git = ("git", "-C", sources, "-c", "user.name=Test", "-c", "user.email=test@example.invalid")
-    for arguments in (["init"], ["add", "."], ["commit", "-m", "Everything"]):
-        check(*git, *arguments)
-    return f"git+{sources.as_uri()}"
-
-
 @pytest.mark.long
 @pytest.mark.parametrize("source", [as_wheel, as_git_url])
-def test_a_read_only_installation_with_no_home(source, sources, tmp_path):
+def test_a_read_only_installation_with_no_home(source, tmp_path):
+    sources = copied_sources(tmp_path / "sources")
     python, site = environment(tmp_path / "env", DEPENDENCIES)
     installed = discovery.find_libraries()[0].parents[1]
     for name in ("tensorflow", "tensorflow_text"):

@@ -6,8 +6,12 @@ from tensorbind._base.discovery import is_packed as _is_packed
 from tensorbind.errors import UnavailableError as _UnavailableError
 
 if _util.find_spec("pyarrow") is None:
-    _remedy = "run `pip install pyarrow`" if _is_packed() else "install tensorbind's `batch` extra"
-    raise _UnavailableError(f"scoring files needs pyarrow; {_remedy}")
+    raise _UnavailableError(
+        "scoring files needs pyarrow; run `pip install pyarrow`"
+        if _is_packed()
+        else "scoring files needs pyarrow; install tensorbind's `batch` extra, as in "
+        "pip install 'tensorbind[batch]'"
+    )
 
 from tensorbind.batch._jobs import Summary, predict
 from tensorbind.batch._predictor import Predictor, Scored
