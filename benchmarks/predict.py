@@ -1,6 +1,7 @@
 """`tensorbind predict` against a hand-written official TensorFlow script, as whole processes.
 
 python -m benchmarks.predict [--repeats N] [--memory] [ROWS ...]
+python -m benchmarks.predict [--repeats N] --images [MODEL ...]
 """
 
 import argparse
@@ -15,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import harness
+from benchmarks import _predict_images, harness
 
 FLOATS = [f"amount{at}" for at in range(8)]
 INTEGERS = [f"count{at}" for at in range(4)]
@@ -161,11 +162,21 @@ def main():
     parser.add_argument("rows", nargs="*", type=int, default=[100_000, 1_000_000])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--memory", action="store_true", help="measure peak memory instead")
+    parser.add_argument(
+        "--images",
+        nargs="*",
+        choices=_predict_images.MODELS,
+        help="score JPEG files with these optimized models instead; by default, with the first",
+    )
     options = parser.parse_args()
     if min(options.repeats, *options.rows) < 1:
         parser.error("expected at least one repeat and row")
     print(harness.machine())
     with tempfile.TemporaryDirectory() as folder:
+        if options.images is not None:
+            names = list(dict.fromkeys(options.images or _predict_images.MODELS[:1]))
+            _predict_images.print_rates(names, options.repeats, Path(folder))
+            return
         model = Path(folder, "model")
         harness.run(_call(build, model))
         if options.memory:
