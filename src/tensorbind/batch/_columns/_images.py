@@ -75,13 +75,14 @@ class Pixels:
             )
         self.area: int = self._size[0] * self._size[1]
         self._dtype = dtypes.to_numpy(dtypes.CODES[info.dtype])
+        self._takes_floats = "float" in info.dtype
         if info.dtype == "int8":
             raise InvalidArgumentError(
                 f"input {short_repr(name)} is {info}, which cannot hold pixels up to 255; for a "
                 "quantized TFLite model, choose the signature that ends in _float with "
                 "--signature (signature=)"
             )
-        if scale is None and "float" in info.dtype:
+        if scale is None and self._takes_floats:
             raise InvalidArgumentError(
                 f"input {short_repr(name)} is {info}, and the model does not say how pixels were "
                 "scaled in training; state it with --image-scale (image_scale=): "
@@ -90,7 +91,7 @@ class Pixels:
         self._scale = scale or "0..255"
         is_per_channel = isinstance(SCALES[self._scale][0], list)
         if (is_per_channel and self._channels != 3) or (
-            "float" not in info.dtype and self._scale != "0..255"
+            not self._takes_floats and self._scale != "0..255"
         ):
             raise InvalidArgumentError(
                 f"the scale {scale!r} does not suit input {short_repr(name)}, {info}"
@@ -111,13 +112,15 @@ class Pixels:
 
         def fill(row: int) -> None:
             try:
-                images[row] = self._scaled(self._fitted(files[row] or b""))
+                self._scale_into(images[row], self._fitted(files[row] or b""))
             except TensorbindError as error:
                 reasons[row] = f"not a whole JPEG, PNG, GIF, BMP or WebP image ({error!s:.160})"
 
-        with ThreadPoolExecutor(self._threads) as pool:
-            each_of = pool.map if min(self._threads, len(files)) > 1 else map
-            list(each_of(fill, range(len(files))))
+        if min(self._threads, len(files)) > 1:
+            with ThreadPoolExecutor(self._threads) as pool:
+                list(pool.map(fill, range(len(files))))
+        else:
+            list(map(fill, range(len(files))))
         if reasons:
             raise BadCells(dict(sorted(reasons.items())))
         return batch if self._has_channels else batch[..., 0]
@@ -143,13 +146,16 @@ class Pixels:
         padded[place] = pixels
         return padded
 
-    def _scaled(self, pixels: Array) -> Array:
+    def _scale_into(self, image: Array, pixels: Array) -> None:
         """It overwrites `pixels`."""
-        if "float" not in self._dtype.name:  # bicubic and Lanczos overshoot at sharp edges
-            return pixels.round().clip(0, 255)
-        pixels -= self._shift
-        pixels /= self._divisor
-        return pixels[..., ::-1] if self._scale == "caffe" else pixels
+        if not self._takes_floats:  # bicubic and Lanczos overshoot at sharp edges
+            image[:] = pixels.round().clip(0, 255)
+        elif self._scale == "caffe":
+            image[..., ::-1] = pixels - self._shift
+        else:
+            if SCALES[self._scale][0]:
+                pixels -= self._shift
+            np.divide(pixels, self._divisor, out=image, casting="unsafe")
 
 
 def _decoder(engines: Sequence[str]) -> Callable[[bytes, int], Array]:

@@ -3,6 +3,7 @@
 Positions are float32, as in TensorFlow's kernels, so that a tie falls on the same side.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from tensorbind._base.dtypes import Array
 
 _CUBIC_STEPS = 1024  # TensorFlow looks its cubic's weights up in a table of this length
+_MAX_REMEMBERED_SIDE = 10_000
 
 
 class Taps(NamedTuple):
@@ -21,6 +23,11 @@ class Taps(NamedTuple):
 
 
 def taps(method: str, antialias: bool, old: int, new: int) -> Taps:
+    """Do not change the arrays, which may be shared."""
+    return (_remembered if old <= _MAX_REMEMBERED_SIDE else _taps)(method, antialias, old, new)
+
+
+def _taps(method: str, antialias: bool, old: int, new: int) -> Taps:
     if method == "area":
         indices, weights = _area(old, new)
     elif antialias or method.startswith("lanczos"):
@@ -78,6 +85,7 @@ def _keys_cubic(x: Array) -> Array:
     return np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2)
 
 
+_remembered = functools.lru_cache(32)(_taps)
 _UNFILTERED = {"nearest": _nearest, "bilinear": _bilinear, "bicubic": _bicubic}
 # A weight for each distance, and the distance from which it is zero.
 _FILTERS: dict[str, tuple[Callable[[Array], Array], int]] = {

@@ -32,7 +32,7 @@ def resized(stored: Array, turn: Turn, size: Sequence[int], how: Resize) -> Resi
     flips = turn.flips_rows, turn.flips_columns
     for side, source, target, is_flipped in zip(shown, sources, targets, flips, strict=True):
         indices, weights = taps(how.method, how.antialias, len(source), len(target))
-        indices += source.start
+        indices = indices + source.start
         axes.append(Taps(side - 1 - indices if is_flipped else indices, weights))
     is_plain = how.method == "bilinear" and not how.antialias
     resample = _interpolated if is_plain else _weighted
@@ -62,26 +62,21 @@ def _padded(old: Sequence[int], new: Sequence[int]) -> list[range]:
 
 def _interpolated(pixels: Array, down: Taps, across: Taps) -> Array:
     """Bilinear, with TensorFlow's order of operations and so with its rounding."""
-    channels = pixels.shape[2]
-    used, positions = np.unique(down.indices.ravel(), return_inverse=True)
+    height, _, channels = pixels.shape
     # Each row is taken as one run of numbers, since NumPy is slow over a last axis of three.
-    rows = pixels.reshape(len(pixels), -1)
-    rows = rows if len(used) == len(rows) else rows.take(used, 0)
-    left, right = (
-        rows.take((columns[:, None] * channels + np.arange(channels)).ravel(), 1).astype(np.float32)
-        for columns in across.indices.T
-    )
-    rows = _between(left, right, across.weights[:, 1].repeat(channels))
-    upper, lower = rows.take(positions.reshape(-1, 2).T, 0)
-    return _between(upper, lower, down.weights[:, 1:]).reshape(len(upper), -1, channels)
-
-
-def _between(starts: Array, ends: Array, shares: Array) -> Array:
-    """It overwrites `ends`."""
-    ends -= starts
-    ends *= shares
-    ends += starts
-    return ends
+    rows, pairs = pixels.reshape(height, -1), down.indices.T
+    if height > pairs.size:  # most rows are not needed
+        rows, pairs = rows.take(pairs.ravel(), 0), np.arange(pairs.size).reshape(pairs.shape)
+    columns = (across.indices.T[..., None] * channels + np.arange(channels)).reshape(2, -1)
+    left, right = (rows.take(each, 1) for each in columns)
+    rows = np.subtract(right, left, dtype=np.int16).astype(np.float32)
+    rows *= across.weights[:, 1].repeat(channels)
+    rows += left
+    upper, result = (rows.take(each, 0) for each in pairs)
+    result -= upper
+    result *= down.weights[:, 1:]
+    result += upper
+    return result.reshape(len(result), -1, channels)
 
 
 def _weighted(pixels: Array, down: Taps, across: Taps) -> Array:
