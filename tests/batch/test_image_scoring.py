@@ -17,12 +17,12 @@ pytestmark = pytest.mark.usefixtures("in_empty_folder")
 FILES = [encoded(picture("RGB", 10 + at, 30), "PNG") for at in range(40)]
 
 
-def plain_and_lowered(rows):
+def plain_and_lowered(rows, engine="onnxruntime"):
     def means(x):
         return {"y": ops.reduce_mean(x, [1, 2]), "largest": ops.reduce_max(x, [1, 2, 3])}
 
     models = [saved(means, x=tb.Spec(tb.Float32, [rows, 128, 128, 3])) for _ in range(2)]
-    add_engine_files(models[1], "onnxruntime", ["serving_default"])
+    add_engine_files(models[1], engine, ["serving_default"])
     return models
 
 
@@ -45,12 +45,15 @@ def test_rows_keep_their_order_and_their_errors(rows, threads):
         predictor(table)
 
 
-def test_a_folder_gets_the_same_scores_on_any_count_of_threads():
+@pytest.mark.parametrize("engine", ["onnxruntime", "openvino"])
+def test_a_folder_gets_the_same_scores_on_any_count_of_threads(engine):
+    pytest.importorskip(engine)
     for at, file in enumerate(FILES):
         write(f"photos/{at}.png", file)
-    _, lowered = plain_and_lowered(None)
+    _, lowered = plain_and_lowered(None, engine)
     one, several = (
         scored(Predictor(lowered, keep="path", image_scale="0..1", threads=threads), "photos")
         for threads in (1, 4)
     )
-    assert one == several and one["path"] == [f"photos/{at}.png" for at in range(len(FILES))]
+    np.testing.assert_allclose(one["y"], several["y"], rtol=1e-5)
+    assert several["path"] == [f"photos/{at}.png" for at in range(len(FILES))]

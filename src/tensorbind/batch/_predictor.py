@@ -170,16 +170,16 @@ class Predictor:
     def _model(self) -> SavedModelBundle:
         return self._loaded_with(self._load_options)
 
-    def _loaded_with(self, options: _LoadOptions) -> SavedModelBundle:
+    def _loaded_with(self, options: _LoadOptions, copy: int = 0) -> SavedModelBundle:
         with _LOADING:
-            return _loaded(self._local_source, self._version, options)
+            return _loaded(self._local_source, self._version, options, copy)
 
     @functools.cached_property
     def _signature(self) -> Signature:
         return self._signature_of(self._model)
 
-    def _on_one_thread(self) -> Signature:
-        return self._signature_of(self._loaded_with(self._load_options._replace(threads=1)))
+    def _on_one_thread(self, copy: int) -> Signature:
+        return self._signature_of(self._loaded_with(self._load_options._replace(threads=1), copy))
 
     def _signature_of(self, model: SavedModelBundle) -> Signature:
         whole = model.signature(self._key)
@@ -270,7 +270,7 @@ class Predictor:
                 for note in plan.notes:
                     warn(note, stacklevel=5)
             scorer = Scorer(self._signature, plan)
-            if suits_side_by_side(self._signature, plan):
+            if suits_side_by_side(self._signature, plan, threads or cores()):
                 scorer = SideBySideScorer(
                     self._signature, plan, threads or cores(), self._on_one_thread
                 )
@@ -303,8 +303,10 @@ class Predictor:
         return pa.RecordBatch.from_pydict(columns)
 
 
-@functools.lru_cache(4)
-def _loaded(source: ModelSource, _stamp: object, options: _LoadOptions) -> SavedModelBundle:
+@functools.lru_cache(8)
+def _loaded(
+    source: ModelSource, _stamp: object, options: _LoadOptions, _copy: int
+) -> SavedModelBundle:
     return load(source, **options._asdict())
 
 
