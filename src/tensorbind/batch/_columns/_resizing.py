@@ -76,7 +76,7 @@ def _interpolated(pixels: Array, down: Taps, across: Taps) -> Array:
     result -= upper
     result *= down.weights[:, 1:]
     result += upper
-    return result.reshape(len(result), -1, channels)
+    return np.reshape(result, (len(result), -1, channels))
 
 
 def _weighted(pixels: Array, down: Taps, across: Taps) -> Array:
