@@ -41,6 +41,11 @@ def lines(form, first=0):
 FORMS = ["{} {}\n", "{}: {}\n", "{}:{}\r\n", "{},{}\n", '{},"{}"\n', "{}\t{}\n", "{};{}\r"]
 FORMS += [" {}  {} \n\n", "{}. {}\n", "{}) {}\n", "[{}] {}\n", "{} - {}\n", "{}={}\n", "{:03} {}\n"]
 FORMS += ["{1},{0}\n", "{1}\t{0}\n", "{1}: {0}\n", '"{}","{}"\n', "{},{},\n", "{}.0,{}\n"]
+FORMS += [
+    "item {{\n  id: {}\n  name: '{}'\n}}\n\n",
+    '# {0}\r\nitem: {{ name: "{1}", id: {0} }}\r\n',
+]
+FORMS += ['item {{ name: "/m/0" id: {} display_name: "{}" keypoints {{ id: 7 label: "paw" }} }}\n']
 
 
 @pytest.mark.parametrize("first", [0, 1])
@@ -120,6 +125,10 @@ def test_labels_from_python():
         ("l.json", '["a",\n"b"', "not a valid JSON"),
         pytest.param("l.json", "[" * 100_000, "not a valid JSON", id="deep"),
         ("l.json", '{"0": {"a": 1}}', "a name for class 0"),
+        ("l.pbtxt", "item {\n id: 1\n name: 'a'", "label map is not valid"),
+        ("l.pbtxt", "item { name: 'a' }", "a class's number"),
+        ("l.pbtxt", "item { id: 1 }", "a name for class 1"),
+        pytest.param("l.pbtxt", "item {" * 100_000, "label map is not valid", id="deep map"),
     ],
 )
 def test_unusable_files_are_named(name, content, message):

@@ -13,9 +13,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from google.protobuf import text_format
+
 from tensorbind._base.arguments import MAX_LISTED
 from tensorbind._base.files import as_path, file_errors
 from tensorbind._base.messages import short_repr, short_str
+from tensorbind._base.schemas import message_class
 from tensorbind.errors import InvalidArgumentError, InvalidTypeError, ResourceExhaustedError
 
 # Each class's name, by its number. Names that came without numbers count from 0.
@@ -28,6 +31,11 @@ _NUMBERED = re.compile(
     r'["\[]?([0-9]{1,9})(?:\.0(?=[,;\t]))?"?(\s*[:,;=|\t]\s*|[.)\]]:?\s+|\s+-\s+|\s+)(\S.*)'
 )
 _SYNSET = re.compile(r"^n[0-9]{8}[\s,:]+(?=\S)")
+_LABEL_MAP = re.compile(r"^[ \t]*item\s*(:\s*)?\{", re.MULTILINE)
+_LABEL_MAP_SCHEMA = {
+    "Map": {1: "item *Item"},
+    "Item": {1: "name string", 2: "id int32", 3: "display_name string"},
+}
 _DELIMITERS = "\t;,"
 # The keys and headings under which names and numbers are found, the likeliest first.
 _LISTS = ("id2label", "label2id", "class_indices", "class_names", "labels", "classes", "names")
@@ -78,6 +86,8 @@ def _from_file(given: Any) -> Labels:
         return _from_value(value)
     if path.suffix.lower() == ".json" and text:
         raise _Unusable('the file is not a valid JSON list or map, such as ["cat", "dog"]')
+    if _LABEL_MAP.search(text):
+        return _from_label_map(text)
     return _from_lines([x.strip(" ") for x in _listed(text.split("\n")) if x.strip(" \t,;")])
 
 
@@ -91,6 +101,19 @@ def _parsed(text: str) -> Any:
     ):
         return ast.literal_eval(text) if len(text) <= _MAX_PRINTED else None
     return None
+
+
+def _from_label_map(text: str) -> Labels:
+    """The label_map.pbtxt of TensorFlow's Object Detection API."""
+    label_map = message_class(_LABEL_MAP_SCHEMA, "Map")()
+    try:
+        text_format.Parse(text, label_map, allow_unknown_field=True)
+    except (text_format.Error, RecursionError) as error:
+        raise _Unusable(f"the label map is not valid ({short_str(error)})") from None
+    return _by_number(
+        (item.id if item.HasField("id") else None, item.display_name or item.name or None)
+        for item in _listed(label_map.item)
+    )
 
 
 def _from_value(value: Any) -> Labels:

@@ -5,13 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
+from tensorbind._base.schemas import message_class
 from tensorbind.errors import DataLossError
 
-# Only the fields that name things or lead to tensors, by number; "*" marks a repeated one.
-# The others are carried along unread.
+# Only the fields that name things or lead to tensors. The others are carried along unread.
 _SCHEMA = {
     "Model": {7: "graph Graph", 25: "functions *Function"},
     "Function": {7: "node *Node", 11: "attribute *Attribute"},
@@ -144,17 +143,4 @@ def _within(message: Any, kind: str) -> Iterator[Any]:
 
 @functools.cache
 def _model_class() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="outline.proto")
-    for name, fields in _SCHEMA.items():
-        message = file.message_type.add(name=name)
-        for number, text in fields.items():
-            label, kind = text.replace("*", "").split()
-            field = message.field.add(name=label, number=number)
-            field.label = field.LABEL_REPEATED if "*" in text else field.LABEL_OPTIONAL
-            if kind in _SCHEMA:
-                field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = getattr(field, f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Model"))
+    return message_class(_SCHEMA, "Model")
