@@ -83,3 +83,13 @@ def test_saving_a_loaded_model_keeps_its_settings(tmp_path):
     with tb.load(saved(tmp_path / "a", TUNED)) as model:
         tb.save(tmp_path / "b", model)
     assert in_effect(tmp_path / "b") == (True, 1, False)
+
+
+@pytest.mark.parametrize("has_gpu", [False, True])
+def test_the_optimizers_for_gpus_are_skipped_only_without_one(monkeypatch, has_gpu):
+    monkeypatch.setattr(_run_settings, "has_gpu_device", lambda: has_gpu)
+    config = tb.proto.ConfigProto()
+    _run_settings.configure(config, Settings(), None)
+    rewriting = config.graph_options.rewrite_options
+    assert (rewriting.layout_optimizer == rewriting.OFF) != has_gpu
+    assert (rewriting.memory_optimization == rewriting.NO_MEM_OPT) != has_gpu

@@ -114,6 +114,11 @@ def configure(config: proto.ConfigProto, settings: Settings, threads: int | None
         rewriting = config.graph_options.rewrite_options
         rewriting.meta_optimizer_iterations = proto.RewriterConfig.ONE
         config.graph_options.optimizer_options.opt_level = proto.OptimizerOptions.L0
+        # This only tidies functions that are about to be inlined, by a slow trip through MLIR.
+        rewriting.disable_tfg_optimizer = True
+        if not has_gpu_device():  # these two study the whole graph, and then find nothing to do
+            rewriting.memory_optimization = proto.RewriterConfig.NO_MEM_OPT
+            rewriting.layout_optimizer = proto.RewriterConfig.OFF
         rewriting.disable_meta_optimizer = settings.grappler == "off"
         if settings.grappler == "remapper":
             rewriting.optimizers.append("remap")
