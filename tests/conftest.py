@@ -1,4 +1,4 @@
-"""Tests marked `gpu` skip where the runtime finds no GPU."""
+"""The environment of the tests. Those marked `gpu` skip where the runtime finds no GPU."""
 
 import functools
 import os
@@ -23,6 +23,8 @@ def why_no_gpu():
 
 
 def pytest_configure():
+    # As NumPy is imported, these threads spin for a tenth of a second, in hundreds of children.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Otherwise the first process takes nearly all GPU memory, and its children get none.
     if any(map(os.path.exists, DRIVER_FILES)):
         os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")

@@ -14,9 +14,10 @@ PAGE = """\
 
 <!-- Written by tools/generate_keras_docs.py. -->
 
-tensorbind computes these {count} kinds of layer in [Keras files](keras-files.md). They have the names
-that Keras 3 gives them, or the last Keras that had them. Older names, such as `Convolution2D` and
-`CuDNNLSTM`, are read as today's. Any other layer needs [`custom_objects`](../guides/keras.md#custom-layers).
+tensorbind computes these {count} kinds of layer in [Keras files](keras-files.md). They have the
+names that Keras 3 gives them, or the last Keras that had them. Older names, such as `Convolution2D`
+and `CuDNNLSTM`, are read as today's. Any other layer needs
+[`custom_objects`](../guides/keras.md#custom-layers).
 Among Keras's own, those are `Lambda`, the wrappers of other models (`TFSMLayer`, `JaxLayer`,
 `FlaxLayer` and `TorchModuleWrapper`), `FeatureSpace`, `SequenceFeatures`, and the experimental
 `DynamicEmbedding` and `DynamicLookup`.

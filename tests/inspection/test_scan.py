@@ -6,7 +6,6 @@ import pytest
 
 import tensorbind as tb
 from tensorbind import errors
-from tensorbind.core.runtime._registry import all_op_defs
 from tensorbind.formats.graphdef._op_packages import builtin_ops
 from tensorbind.inspection import _effects
 from tensorbind.inspection._scan import scan
@@ -37,7 +36,9 @@ def with_saver(*more, suffix="_temp/part", save="done", restore="restore", **opt
 
 def test_the_lists_agree_with_the_runtime():
     skip_unless_newest_runtime()
-    ops = {op.name: op for op in all_op_defs()}
+    # In a new process, since other tests leave op libraries loaded in this one.
+    listed = run_python("from tensorbind._native import registry; print(registry.all_ops().hex())")
+    ops = {op.name: op for op in tb.proto.OpList.FromString(bytes.fromhex(listed.stdout)).op}
     assert ops.keys() <= builtin_ops(), "review the new ops; run tools/builtin_ops.py"
     assert _effects.KINDS.keys() | set(_effects.OPAQUE) <= builtin_ops()
     place = re.compile(r"(^|_)(file|filenames?|path|logdir|dir|directory|address|urls|uri)$")

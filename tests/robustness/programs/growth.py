@@ -97,6 +97,14 @@ def growth(kind, form, count):
     for thread in threading.enumerate():  # OpenVINO may be compiling for the shapes that it saw
         if not (thread.daemon or thread is threading.current_thread()):
             thread.join()
+    found = gain(action, count)
+    # A pool may start one of its threads late. A leak would add more in the next round too.
+    if found["threads"] > 0:
+        found["threads"] = gain(action, count)["threads"]
+    return found
+
+
+def gain(action, count):
     memory, counts = resident_mb(), usage.counts(tempfile.gettempdir())
     gc.freeze()  # keeps the later collections short
     for _ in range(count):
