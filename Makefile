@@ -8,11 +8,12 @@ PIP_INSTALL := -m pip install --disable-pip-version-check --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 SITE_PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
 
-.PHONY: help demo dev test test-onednn lint docs bench bench-compute bench-training bench-optimized bench-chart bench-precision bench-keras bench-predict bench-serving bench-gpu bench-engines
+.PHONY: help demo dev test test-slow test-onednn lint docs bench bench-compute bench-training bench-optimized bench-chart bench-precision bench-keras bench-predict bench-serving bench-gpu bench-engines
 
 help:
 	@echo "make demo           install into .venv and run the example model"
 	@echo "make test           run the tests (pytest options go in ARGS)"
+	@echo "make test-slow      run the remaining tests, which start, race or kill many processes"
 	@echo "make test-onednn    run the tests that oneDNN can affect, with and without it"
 	@echo "make lint           check style, types and import layers"
 	@echo "make docs           build the manual into site/"
@@ -34,7 +35,10 @@ demo: .venv/.installed
 dev: .venv/.installed-dev
 
 test: dev
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow and not long" $(ARGS)
+
+test-slow: dev
+	$(BIN)/pytest -n 2 --dist loadfile -m "slow and not long" $(ARGS)
 
 # `make test` runs as the processor has it. These runs are the same on every processor.
 ONEDNN_TESTS := tests/loading/test_load.py tests/model/test_signature.py \

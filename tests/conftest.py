@@ -1,6 +1,7 @@
 """The environment of the tests. Those marked `gpu` skip where the runtime finds no GPU."""
 
 import functools
+import gc
 import os
 
 import pytest
@@ -28,6 +29,10 @@ def pytest_configure():
     # Otherwise the first process takes nearly all GPU memory, and its children get none.
     if any(map(os.path.exists, DRIVER_FILES)):
         os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no later collection walks the modules and the list of tests
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -4,6 +4,7 @@ That import takes longer than most of the programs do. A request is a line of JS
 input, and the answer is the child's exit status.
 """
 
+import gc
 import json
 import os
 import runpy
@@ -11,7 +12,12 @@ import signal
 import sys
 import traceback
 
-import tensorflow  # noqa: F401
+# Python's default has it walk TensorFlow's million objects again and again.
+gc.set_threshold(100_000)
+runpy.run_path(f"{os.path.dirname(__file__)}/../benchmarks/plain_install/sitecustomize.py")
+import tensorflow  # noqa: E402, F401
+
+gc.freeze()
 
 
 def run(program, is_file, arguments, folder, environment, stdout, stderr, seconds):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from _generated import PACKAGE, REPOSITORY, write_or_check
 from _op_table import GROUPS, ROOT, Row, problems, public_ops, read
 
-from tensorbind.core.runtime._registry import has_kernel
+from tensorbind.core.runtime._registry import kernel_defs
 
 OPS = PACKAGE / "ops"
 
@@ -127,7 +127,7 @@ def index_page(rows: Mapping[str, Row], exports: Mapping[str, list[Export]]) -> 
             if row := export.row:
                 notes = [
                     "" if export.is_listed else "*Hidden.*",
-                    "" if has_kernel(row.op) else "*No kernel.*",
+                    "" if kernel_defs(row.op) else "*No kernel.*",
                     row.reason,
                 ]
                 lines.append(f"| `{export.name}` | {row.op} | {' '.join(filter(None, notes))} |")

@@ -26,6 +26,8 @@ from tensorbind.batch._row_errors import Reject, RowError
 from tests.formats.remote.conftest import cache, start  # noqa: F401
 from tests.support import REPOSITORY, run_python
 
+pytestmark = pytest.mark.slow
+
 DASK = Path(sys.executable).with_name("dask")
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 DIGITS = REPOSITORY / "examples" / "digits"

@@ -15,6 +15,8 @@ import tensorbind as tb
 from tensorbind import ops
 from tests.cli.support import invoke, start
 
+pytestmark = pytest.mark.slow
+
 # Once all is written under a temporary name, just before it would be renamed.
 SIGNAL_WHILE_WRITING = """
 import os, pathlib, time

@@ -12,6 +12,8 @@ from tests.deploy.test_doctor import doctor
 from tests.gpu.libraries import compile_c
 from tests.support import run_python
 
+pytestmark = pytest.mark.slow
+
 TYPES = "import tensorbind as tb; print(*sorted(each.type for each in tb.list_devices()))"
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1"}
 

@@ -2,6 +2,8 @@ import pytest
 
 from tests.robustness.form_names import ENGINES, FEW, LOCAL
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("seed", "count"), [(0, 20), pytest.param(1, 200, marks=pytest.mark.long)])
 def test_wrong_arguments_give_our_errors(run, seed, count):

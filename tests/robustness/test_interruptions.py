@@ -8,6 +8,8 @@ import pytest
 import tensorbind as tb
 from tests.serving.support import until
 
+pytestmark = pytest.mark.slow
+
 WORK = ["folder", *(pytest.param(each, marks=pytest.mark.long) for each in ("onnx", "optimize"))]
 
 

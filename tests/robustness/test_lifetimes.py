@@ -4,6 +4,8 @@ from tests.engines.lowering_by_hand import add_engine_files, save_small
 from tests.robustness.form_names import ENGINES
 from tests.support import run_python
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(1000)
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ from tests.robustness.programs import usage
 from tests.robustness.server_traffic import VERSIONS, Traffic, write_config
 from tests.serving.support import Server
 
+pytestmark = pytest.mark.slow
+
 ROUND = len(VERSIONS)  # after which the same kind of version is loaded again
 # For each kind of traffic, a count to warm up with, a short count and a long one.
 COUNTS = {

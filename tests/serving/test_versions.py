@@ -20,6 +20,8 @@ from tests.serving.support import (
     until,
 )
 
+pytestmark = pytest.mark.slow
+
 QUICKLY = "--file_system_poll_wait_seconds=0.05"
 
 

@@ -15,6 +15,8 @@ from tests.support import REPOSITORY, run_official, run_python
 from tests.train import killed_fit
 from tests.train.killed_fit import outcome, steps, wait_for_step
 
+pytestmark = pytest.mark.slow
+
 X = np.random.default_rng(0).normal(size=(40, 3))
 Y = X.sum(axis=1, keepdims=True)
 

@@ -11,6 +11,8 @@ from tensorbind import errors
 from tensorbind.core.session import _server
 from tensorbind.core.session._server import Server
 
+pytestmark = pytest.mark.slow
+
 ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 PRELUDE = """
 import os, signal, socket, subprocess, sys, threading, time

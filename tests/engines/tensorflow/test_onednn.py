@@ -9,7 +9,7 @@ import tensorbind as tb
 from tensorbind import nn, ops
 from tensorbind._native import runtime
 from tensorbind.core.dispatch._dispatch import apply
-from tensorbind.core.runtime._registry import has_kernel
+from tensorbind.core.runtime._registry import kernel_defs
 from tensorbind.engines.tensorflow import _onednn
 from tensorbind.formats.saved_model import _run_settings
 from tests.support import MODEL_SCRIPTS, made_by_official, run_python
@@ -21,7 +21,7 @@ WINDOW = RANDOM.normal(size=(3, 3, 4, 8)).astype("f")
 
 @pytest.fixture(autouse=True)
 def switched_on(monkeypatch):
-    if runtime.setting(runtime.ONEDNN) or not has_kernel("_MklMatMul"):
+    if runtime.setting(runtime.ONEDNN) or not kernel_defs("_MklMatMul"):
         pytest.skip("oneDNN is absent, or chosen for the whole process")
     monkeypatch.setenv(_onednn.SWITCH, "1")
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tensorbind import errors
-from tensorbind.core.runtime._registry import has_kernel, op_def, runtime_version
+from tensorbind.core.runtime._registry import kernel_defs, op_def, runtime_version
 from tensorbind.engines.tensorflow import _op_support
 from tensorbind.engines.tensorflow._op_support import check_attributes, explain, unusable_ops
 from tensorbind.formats.graphdef._index import GraphIndex
@@ -36,7 +36,7 @@ def test_each_cause_has_its_remedy(in_functions):
 
 
 def test_the_ops_that_go_unchecked_do_have_kernels():
-    assert [op for op in _op_support._EVERYDAY if not has_kernel(op)] == []
+    assert [op for op in _op_support._EVERYDAY if not kernel_defs(op)] == []
 
 
 def test_an_op_that_only_xla_implements_is_fine_where_xla_runs_it():

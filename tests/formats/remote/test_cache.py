@@ -13,6 +13,8 @@ from tests.formats.remote.fetching import content, copies, fetched, guarded, nam
 from tests.formats.remote.servers import http_date
 from tests.support import run_python
 
+pytestmark = pytest.mark.slow
+
 FETCH = guarded("""
     from tensorbind.formats import model_source
     source = model_source(sys.argv[1]).local()

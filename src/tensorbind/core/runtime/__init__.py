@@ -5,7 +5,7 @@ from tensorbind._base.exports import offer
 _OFFERED = {
     "_device_spec": "DeviceSpec",
     "_devices": "Device list_devices",
-    "_registry": "graph_version has_kernel kernel_defs op_def runtime_path runtime_version",
+    "_registry": "graph_version kernel_defs op_def runtime_path runtime_version",
     "_session_config": "SessionSettings run_settings session_settings",
 }
 __getattr__ = offer(__name__, _OFFERED)

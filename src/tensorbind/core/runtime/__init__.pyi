@@ -2,5 +2,5 @@
 
 from ._device_spec import DeviceSpec as DeviceSpec
 from ._devices import Device as Device, list_devices as list_devices
-from ._registry import graph_version as graph_version, has_kernel as has_kernel, kernel_defs as kernel_defs, op_def as op_def, runtime_path as runtime_path, runtime_version as runtime_version
+from ._registry import graph_version as graph_version, kernel_defs as kernel_defs, op_def as op_def, runtime_path as runtime_path, runtime_version as runtime_version
 from ._session_config import SessionSettings as SessionSettings, run_settings as run_settings, session_settings as session_settings

@@ -39,7 +39,3 @@ def all_op_defs() -> list[proto.OpDef]:
 
 def kernel_defs(name: str) -> list[proto.KernelDef]:
     return list(proto.KernelList.FromString(registry.kernels(name)).kernel)
-
-
-def has_kernel(name: str) -> bool:
-    return bool(registry.kernels(name))

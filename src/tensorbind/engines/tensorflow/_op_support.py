@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import tensorbind.proto as proto
 from tensorbind._base.messages import short_repr, short_reprs, short_str
 from tensorbind.core import load_library
-from tensorbind.core.runtime import graph_version, has_kernel, kernel_defs, op_def, runtime_version
+from tensorbind.core.runtime import graph_version, kernel_defs, op_def, runtime_version
 from tensorbind.errors import MissingOpError, TensorbindError
 from tensorbind.formats import graphdef
 
@@ -20,6 +20,8 @@ _EVERYDAY = frozenset(
     StatefulPartitionedCall StaticRegexFullMatch StopGradient StridedSlice StringJoin Sub Sum Tanh
     Transpose VarHandleOp VarIsInitializedOp VariableV2""".split()  # noqa: SIM905
 )
+# Kernels are never unregistered, so an op that was seen to have one for CPUs keeps it.
+_on_cpu = set(_EVERYDAY)
 _REWRITTEN = frozenset({"AccumulateNV2"})  # Replaced by other ops before a graph runs.
 _PYTHON_CALLS = frozenset({"EagerPyFunc", "PyFunc", "PyFuncStateless"})
 _MESSAGE_LIMIT = 500  # Leaves a caller room to say which signature it was.
@@ -33,7 +35,7 @@ def unusable_ops(index: graphdef.GraphIndex) -> dict[str, str]:
     """
     ops = index.all_ops() - _EVERYDAY
     problems = _load_installed({op for op in ops if op_def(op) is None})
-    bare = {op for op in ops - problems.keys() - _REWRITTEN if not has_kernel(op)}
+    bare = {op for op in ops - problems.keys() - _REWRITTEN if _lacks_cpu(op) and not _devices(op)}
     if bare:
         # XLA has kernels of its own, which the registry does not list until it first compiles.
         problems.update({op: _no_kernel(op) for op in bare & index.outside_xla()})
@@ -42,12 +44,22 @@ def unusable_ops(index: graphdef.GraphIndex) -> dict[str, str]:
 
 def gpu_only_ops(ops: set[str], device_types: set[str]) -> dict[str, str]:
     """Those that need a GPU which is not among these devices, in the form of `unusable_ops`."""
-    kernels = {op: {each.device_type for each in kernel_defs(op)} for op in ops - _EVERYDAY}
+    kernels = {op: _devices(op) for op in ops if _lacks_cpu(op)}
     return {
         op: "has a kernel only for GPUs, and this session has none"
         for op, kinds in kernels.items()
         if "GPU" in kinds and kinds.isdisjoint({*device_types, "DEFAULT"})
     }
+
+
+def _devices(op: str) -> set[str]:
+    return {each.device_type for each in kernel_defs(op)}
+
+
+def _lacks_cpu(op: str) -> bool:
+    if op not in _on_cpu and "CPU" in _devices(op):
+        _on_cpu.add(op)
+    return op not in _on_cpu
 
 
 def _load_installed(unknown: set[str]) -> dict[str, str]:
