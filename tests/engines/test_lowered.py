@@ -17,7 +17,7 @@ from tests.engines.lowering_by_hand import IDS, TABLE, WEIGHTS, X, Y, add_engine
 from tests.support import run_python
 
 # OpenVINO cannot be stopped inside a loop.
-MANY_STEPS = {"onnxruntime": 2**31 - 1, "openvino": 20_000}
+MANY_STEPS = {"onnxruntime": 2**31 - 1, "openvino": 300_000}
 
 
 @pytest.fixture
