@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-import tensorbind.proto as proto
 from tensorbind._base import discovery
-from tensorbind._native import cuda, registry
+from tensorbind._native import cuda
+from tensorbind.core.runtime import kernel_defs
 
 _DRIVER_FILES = ("/dev/nvidiactl", "/proc/driver/nvidia/version")
 
@@ -23,8 +23,7 @@ def why_no_gpu(runtime_folder: Path) -> list[str]:
 
 def _causes(runtime_folder: Path, driver_unopened: str | None) -> list[str]:
     is_packed = runtime_folder.name == discovery.PACKED
-    kernels = proto.KernelList.FromString(registry.kernels("MatMul")).kernel
-    if not any(kernel.device_type == "GPU" for kernel in kernels):
+    if not any(kernel.device_type == "GPU" for kernel in kernel_defs("MatMul")):
         remedy = "pack the model again with" if is_packed else "install"
         return [
             f"this runtime was built without CUDA; {remedy} the `tensorflow` wheel, or set "

@@ -35,7 +35,7 @@ def unusable_ops(index: graphdef.GraphIndex) -> dict[str, str]:
     """
     ops = index.all_ops() - _EVERYDAY
     problems = _load_installed({op for op in ops if op_def(op) is None})
-    bare = {op for op in ops - problems.keys() - _REWRITTEN if _lacks_cpu(op) and not _devices(op)}
+    bare = {op for op in ops - problems.keys() - _REWRITTEN if not _devices(op)}
     if bare:
         # XLA has kernels of its own, which the registry does not list until it first compiles.
         problems.update({op: _no_kernel(op) for op in bare & index.outside_xla()})
@@ -44,7 +44,7 @@ def unusable_ops(index: graphdef.GraphIndex) -> dict[str, str]:
 
 def gpu_only_ops(ops: set[str], device_types: set[str]) -> dict[str, str]:
     """Those that need a GPU which is not among these devices, in the form of `unusable_ops`."""
-    kernels = {op: _devices(op) for op in ops if _lacks_cpu(op)}
+    kernels = {op: _devices(op) for op in ops}
     return {
         op: "has a kernel only for GPUs, and this session has none"
         for op, kinds in kernels.items()
@@ -53,13 +53,13 @@ def gpu_only_ops(ops: set[str], device_types: set[str]) -> dict[str, str]:
 
 
 def _devices(op: str) -> set[str]:
-    return {each.device_type for each in kernel_defs(op)}
-
-
-def _lacks_cpu(op: str) -> bool:
-    if op not in _on_cpu and "CPU" in _devices(op):
+    """Where the op has kernels. Every session has a CPU, so if that is one, no other is given."""
+    if op not in _on_cpu:
+        kinds = {each.device_type for each in kernel_defs(op)}
+        if "CPU" not in kinds:
+            return kinds
         _on_cpu.add(op)
-    return op not in _on_cpu
+    return {"CPU"}
 
 
 def _load_installed(unknown: set[str]) -> dict[str, str]:
